@@ -1,0 +1,165 @@
+//! Where the elements of a region lie in a buffer, and the copy between two such layouts.
+
+use super::strided::{self, Axis};
+use crate::grid::{Region, product};
+
+/// A region stored as whole cells, one after another in C order.
+///
+/// With one cell this is an ordinary array. With many it is a row of chunks, each ready for its codec.
+#[derive(Debug, Clone)]
+pub struct Layout {
+    region: Region,
+    axes: Vec<LayoutAxis>,
+    item: usize,
+    len: u64,
+}
+
+#[derive(Debug, Clone, Default)]
+struct LayoutAxis {
+    start: u64,
+    cell: u64,
+    /// Bytes between neighbours inside a cell, and between neighbouring cells.
+    stride: usize,
+    cell_stride: usize,
+}
+
+impl LayoutAxis {
+    fn offset(&self, position: u64) -> usize {
+        let within = position - self.start;
+        (within / self.cell) as usize * self.cell_stride + (within % self.cell) as usize * self.stride
+    }
+
+    fn left_in_cell(&self, position: u64) -> u64 {
+        self.cell - (position - self.start) % self.cell
+    }
+}
+
+impl Layout {
+    /// `order` lists the axes of a cell from the slowest to the fastest.
+    pub fn cells(region: &Region, cell: &[u64], order: &[usize], item: usize) -> Self {
+        let mut axes = vec![LayoutAxis::default(); cell.len()];
+        let mut stride = item;
+        for &axis in order.iter().rev() {
+            axes[axis] = LayoutAxis { start: region.0[axis].start, cell: cell[axis], stride, cell_stride: 0 };
+            stride *= cell[axis] as usize;
+        }
+        let counts = region.split_counts(cell);
+        for (axis, &count) in axes.iter_mut().zip(&counts).rev() {
+            axis.cell_stride = stride;
+            stride *= count as usize;
+        }
+        Self { region: region.clone(), axes, item, len: product(&counts) * product(cell) * item as u64 }
+    }
+
+    /// One cell.
+    pub fn plain(region: &Region, order: &[usize], item: usize) -> Self {
+        Self::cells(region, &region.shape(), order, item)
+    }
+
+    pub fn region(&self) -> &Region {
+        &self.region
+    }
+
+    /// The length of the buffer.
+    pub fn len(&self) -> u64 {
+        self.len
+    }
+
+    pub fn offset(&self, index: &[u64]) -> usize {
+        self.axes.iter().zip(index).map(|(axis, &position)| axis.offset(position)).sum()
+    }
+}
+
+/// Evenly spaced stretches of one axis, none of which crosses a cell boundary on either side.
+struct Run {
+    from: usize,
+    to: usize,
+    length: usize,
+    repeat: Axis,
+}
+
+fn runs(from: &LayoutAxis, to: &LayoutAxis, mut position: u64, end: u64) -> Vec<Run> {
+    let mut runs: Vec<Run> = Vec::new();
+    while position < end {
+        let length = from.left_in_cell(position).min(to.left_in_cell(position)).min(end - position) as usize;
+        let (from, to) = (from.offset(position), to.offset(position));
+        position += length as u64;
+        if let Some(run) = runs.last_mut().filter(|run| run.length == length && from > run.from && to > run.to) {
+            if run.repeat.count == 1 {
+                (run.repeat.from, run.repeat.to) = (from - run.from, to - run.to);
+            }
+            let Axis { count, .. } = run.repeat;
+            if (from, to) == (run.from + count * run.repeat.from, run.to + count * run.repeat.to) {
+                run.repeat.count += 1;
+                continue;
+            }
+        }
+        runs.push(Run { from, to, length, repeat: Axis { count: 1, from: 0, to: 0 } });
+    }
+    runs
+}
+
+/// Copies the elements that the two layouts have in common.
+pub fn copy(source: &[u8], from: &Layout, target: &mut [u8], to: &Layout) {
+    let common = from.region.intersect(&to.region);
+    let runs: Vec<Vec<Run>> = (common.0.iter().enumerate())
+        .map(|(axis, range)| runs(&from.axes[axis], &to.axes[axis], range.start, range.end))
+        .collect();
+    let counts: Vec<u64> = runs.iter().map(|runs| runs.len() as u64).collect();
+    for choice in Region::whole(&counts).indices() {
+        let (mut source_start, mut target_start) = (0, 0);
+        let mut axes = Vec::with_capacity(2 * choice.len());
+        for (axis, &chosen) in choice.iter().enumerate() {
+            let run = &runs[axis][chosen as usize];
+            source_start += run.from;
+            target_start += run.to;
+            axes.push(run.repeat);
+            axes.push(Axis { count: run.length, from: from.axes[axis].stride, to: to.axes[axis].stride });
+        }
+        strided::copy(&source[source_start..], &mut target[target_start..], axes, from.item);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use fastrand::Rng;
+
+    use super::*;
+
+    fn random_layout(random: &mut Rng, rank: usize, item: usize) -> Layout {
+        let longest = [1, 300, 70, 18, 9, 6][rank];
+        let region: Region = (0..rank)
+            .map(|_| {
+                let start = random.u64(..3);
+                start..start + random.u64(1..=longest)
+            })
+            .collect();
+        let mut cell = region.shape();
+        for length in &mut cell {
+            *length = [1, *length, *length, random.u64(1..=*length)][random.usize(..4)];
+        }
+        let mut order: Vec<usize> = (0..rank).collect();
+        if random.bool() {
+            random.shuffle(&mut order);
+        }
+        Layout::cells(&region, &cell, &order, item)
+    }
+
+    #[test]
+    fn copy_equals_moving_one_element_at_a_time() {
+        let mut random = Rng::with_seed(11);
+        for _ in 0..3000 {
+            let (rank, item) = (random.usize(..=5), [1, 2, 3, 4, 8, 16, 20][random.usize(..7)]);
+            let (from, to) = (random_layout(&mut random, rank, item), random_layout(&mut random, rank, item));
+            let mut source = vec![0; from.len() as usize];
+            random.fill(&mut source);
+            let mut expected = vec![0xee; to.len() as usize];
+            let mut copied = expected.clone();
+            for index in from.region().intersect(to.region()).indices() {
+                expected[to.offset(&index)..][..item].copy_from_slice(&source[from.offset(&index)..][..item]);
+            }
+            copy(&source, &from, &mut copied, &to);
+            assert!(copied == expected, "{from:?} to {to:?}");
+        }
+    }
+}

@@ -1,0 +1,196 @@
+//! What can go wrong. Every message names the cause and, where there is one, the remedy.
+
+use std::fmt::Display;
+use std::time::Duration;
+
+use crate::units::Size;
+
+/// The result of anything in this crate that can fail.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a job was refused or did not finish. [`Error::kind`] sorts the variants by what to do next.
+#[derive(Debug, Clone, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each message shows what its fields hold")]
+pub enum Error {
+    /// An option's value is malformed, or does not suit the dataset.
+    #[error("invalid {option} '{value}': {problem}")]
+    #[non_exhaustive]
+    Invalid { option: &'static str, value: String, problem: String },
+
+    /// The job lacks an option that it needs.
+    #[error("{option} is needed: {reason}")]
+    #[non_exhaustive]
+    Missing { option: &'static str, reason: String },
+
+    /// A dimension or an array that the dataset does not have.
+    #[error("there is no {what} named '{name}'; {hint}")]
+    #[non_exhaustive]
+    UnknownName { what: &'static str, name: String, hint: String },
+
+    /// There is no Zarr array or group at a location.
+    #[error("no Zarr array or group at {location}: {hint}")]
+    #[non_exhaustive]
+    NoDataset { location: String, hint: String },
+
+    /// A metadata document or a job record is malformed, or past a limit.
+    #[error("cannot use {key}: {problem}")]
+    #[non_exhaustive]
+    Metadata { key: String, problem: String },
+
+    /// An array uses a data type or a codec that this version cannot read.
+    #[error("cannot read array '{array}': {problem}. To leave it out, name the arrays that you want with --vars")]
+    #[non_exhaustive]
+    Unsupported { array: String, problem: String },
+
+    /// No plan fits the memory cap.
+    #[error(
+        "--max-mem {} is too small for this job: the smallest that works is {}",
+        Size(*given), Size(*smallest).rounded_up()
+    )]
+    #[non_exhaustive]
+    BudgetTooSmall { given: u64, smallest: u64 },
+
+    /// The memory cap is more than this process may use.
+    #[error(
+        "--max-mem {} is more than {limit} allows ({}): lower it, or leave it out",
+        Size(*given), Size(*allowed)
+    )]
+    #[non_exhaustive]
+    BudgetTooLarge { given: u64, allowed: u64, limit: String },
+
+    /// The scratch folder has too little free space.
+    #[error(
+        "the plan needs {} of scratch space and {path} has {} free: choose another folder with --scratch, \
+         or set --max-scratch to what is free and the source is read more than once",
+        Size(*needed), Size(*free)
+    )]
+    #[non_exhaustive]
+    ScratchTooSmall { path: String, needed: u64, free: u64 },
+
+    /// Something that would be written is, contains or lies inside something that must not change.
+    #[error("{written} is, contains or lies inside {kept}: choose a separate location")]
+    #[non_exhaustive]
+    Overlap { written: String, kept: String },
+
+    /// The target holds something other than this job's work.
+    #[error("the target {target} is in the way: {problem}")]
+    #[non_exhaustive]
+    TargetInTheWay { target: String, problem: String },
+
+    /// The target holds the work of another job, or of this job on another source.
+    #[error(
+        "this is not the job recorded at {state}: {difference}. \
+         Repeat the recorded options to resume, or start afresh with --overwrite"
+    )]
+    #[non_exhaustive]
+    JobChanged { state: String, difference: String },
+
+    /// A step was asked for before the steps that it depends on.
+    #[error("cannot {step}: {problem}")]
+    #[non_exhaustive]
+    NotReady { step: &'static str, problem: String },
+
+    /// A store cannot be joined to the others by references.
+    #[error("cannot join {part}: {problem}")]
+    #[non_exhaustive]
+    Part { part: String, problem: String },
+
+    /// A store failed its check, before any work.
+    #[error("cannot use {location}: {problem}")]
+    #[non_exhaustive]
+    Access { location: String, problem: String },
+
+    /// A store gave an answer that no retry will change.
+    #[error("failed on {location}: {problem}")]
+    #[non_exhaustive]
+    Store { location: String, problem: String },
+
+    /// A store made no progress for the whole retry period.
+    #[error(
+        "gave up on {location} after {} s without progress: {problem}. \
+         Run the same command again to resume; --retry-for sets the patience",
+        waited.as_secs()
+    )]
+    #[non_exhaustive]
+    Unavailable { location: String, waited: Duration, problem: String },
+
+    /// A chunk is corrupt, truncated or too large.
+    #[error("cannot use chunk {key}: {problem}")]
+    #[non_exhaustive]
+    Chunk { key: String, problem: String },
+
+    /// Verification found a difference.
+    #[error("'{node}' differs: {difference}")]
+    #[non_exhaustive]
+    Different { node: String, difference: String },
+
+    /// The system refused memory, a thread or a command.
+    #[error("cannot {action}: {problem}")]
+    #[non_exhaustive]
+    System { action: &'static str, problem: String },
+
+    /// The run was cancelled.
+    #[error("stopped before the end; run the same command again to resume")]
+    Cancelled,
+}
+
+/// What an [`Error`] means for the caller.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// Refused before anything was written: change the job.
+    Refused,
+    /// Failed on the way, or verification found a difference.
+    Failed,
+    /// A store stayed unavailable: running again resumes.
+    Unavailable,
+    /// Cancelled: running again resumes.
+    Cancelled,
+}
+
+impl Error {
+    /// What this error means for the caller.
+    pub fn kind(&self) -> ErrorKind {
+        match self {
+            Self::Store { .. } | Self::Chunk { .. } | Self::Different { .. } | Self::System { .. } => ErrorKind::Failed,
+            Self::Unavailable { .. } => ErrorKind::Unavailable,
+            Self::Cancelled => ErrorKind::Cancelled,
+            _ => ErrorKind::Refused,
+        }
+    }
+
+    pub(crate) fn invalid(option: &'static str, value: impl Display, problem: impl Display) -> Self {
+        Self::Invalid { option, value: value.to_string(), problem: problem.to_string() }
+    }
+
+    pub(crate) fn metadata(key: impl Display, problem: impl Display) -> Self {
+        Self::Metadata { key: key.to_string(), problem: problem.to_string() }
+    }
+
+    pub(crate) fn chunk(key: impl Display, problem: impl Display) -> Self {
+        Self::Chunk { key: key.to_string(), problem: problem.to_string() }
+    }
+
+    pub(crate) fn system(action: &'static str, problem: impl Display) -> Self {
+        Self::System { action, problem: problem.to_string() }
+    }
+
+    pub(crate) fn unknown<'a>(what: &'static str, name: &str, known: impl IntoIterator<Item = &'a str>) -> Self {
+        Self::UnknownName { what, name: name.to_owned(), hint: crate::text::suggest(name, known) }
+    }
+
+    /// The same error, met while nothing had been written yet.
+    pub(crate) fn into_refusal(self) -> Self {
+        match self {
+            Self::Store { location, problem } => Self::Access { location, problem },
+            other => other,
+        }
+    }
+}
+
+impl From<tokio::task::JoinError> for Error {
+    fn from(error: tokio::task::JoinError) -> Self {
+        if error.is_cancelled() { Self::Cancelled } else { Self::system("go on (this is a bug in rechunk)", error) }
+    }
+}

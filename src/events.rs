@@ -1,0 +1,201 @@
+//! How a run is watched and stopped.
+
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use serde::Serialize;
+use tokio_util::sync::CancellationToken;
+
+use crate::budget::lock;
+
+/// Stops a run from another thread or task. Clones stop the same runs.
+#[derive(Debug, Clone, Default)]
+pub struct Cancel(pub(crate) CancellationToken);
+
+impl Cancel {
+    /// A handle that has not been cancelled.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Makes the run return [`Error::Cancelled`](crate::Error::Cancelled) promptly. It can be resumed.
+    pub fn cancel(&self) {
+        self.0.cancel();
+    }
+}
+
+/// The figures of a run, so far or in the end.
+///
+/// Bytes and requests count chunk data that arrived. Metadata, listings and failed attempts are left out.
+#[derive(Debug, Clone, Default, Serialize)]
+#[non_exhaustive]
+pub struct Report {
+    /// The version of rechunk.
+    pub version: &'static str,
+    /// Time since the start.
+    pub seconds: f64,
+    /// The peak resident size of the whole process.
+    pub peak_memory_bytes: u64,
+    /// The most scratch space in use at once.
+    pub peak_scratch_bytes: u64,
+    /// Stored bytes read from the source.
+    pub bytes_read: u64,
+    /// Stored bytes written to the target.
+    pub bytes_written: u64,
+    /// Reads of the source.
+    pub read_requests: u64,
+    /// Writes to the target.
+    pub write_requests: u64,
+    /// Reads and writes of scratch.
+    pub scratch_requests: u64,
+    /// Attempts that failed and were made again.
+    pub retries: u64,
+    /// Decoded bytes of the target objects that this run finished.
+    pub data_bytes: u64,
+    /// Target objects (chunks, or shards) that this run wrote.
+    pub objects_written: u64,
+    /// Target objects that this run did not store, because they are all fill.
+    pub objects_empty: u64,
+    /// Target objects that an earlier run had finished.
+    pub objects_resumed: u64,
+    /// Whether the whole target is finished and opens.
+    pub complete: bool,
+}
+
+/// Where a run stands.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct Progress {
+    /// What it is doing, in a word or two.
+    pub stage: &'static str,
+    /// Decoded bytes moved so far. Data that passes through scratch counts twice.
+    pub done: u64,
+    /// What `done` will come to, or 0 while that is not known.
+    pub total: u64,
+    /// What holds it up.
+    pub waiting_for: String,
+    /// The resident size of the whole process.
+    pub memory_bytes: u64,
+    /// The figures so far.
+    pub report: Report,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Counter(AtomicU64);
+
+impl Counter {
+    pub fn add(&self, amount: u64) -> u64 {
+        self.0.fetch_add(amount, Relaxed) + amount
+    }
+
+    pub fn subtract(&self, amount: u64) {
+        self.0.fetch_sub(amount, Relaxed);
+    }
+
+    pub fn raise_to(&self, amount: u64) {
+        self.0.fetch_max(amount, Relaxed);
+    }
+
+    pub fn get(&self) -> u64 {
+        self.0.load(Relaxed)
+    }
+
+    /// Counts one for as long as the guard lives.
+    pub fn hold(&self) -> impl Drop + Send + '_ {
+        struct Guard<'a>(&'a Counter);
+        impl Drop for Guard<'_> {
+            fn drop(&mut self) {
+                self.0.subtract(1);
+            }
+        }
+        self.add(1);
+        Guard(self)
+    }
+}
+
+/// Chunk data moved to or from one store.
+#[derive(Debug, Default)]
+pub(crate) struct Traffic {
+    pub requests: Counter,
+    pub bytes: Counter,
+    pub waiting: Counter,
+}
+
+impl Traffic {
+    pub fn count(&self, requests: u64, bytes: u64) {
+        self.requests.add(requests);
+        self.bytes.add(bytes);
+    }
+}
+
+/// The live counters behind [`Progress`].
+#[derive(Debug, Default)]
+pub(crate) struct Meter {
+    pub source: Traffic,
+    pub target: Traffic,
+    pub scratch: Traffic,
+    pub scratch_in_use: Counter,
+    pub peak_scratch: Counter,
+    pub retries: Counter,
+    pub done: Counter,
+    pub total: Counter,
+    pub data_bytes: Counter,
+    pub written: Counter,
+    pub empty: Counter,
+    pub resumed: Counter,
+    stage: Mutex<&'static str>,
+    trouble: Mutex<Option<(Instant, String)>>,
+}
+
+impl Meter {
+    pub fn enter(&self, stage: &'static str) {
+        *lock(&self.stage) = stage;
+    }
+
+    /// Counts a retry, and shows its cause until shortly after `pause` has passed.
+    pub fn retrying(&self, cause: String, pause: Duration) {
+        self.retries.add(1);
+        *lock(&self.trouble) = Some((Instant::now() + pause + Duration::from_secs(2), cause));
+    }
+
+    fn waiting_for(&self) -> String {
+        if let Some((_, cause)) = lock(&self.trouble).as_ref().filter(|(until, _)| Instant::now() < *until) {
+            return format!("a retry ({cause})");
+        }
+        let stores = [("source", &self.source), ("scratch", &self.scratch), ("target", &self.target)];
+        match stores.map(|(name, traffic)| (traffic.waiting.get(), name)).into_iter().max() {
+            Some((waiting @ 1.., name)) => format!("the {name} ({waiting} pending)"),
+            _ if self.done.get() < self.total.get() => "the processors".to_owned(),
+            _ => "the stores".to_owned(),
+        }
+    }
+
+    pub fn progress(&self, started: Instant) -> Progress {
+        let (memory_bytes, peak_memory_bytes) = crate::machine::resident_memory();
+        Progress {
+            stage: *lock(&self.stage),
+            done: self.done.get(),
+            total: self.total.get(),
+            waiting_for: self.waiting_for(),
+            memory_bytes,
+            report: Report {
+                version: crate::VERSION,
+                seconds: started.elapsed().as_secs_f64(),
+                peak_memory_bytes,
+                peak_scratch_bytes: self.peak_scratch.get(),
+                bytes_read: self.source.bytes.get(),
+                bytes_written: self.target.bytes.get(),
+                read_requests: self.source.requests.get(),
+                write_requests: self.target.requests.get(),
+                scratch_requests: self.scratch.requests.get(),
+                retries: self.retries.get(),
+                data_bytes: self.data_bytes.get(),
+                objects_written: self.written.get(),
+                objects_empty: self.empty.get(),
+                objects_resumed: self.resumed.get(),
+                complete: false,
+            },
+        }
+    }
+}

@@ -1,0 +1,21 @@
+//! Change the chunk layout of Zarr datasets far larger than memory.
+#![allow(dead_code, unused_imports)]
+
+mod block;
+mod budget;
+mod error;
+mod events;
+mod grid;
+mod machine;
+#[cfg(test)]
+mod testing;
+mod text;
+mod units;
+mod workers;
+
+pub use error::{Error, ErrorKind, Result};
+pub use events::{Cancel, Progress, Report};
+pub use units::{Rate, Size};
+
+/// The version of this crate.
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");
