@@ -7,6 +7,7 @@ mod error;
 mod events;
 mod grid;
 mod machine;
+mod store;
 #[cfg(test)]
 mod testing;
 mod text;
@@ -15,6 +16,7 @@ mod workers;
 
 pub use error::{Error, ErrorKind, Result};
 pub use events::{Cancel, Progress, Report};
+pub use store::{Access, Location};
 pub use units::{Rate, Size};
 
 /// The version of this crate.

@@ -1,0 +1,118 @@
+//! How a store is reached. Nothing here is a secret: it only says where to find the keys.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+/// The endpoint of a store, and where its credentials come from.
+///
+/// Each setting is taken from the first of: this value, the key file, the environment, the AWS profile.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Access {
+    pub(crate) endpoint: Option<String>,
+    pub(crate) region: Option<String>,
+    pub(crate) profile: Option<String>,
+    pub(crate) env_file: Option<PathBuf>,
+    pub(crate) anon: bool,
+    pub(crate) instance_credentials: bool,
+    pub(crate) local_references: bool,
+}
+
+impl Access {
+    /// The URL of an S3 server other than AWS. It never applies to a `gs://` or `az://` store.
+    #[must_use]
+    pub fn endpoint(mut self, url: impl Into<String>) -> Self {
+        self.endpoint = Some(url.into());
+        self
+    }
+
+    /// The region of an S3 bucket.
+    #[must_use]
+    pub fn region(mut self, region: impl Into<String>) -> Self {
+        self.region = Some(region.into());
+        self
+    }
+
+    /// A profile in `~/.aws/credentials` and `~/.aws/config`.
+    #[must_use]
+    pub fn profile(mut self, name: impl Into<String>) -> Self {
+        self.profile = Some(name.into());
+        self
+    }
+
+    /// A file of `NAME=value` lines, which take the place of environment variables.
+    #[must_use]
+    pub fn env_file(mut self, path: impl Into<PathBuf>) -> Self {
+        let path = path.into();
+        self.env_file = Some(std::path::absolute(&path).unwrap_or(path));
+        self
+    }
+
+    /// Sends no credentials, as a public bucket needs.
+    #[must_use]
+    pub fn anon(mut self, anon: bool) -> Self {
+        self.anon = anon;
+        self
+    }
+
+    /// Asks the cloud's metadata service for credentials. It is never asked otherwise.
+    #[must_use]
+    pub fn instance_credentials(mut self, ask: bool) -> Self {
+        self.instance_credentials = ask;
+        self
+    }
+
+    /// Lets kerchunk references that come from a remote store point at local files.
+    #[must_use]
+    pub fn local_references(mut self, allow: bool) -> Self {
+        self.local_references = allow;
+        self
+    }
+
+    /// These settings, with those of `shared` where these say nothing.
+    #[must_use]
+    pub fn or(self, shared: &Self) -> Self {
+        // A store that names its own credentials takes no other kind from the shared settings.
+        let own_identity = self.anon || self.instance_credentials || self.profile.is_some();
+        let own_keys = own_identity || self.env_file.is_some();
+        Self {
+            endpoint: self.endpoint.or_else(|| shared.endpoint.clone()),
+            region: self.region.or_else(|| shared.region.clone()),
+            profile: self.profile.or_else(|| shared.profile.clone().filter(|_| !own_keys)),
+            env_file: self.env_file.or_else(|| shared.env_file.clone()),
+            anon: self.anon || (shared.anon && !own_keys),
+            instance_credentials: self.instance_credentials || (shared.instance_credentials && !own_keys),
+            local_references: self.local_references || shared.local_references,
+        }
+    }
+
+    /// The command-line words that say the same for `side`: "source", "target", or "" for both.
+    pub(crate) fn flags(&self, side: &str) -> Vec<String> {
+        let flag = |name: &str| if side.is_empty() { format!("--{name}") } else { format!("--{side}-{name}") };
+        let env_file = self.env_file.as_ref().map(|path| path.display().to_string());
+        let values = [
+            ("endpoint", &self.endpoint),
+            ("region", &self.region),
+            ("profile", &self.profile),
+            ("env-file", &env_file),
+        ];
+        let switches = [("anon", self.anon), ("instance-credentials", self.instance_credentials)];
+        let values = values.into_iter().filter_map(|(name, value)| Some([flag(name), value.clone()?])).flatten();
+        let switches = switches.into_iter().filter(|&(_, on)| on).map(|(name, _)| flag(name));
+        values.chain(switches).chain(self.local_references.then(|| "--local-references".to_owned())).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_side_wins_over_the_shared_settings() {
+        let shared = Access::default().endpoint("https://a").region("r").anon(true);
+        let side = Access::default().endpoint("https://b").profile("p").or(&shared);
+        assert_eq!(side.flags("target").join(" "), "--target-endpoint https://b --target-region r --target-profile p");
+        assert_eq!(Access::default().or(&shared).flags("").join(" "), "--endpoint https://a --region r --anon");
+    }
+}

@@ -1,0 +1,99 @@
+//! What each kind of storage provides. Paths here are whole: a store's root is already joined to them.
+
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+
+use super::read::{Sink, Span};
+use super::{Children, Entry};
+use crate::error::{Error, Result};
+
+/// Receives the entries of a listing, and may stop it.
+pub type Visit<'a> = &'a mut (dyn FnMut(Entry) -> ControlFlow<()> + Send);
+
+#[derive(Clone)]
+pub struct Writing {
+    pub attempt: Arc<str>,
+    pub durable: bool,
+}
+
+/// Only reading is required: the methods that write refuse by default.
+#[async_trait]
+pub trait Backend: Send + Sync {
+    fn url(&self, path: &str) -> String;
+
+    fn describe(&self) -> String;
+
+    fn is_remote(&self) -> bool;
+
+    /// Whether paths are paths of the file system.
+    fn is_disk(&self) -> bool {
+        false
+    }
+
+    fn endpoint(&self) -> Option<&str> {
+        None
+    }
+
+    fn resident_bytes(&self) -> u64 {
+        0
+    }
+
+    async fn check_readable(&self, _root: &str) -> Result<()> {
+        Ok(())
+    }
+
+    /// Copies each span to its place in `sink`, and gives its length, or `None` if the object does not exist.
+    async fn fetch(&self, spans: Vec<Span>, sink: &Sink) -> Result<Vec<Option<u64>>>;
+
+    async fn head(&self, path: &str) -> Result<Option<Entry>>;
+
+    async fn list(&self, folder: &str, visit: Visit<'_>) -> Result<bool>;
+
+    async fn children(&self, folder: &str) -> Result<Option<Children>>;
+
+    async fn check_writable(&self, root: &str) -> Result<()> {
+        Err(read_only(self.url(root)))
+    }
+
+    async fn put(&self, _objects: Vec<(String, Bytes)>, _writing: &Writing) -> Result<()> {
+        Err(read_only(self.url("")))
+    }
+
+    async fn delete(&self, _paths: Vec<String>, root: &str) -> Result<()> {
+        Err(read_only(self.url(root)))
+    }
+
+    async fn sync(&self, _root: &str) -> Result<()> {
+        Ok(())
+    }
+
+    async fn upload(&self, path: &str, _writing: &Writing) -> Result<Box<dyn Parts>> {
+        Err(read_only(self.url(path)))
+    }
+
+    async fn abort_upload(&self, _path: &str, _id: &str) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// An upload in progress.
+#[async_trait]
+pub trait Parts: Send + Sync {
+    /// What another process needs to abort it, if the store keeps anything for it.
+    fn id(&self) -> Option<&str> {
+        None
+    }
+
+    async fn put(&self, number: usize, offset: u64, bytes: Bytes) -> Result<()>;
+
+    async fn finish(&self) -> Result<()>;
+
+    async fn abort(&self) -> Result<()>;
+}
+
+pub fn read_only(location: String) -> Error {
+    Error::Store { location, problem: "it can only be read; write to a folder, s3://, gs:// or az://".into() }
+}

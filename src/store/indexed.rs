@@ -1,0 +1,151 @@
+//! A read-only store whose objects lie inside other objects.
+
+use std::ops::{ControlFlow, Range};
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use futures::{StreamExt, TryStreamExt, stream};
+
+use super::backend::{Backend, Visit};
+use super::read::{Sink, Span};
+use super::{Children, Entry, Part, Store, key};
+use crate::error::{Error, Result};
+
+/// Reads started at once. The stores behind them have limits of their own.
+const FAN_OUT: usize = 256;
+
+/// Where the bytes of one key are.
+pub(crate) enum Member {
+    Inline(Bytes),
+    /// In another object, or all of it if there is no range.
+    Stored {
+        store: Store,
+        key: String,
+        range: Option<Range<u64>>,
+    },
+}
+
+/// A read-only map from keys to members. Keys are relative to the index's root.
+#[async_trait]
+pub(crate) trait Index: Send + Sync {
+    async fn find(&self, key: &str) -> Result<Option<Member>>;
+
+    /// Visits every key under `folder`, which has no `/` at its end and is empty for the root.
+    /// `false`: the sizes are not known, so it cannot list.
+    async fn list(&self, folder: &str, visit: Visit<'_>) -> Result<bool>;
+
+    /// The names directly under `folder`. They may repeat.
+    async fn children(&self, folder: &str) -> Result<Option<Children>> {
+        let mut folders = std::collections::BTreeSet::new();
+        let mut files = Vec::new();
+        let mut visit = |entry: Entry| {
+            let name = key::relative(folder, &entry.key).unwrap_or_default();
+            match name.split_once('/') {
+                Some((name, _)) if folders.contains(name) => {}
+                Some((name, _)) => drop(folders.insert(name.to_owned())),
+                None => files.push(name.to_owned()),
+            }
+            ControlFlow::Continue(())
+        };
+        let listed = self.list(folder, &mut visit).await?;
+        Ok(listed.then(|| Children { folders: folders.into_iter().collect(), files }))
+    }
+
+    /// The most memory that it holds.
+    fn resident_bytes(&self) -> u64;
+
+    /// Whether any member is in a remote store.
+    fn is_remote(&self) -> bool;
+}
+
+pub struct Indexed {
+    index: Result<Arc<dyn Index>>,
+    url: String,
+    description: String,
+}
+
+impl Store {
+    /// The store that `index` describes. Messages call it `url`.
+    pub fn indexed(index: Arc<dyn Index>, url: String, description: String) -> Self {
+        Self::new(Arc::new(Indexed { index: Ok(index), url, description }), "")
+    }
+}
+
+impl Indexed {
+    /// A store that answers everything with `error`.
+    pub fn refusing(error: Error) -> Self {
+        Self { index: Err(error), url: "a name that leads outside the store".into(), description: String::new() }
+    }
+
+    fn index(&self) -> Result<&dyn Index> {
+        self.index.as_deref().map_err(Clone::clone)
+    }
+
+    async fn fetch_one(&self, Span { path, part, at }: Span, sink: &Sink) -> Result<Option<u64>> {
+        let faulty = |problem: String| Error::chunk(self.url(&path), problem);
+        let (store, key, range) = match self.index()?.find(&path).await? {
+            None => return Ok(None),
+            Some(Member::Inline(bytes)) => {
+                let range = part.within(bytes.len() as u64).map_err(faulty)?;
+                sink.write(at, &bytes[range.start as usize..range.end as usize]);
+                return Ok(Some(range.end - range.start));
+            }
+            Some(Member::Stored { store, key, range }) => (store, key, range),
+        };
+        let part = match range {
+            None => part,
+            Some(Range { start, end }) => {
+                let wanted = part.within(end.saturating_sub(start)).map_err(faulty)?;
+                Part::Range(start + wanted.start..start + wanted.end)
+            }
+        };
+        let found = store.backend.fetch(vec![Span { path: store.resolve(&key)?, part, at }], sink).await?;
+        // The index says that the chunk exists, so a missing object is lost data and not fill.
+        found[0].map(Some).ok_or_else(|| faulty(format!("it refers to {}, which does not exist", store.url(&key))))
+    }
+}
+
+#[async_trait]
+impl Backend for Indexed {
+    fn url(&self, path: &str) -> String {
+        key::join(&self.url, path)
+    }
+
+    fn describe(&self) -> String {
+        self.description.clone()
+    }
+
+    fn is_remote(&self) -> bool {
+        self.index().is_ok_and(Index::is_remote)
+    }
+
+    fn resident_bytes(&self) -> u64 {
+        self.index().map_or(0, Index::resident_bytes)
+    }
+
+    async fn fetch(&self, spans: Vec<Span>, sink: &Sink) -> Result<Vec<Option<u64>>> {
+        let fan_out = if self.is_remote() { FAN_OUT } else { 1 };
+        stream::iter(spans).map(|span| self.fetch_one(span, sink)).buffered(fan_out).try_collect().await
+    }
+
+    async fn head(&self, path: &str) -> Result<Option<Entry>> {
+        let (size, version) = match self.index()?.find(path).await? {
+            None => return Ok(None),
+            Some(Member::Stored { store, key, range: None }) => return store.head(&key).await,
+            Some(Member::Stored { key, range: Some(range), .. }) => {
+                (range.end.saturating_sub(range.start), format!("{key}:{range:?}"))
+            }
+            Some(Member::Inline(bytes)) => (bytes.len() as u64, format!("{:x}", xxhash_rust::xxh3::xxh3_64(&bytes))),
+        };
+        Ok(Some(Entry { key: path.to_owned(), size, version, through_link: false }))
+    }
+
+    async fn list(&self, folder: &str, visit: Visit<'_>) -> Result<bool> {
+        self.index()?.list(folder, visit).await
+    }
+
+    async fn children(&self, folder: &str) -> Result<Option<Children>> {
+        self.index()?.children(folder).await
+    }
+}

@@ -1,0 +1,133 @@
+//! Files that appear whole or not at all.
+
+use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::io::{self, ErrorKind};
+use std::os::fd::IntoRawFd;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+use std::sync::{PoisonError, RwLock};
+
+use super::{failed, is_absent};
+use crate::error::Result;
+use crate::store::backend::Writing;
+use crate::store::key;
+
+/// Another process may prune a folder between its creation and its first file.
+const CREATE_ATTEMPTS: usize = 8;
+
+/// A file under a temporary name, which is removed unless it is published.
+pub struct Draft {
+    file: RwLock<Option<File>>,
+    temporary: PathBuf,
+    path: PathBuf,
+    durable: bool,
+}
+
+impl Draft {
+    pub fn create(path: &str, writing: &Writing) -> io::Result<Self> {
+        let path = PathBuf::from(path);
+        let temporary = path.with_file_name(key::temporary_name(&writing.attempt, fastrand::u64(..)));
+        let mut file = File::create_new(&temporary);
+        for _ in 0..CREATE_ATTEMPTS {
+            let missing = file.as_ref().is_err_and(|error| error.kind() == ErrorKind::NotFound);
+            let Some(folder) = path.parent().filter(|_| missing) else { break };
+            file = fs::create_dir_all(folder).and_then(|()| File::create_new(&temporary));
+        }
+        Ok(Self { file: RwLock::new(Some(file?)), temporary, path, durable: writing.durable })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn write(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
+        let file = self.file.read().unwrap_or_else(PoisonError::into_inner);
+        let file = file.as_ref().ok_or_else(closed)?;
+        file.write_all_at(bytes, offset)?;
+        if self.durable { start_write_back(file, offset, bytes.len()) } else { Ok(()) }
+    }
+
+    pub fn publish(&self) -> io::Result<()> {
+        let published = close(self.take().ok_or_else(closed)?).and_then(|()| fs::rename(&self.temporary, &self.path));
+        published.inspect_err(|_| drop(fs::remove_file(&self.temporary)))
+    }
+
+    pub fn discard(&self) -> io::Result<()> {
+        match self.take().map(drop).map(|()| fs::remove_file(&self.temporary)) {
+            Some(Err(error)) if !is_absent(&error) => Err(error),
+            _ => Ok(()),
+        }
+    }
+
+    fn take(&self) -> Option<File> {
+        self.file.write().unwrap_or_else(PoisonError::into_inner).take()
+    }
+}
+
+impl Drop for Draft {
+    fn drop(&mut self) {
+        self.discard().ok();
+    }
+}
+
+fn closed() -> io::Error {
+    io::Error::other("the upload is already closed")
+}
+
+/// Network file systems report a full disk or quota only on closing, which dropping a `File` ignores.
+fn close(file: File) -> io::Result<()> {
+    // SAFETY: the descriptor is open, and `into_raw_fd` has made this call its only owner.
+    if unsafe { libc::close(file.into_raw_fd()) } == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
+}
+
+/// Lets the disk work while the job does, so that the final sync finds little to do.
+#[cfg(target_os = "linux")]
+fn start_write_back(file: &File, offset: u64, len: usize) -> io::Result<()> {
+    use std::os::fd::AsRawFd;
+
+    // Small files are written faster together, by the sync.
+    if len >= 128 << 10 {
+        // SAFETY: the call takes no pointers, and the descriptor is open while `file` is borrowed.
+        // It is only a hint, so its result does not matter.
+        unsafe { libc::sync_file_range(file.as_raw_fd(), offset as _, len as _, libc::SYNC_FILE_RANGE_WRITE) };
+    }
+    Ok(())
+}
+
+/// Without `syncfs`, each file is synced as it is written.
+#[cfg(not(target_os = "linux"))]
+fn start_write_back(file: &File, _offset: u64, _len: usize) -> io::Result<()> {
+    Ok(rustix::fs::fsync(file)?)
+}
+
+/// Pushes the file system that holds `folder` to its disk.
+pub fn sync(folder: &Path) -> io::Result<()> {
+    let folder = File::open(folder)?;
+    #[cfg(target_os = "linux")]
+    if let result @ (Ok(()) | Err(rustix::io::Errno::IO | rustix::io::Errno::NOSPC | rustix::io::Errno::DQUOT)) =
+        rustix::fs::syncfs(&folder)
+    {
+        return Ok(result?);
+    }
+    folder.sync_all().or_else(|error| match error.kind() {
+        ErrorKind::Unsupported | ErrorKind::InvalidInput => Ok(()),
+        _ => Err(error),
+    })
+}
+
+/// Removes files, and then the folders below `root` that this leaves empty.
+pub fn delete(paths: &[String], root: &Path) -> Result<()> {
+    let mut folders = BTreeSet::new();
+    for path in paths {
+        match fs::remove_file(path) {
+            Err(error) if !is_absent(&error) => return Err(failed(path, error)),
+            _ => folders.extend(Path::new(path).ancestors().skip(1).take_while(|f| *f != root && f.starts_with(root))),
+        }
+    }
+    for folder in folders.iter().rev() {
+        // It fails for a folder that holds something, which is what is wanted.
+        fs::remove_dir(folder).ok();
+    }
+    Ok(())
+}

@@ -1,0 +1,291 @@
+//! Bytes by key: on a local disk, in an object store, or inside an archive.
+//!
+//! Keys are plain text, relative to the store's root and separated by `/`. None leads outside the root.
+
+mod access;
+mod backend;
+mod indexed;
+mod key;
+mod local;
+mod location;
+mod open;
+mod pacer;
+mod read;
+mod remote;
+
+use std::ops::ControlFlow;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+
+pub use access::Access;
+pub(crate) use backend::Visit;
+use backend::{Backend, Parts, Writing};
+pub(crate) use indexed::{Index, Member};
+pub(crate) use key::{is_temporary, temporary_owner};
+pub use location::Location;
+pub(crate) use pacer::Pacer;
+pub(crate) use read::{Fetched, Part, Read};
+
+use crate::error::{Error, Result};
+use crate::events::Meter;
+use crate::units::{KIB, MIB};
+
+/// Resident bytes for each request in flight, outside the caller's buffers: the HTTP and TLS buffers.
+pub(crate) const CONNECTION_MEMORY: u64 = 512 * KIB;
+
+/// How hard a store is driven, and how long it is waited for.
+#[derive(Debug, Clone)]
+pub(crate) struct Policy {
+    pub retry_for: Duration,
+    pub max_requests: usize,
+    pub upload: Option<Pacer>,
+    pub download: Option<Pacer>,
+    /// The cap on the index of a zip or of references.
+    pub index_memory: u64,
+    pub meter: Arc<Meter>,
+}
+
+impl Default for Policy {
+    fn default() -> Self {
+        Self {
+            retry_for: Duration::from_mins(15),
+            max_requests: 32,
+            upload: None,
+            download: None,
+            index_memory: 256 * MIB,
+            meter: Arc::default(),
+        }
+    }
+}
+
+/// An object that exists.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Entry {
+    pub key: String,
+    pub size: u64,
+    /// Changes when the object is rewritten: its ETag, or its size and time.
+    pub version: String,
+    /// Whether it is, or lies under, a symbolic link inside the listed folder.
+    pub through_link: bool,
+}
+
+/// The bare names in one folder, sorted.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub(crate) struct Children {
+    pub folders: Vec<String>,
+    pub files: Vec<String>,
+}
+
+/// Hears of multipart uploads, so that those of a killed run can be aborted.
+#[async_trait]
+pub(crate) trait UploadLog: Send + Sync {
+    async fn opened(&self, key: &str, id: &str) -> Result<()>;
+    fn closed(&self, key: &str, id: &str);
+}
+
+/// A folder of a disk, a bucket or an archive. Clones share one client.
+#[derive(Clone)]
+pub(crate) struct Store {
+    backend: Arc<dyn Backend>,
+    root: String,
+    writing: Writing,
+    /// With the root that the log's keys are relative to.
+    log: Option<(Arc<dyn UploadLog>, String)>,
+}
+
+impl Store {
+    fn new(backend: Arc<dyn Backend>, root: &str) -> Self {
+        let writing = Writing { attempt: format!("{:08x}", fastrand::u32(..)).into(), durable: true };
+        Self { backend, root: root.to_owned(), writing, log: None }
+    }
+
+    /// The backend's name for `key`.
+    fn resolve(&self, key: &str) -> Result<String> {
+        let path = key::join(&self.root, key);
+        if key::stays_inside(key) {
+            return Ok(path);
+        }
+        Err(Error::metadata(self.backend.url(&path), "the name leads outside the store"))
+    }
+
+    /// The folder `prefix` of this store.
+    pub fn sub(&self, prefix: &str) -> Self {
+        let prefix = prefix.trim_matches('/');
+        match self.resolve(prefix) {
+            Ok(root) => Self { root, ..self.clone() },
+            Err(error) => Self::new(Arc::new(indexed::Indexed::refusing(error)), ""),
+        }
+    }
+
+    /// Another [`Location::path`] of the same disk or bucket.
+    pub fn with_path(&self, path: &str) -> Self {
+        let root = if self.backend.is_disk() { path } else { path.trim_matches('/') };
+        Self { root: root.to_owned(), log: None, ..self.clone() }
+    }
+
+    /// For scratch: what is put is never pushed to the disk.
+    pub fn transient(&self) -> Self {
+        let mut store = self.clone();
+        store.writing.durable = false;
+        store
+    }
+
+    /// Names temporary files after the attempt `id`.
+    pub fn with_attempt(&self, id: &str) -> Self {
+        let mut store = self.clone();
+        store.writing.attempt = id.into();
+        store
+    }
+
+    /// Tells `log` of uploads, by keys relative to this store also when they are made through [`Self::sub`].
+    pub fn with_upload_log(&self, log: Arc<dyn UploadLog>) -> Self {
+        Self { log: Some((log, self.root.clone())), ..self.clone() }
+    }
+
+    /// What messages call `key`.
+    pub fn url(&self, key: &str) -> String {
+        self.backend.url(&key::join(&self.root, key))
+    }
+
+    pub fn local_path(&self) -> Option<&Path> {
+        self.backend.is_disk().then(|| Path::new(&self.root))
+    }
+
+    pub fn is_remote(&self) -> bool {
+        self.backend.is_remote()
+    }
+
+    /// Memory held for as long as the store is open.
+    pub fn resident_bytes(&self) -> u64 {
+        self.backend.resident_bytes()
+    }
+
+    /// The endpoint, and where the key came from.
+    pub fn describe(&self) -> String {
+        self.backend.describe()
+    }
+
+    /// The endpoint, unless it is the provider's own.
+    pub fn endpoint(&self) -> Option<&str> {
+        self.backend.endpoint()
+    }
+
+    /// Whether all parts of an upload but the last must have one size, of at least 5 MiB.
+    pub fn needs_equal_parts(&self) -> bool {
+        !self.backend.is_disk()
+    }
+
+    /// Fails with [`Error::Access`] and the likely cause unless the store answers reads. It may be empty.
+    pub async fn check_readable(&self) -> Result<()> {
+        self.backend.check_readable(&self.root).await.map_err(Error::into_refusal)
+    }
+
+    /// The same for writes. It leaves nothing behind.
+    pub async fn check_writable(&self) -> Result<()> {
+        self.backend.check_writable(&self.root).await.map_err(Error::into_refusal)
+    }
+
+    pub async fn head(&self, key: &str) -> Result<Option<Entry>> {
+        let entry = self.backend.head(&self.resolve(key)?).await?;
+        Ok(entry.map(|entry| Entry { key: key.to_owned(), ..entry }))
+    }
+
+    /// Visits every object under the folder `prefix`, in no fixed order, with keys relative to the store's root.
+    /// `false`: the store cannot list.
+    pub async fn list(&self, prefix: &str, visit: &mut (dyn FnMut(Entry) -> ControlFlow<()> + Send)) -> Result<bool> {
+        let mut relative = |entry: Entry| match key::relative(&self.root, &entry.key) {
+            Some(key) => visit(Entry { key: key.to_owned(), ..entry }),
+            None => ControlFlow::Continue(()),
+        };
+        self.backend.list(&self.resolve(prefix.trim_end_matches('/'))?, &mut relative).await
+    }
+
+    /// `None`: the store cannot list. A folder that does not exist is empty.
+    pub async fn children(&self, prefix: &str) -> Result<Option<Children>> {
+        let mut children = self.backend.children(&self.resolve(prefix.trim_end_matches('/'))?).await?;
+        for names in children.iter_mut().flat_map(|children| [&mut children.folders, &mut children.files]) {
+            names.sort_unstable();
+            names.dedup();
+        }
+        Ok(children)
+    }
+
+    /// A reader sees all of the object or none of it.
+    pub async fn put(&self, key: &str, bytes: Bytes) -> Result<()> {
+        self.put_many(vec![(key.to_owned(), bytes)]).await
+    }
+
+    pub async fn put_many(&self, objects: Vec<(String, Bytes)>) -> Result<()> {
+        let objects = objects.into_iter().map(|(key, bytes)| Ok((self.resolve(&key)?, bytes)));
+        self.backend.put(objects.collect::<Result<_>>()?, &self.writing).await
+    }
+
+    /// Absent keys are fine. Local folders that end up empty go too, but for the root.
+    pub async fn delete(&self, keys: Vec<String>) -> Result<()> {
+        let paths = keys.iter().map(|key| self.resolve(key)).collect::<Result<_>>()?;
+        self.backend.delete(paths, &self.root).await
+    }
+
+    /// Returns once all that was put would survive a power cut.
+    pub async fn sync(&self) -> Result<()> {
+        if self.writing.durable { self.backend.sync(&self.root).await } else { Ok(()) }
+    }
+
+    /// Starts an object that is written in parts, and appears only when it is finished.
+    pub async fn upload(&self, key: &str) -> Result<Upload> {
+        let path = self.resolve(key)?;
+        let mut upload = Upload { parts: self.backend.upload(&path, &self.writing).await?, logged: None };
+        if let (Some((log, root)), Some(id)) = (&self.log, upload.parts.id()) {
+            let key = key::relative(root, &path).unwrap_or(key);
+            if let Err(error) = log.opened(key, id).await {
+                upload.parts.abort().await.ok();
+                return Err(error);
+            }
+            upload.logged = Some((log.clone(), key.to_owned()));
+        }
+        Ok(upload)
+    }
+
+    /// Aborts an upload that an [`UploadLog`] heard of. One that is already closed is fine.
+    pub async fn abort_upload(&self, key: &str, id: &str) -> Result<()> {
+        self.backend.abort_upload(&self.resolve(key)?, id).await
+    }
+}
+
+impl std::fmt::Debug for Store {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Store").field(&self.url("")).finish()
+    }
+}
+
+/// An object on its way.
+pub(crate) struct Upload {
+    parts: Box<dyn Parts>,
+    logged: Option<(Arc<dyn UploadLog>, String)>,
+}
+
+impl Upload {
+    /// Parts are numbered from 0 without gaps, and may be put concurrently. A part may have to wait until those
+    /// before it have been started.
+    pub async fn put_part(&self, number: usize, offset: u64, bytes: Bytes) -> Result<()> {
+        self.parts.put(number, offset, bytes).await
+    }
+
+    pub async fn finish(&self) -> Result<()> {
+        self.parts.finish().await.inspect(|()| self.close())
+    }
+
+    pub async fn abort(&self) -> Result<()> {
+        self.parts.abort().await.inspect(|()| self.close())
+    }
+
+    fn close(&self) {
+        if let (Some((log, key)), Some(id)) = (&self.logged, self.parts.id()) {
+            log.closed(key, id);
+        }
+    }
+}

@@ -1,0 +1,61 @@
+//! A ceiling on bytes per second.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
+
+use leaky_bucket::RateLimiter;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use crate::units::KIB;
+
+/// The downloads under way may add up to this many milliseconds at the full rate.
+const BACKLOG_MS: u32 = 200;
+
+/// Clones share one ceiling.
+#[derive(Debug, Clone)]
+pub(crate) struct Pacer(Arc<Shared>);
+
+#[derive(Debug)]
+struct Shared {
+    rate: u64,
+    bucket: RateLimiter,
+    backlog: Arc<Semaphore>,
+    usual_download: AtomicU64,
+}
+
+impl Pacer {
+    pub fn new(bytes_per_second: u64) -> Self {
+        let rate = bytes_per_second.clamp(1, 1 << 40);
+        let refill = rate.div_ceil(200);
+        // The bucket counts its interval in whole milliseconds.
+        let interval = Duration::from_millis((refill * 1000 / rate).max(1));
+        let burst = (rate / 10).max(refill) as usize;
+        let bucket = RateLimiter::builder().refill(refill as usize).interval(interval).max(burst).initial(0).build();
+        let backlog = Arc::new(Semaphore::new(BACKLOG_MS as usize));
+        Self(Arc::new(Shared { rate, bucket, backlog, usual_download: AtomicU64::new(rate) }))
+    }
+
+    /// How much to send at once: so little that every connection has its turn often.
+    pub(super) fn step(&self) -> usize {
+        (self.0.rate / 200).clamp(1, 256 * KIB) as usize
+    }
+
+    /// Waits until `bytes` more may pass.
+    pub(super) async fn pass(&self, bytes: usize) {
+        self.0.bucket.acquire(bytes).await;
+    }
+
+    /// Waits for a download's turn. Each one starts with a burst into the socket's buffer, which reading slowly
+    /// cannot hold back, so only as many run as it takes to fill the rate, and at least two.
+    pub(super) async fn admit_download(&self) -> Option<OwnedSemaphorePermit> {
+        let takes_ms = self.0.usual_download.load(Relaxed).saturating_mul(1000) / self.0.rate;
+        self.0.backlog.clone().acquire_many_owned(takes_ms.clamp(1, u64::from(BACKLOG_MS / 2)) as u32).await.ok()
+    }
+
+    /// Notes the size of a download. The estimate rises at once and falls slowly.
+    pub(super) fn downloaded(&self, bytes: u64) {
+        let usual = self.0.usual_download.load(Relaxed);
+        self.0.usual_download.store(bytes.max(usual - usual / 8), Relaxed);
+    }
+}

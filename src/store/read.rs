@@ -1,0 +1,173 @@
+//! Reading into the caller's memory, with neighbouring ranges joined into one request.
+
+use std::ops::Range;
+use std::sync::{Arc, Mutex};
+
+use bytes::Bytes;
+
+use super::Store;
+use crate::budget::{Buffer, lock};
+use crate::error::{Error, Result};
+use crate::units::{KIB, Size};
+
+/// Reading this much that nobody wants is cheaper than another request.
+const MAX_GAP: u64 = 64 * KIB;
+
+/// Which bytes of an object.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) enum Part {
+    /// All of them. More than `limit` is an error.
+    Whole { limit: u64 },
+    /// Exactly these.
+    Range(Range<u64>),
+    /// The last so many, or all of a shorter object.
+    Last(u64),
+}
+
+impl Part {
+    /// The most bytes that it can come to.
+    pub fn room(&self) -> u64 {
+        match self {
+            Self::Whole { limit: len } | Self::Last(len) => *len,
+            Self::Range(range) => range.end.saturating_sub(range.start),
+        }
+    }
+
+    /// Its place in an object of `size` bytes, or what is wrong with the object.
+    pub(super) fn within(&self, size: u64) -> Result<Range<u64>, String> {
+        match self {
+            Self::Whole { limit } if size > *limit => {
+                Err(format!("it holds {size} bytes, and at most {limit} ({}) were expected", Size(*limit)))
+            }
+            Self::Whole { .. } => Ok(0..size),
+            Self::Range(Range { start, end }) if *end > size || start > end => {
+                Err(format!("it is cut short: it holds {size} bytes, and bytes {start} to {end} are needed"))
+            }
+            Self::Range(range) => Ok(range.clone()),
+            Self::Last(len) => Ok(size.saturating_sub(*len)..size),
+        }
+    }
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Read {
+    pub key: String,
+    pub part: Part,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Fetched {
+    /// One for each read. `None` means not found, and nothing else.
+    pub parts: Vec<Option<Bytes>>,
+    pub requests: u64,
+    pub bytes: u64,
+}
+
+/// One request, and the offset in the sink where its bytes go.
+#[derive(Debug, Clone)]
+pub struct Span {
+    pub path: String,
+    pub part: Part,
+    pub at: u64,
+}
+
+/// The memory that the requests of one read share.
+#[derive(Clone)]
+pub struct Sink(Arc<Mutex<Memory>>);
+
+enum Memory {
+    Pooled(Buffer),
+    Growing(Vec<u8>),
+}
+
+impl Sink {
+    /// Lends `len` bytes from offset `at`, which lie within the room of a span.
+    pub fn fill<T>(&self, at: u64, len: u64, write: impl FnOnce(&mut [u8]) -> T) -> T {
+        let range = at as usize..(at + len) as usize;
+        match &mut *lock(&self.0) {
+            Memory::Pooled(buffer) => write(&mut buffer[range]),
+            Memory::Growing(bytes) => {
+                if bytes.len() < range.end {
+                    bytes.resize(range.end, 0);
+                }
+                write(&mut bytes[range])
+            }
+        }
+    }
+
+    pub fn write(&self, at: u64, bytes: &[u8]) {
+        self.fill(at, bytes.len() as u64, |room| room.copy_from_slice(bytes));
+    }
+
+    fn freeze(self) -> Bytes {
+        match std::mem::replace(&mut *lock(&self.0), Memory::Growing(Vec::new())) {
+            Memory::Pooled(buffer) => buffer.freeze(),
+            Memory::Growing(mut bytes) => {
+                bytes.shrink_to_fit();
+                bytes.into()
+            }
+        }
+    }
+}
+
+impl Store {
+    /// A small object, on the heap. One of more than `limit` bytes is an [`Error::Chunk`].
+    pub async fn get(&self, key: &str, limit: u64) -> Result<Option<Bytes>> {
+        self.get_part(key, Part::Whole { limit }).await
+    }
+
+    /// A small part of an object, on the heap.
+    pub async fn get_part(&self, key: &str, part: Part) -> Result<Option<Bytes>> {
+        let sink = Sink(Arc::new(Mutex::new(Memory::Growing(Vec::new()))));
+        let found = self.backend.fetch(vec![Span { path: self.resolve(key)?, part, at: 0 }], &sink).await?;
+        Ok(found[0].map(|len| sink.freeze().slice(..len as usize)))
+    }
+
+    /// Reads into `buffer`, which holds at least the sum of the limits and ranges. Room beyond that lets ranges
+    /// with small gaps between them be read together.
+    pub async fn read(&self, reads: Vec<Read>, buffer: Buffer) -> Result<Fetched> {
+        let needed = reads.iter().fold(0u64, |sum, read| sum.saturating_add(read.part.room()));
+        let spare = (buffer.len() as u64).checked_sub(needed);
+        let spare = spare.ok_or_else(|| Error::system("read", "the buffer is too small (a bug in rechunk)"))?;
+        let (mut spans, owners) = coalesce(&reads, spare);
+        for span in &mut spans {
+            span.path = self.resolve(&span.path)?;
+        }
+        let sink = Sink(Arc::new(Mutex::new(Memory::Pooled(buffer))));
+        let lens = self.backend.fetch(spans, &sink).await?;
+        let bytes = sink.freeze();
+        let parts = reads.iter().zip(owners).map(|(read, (span, at))| {
+            let len = lens[span]?.min(read.part.room());
+            Some(bytes.slice(at as usize..(at + len) as usize))
+        });
+        Ok(Fetched { parts: parts.collect(), requests: lens.len() as u64, bytes: lens.iter().flatten().sum() })
+    }
+}
+
+/// The requests to make, and for each read its request and its offset in the sink. Gaps use up `spare`.
+fn coalesce(reads: &[Read], mut spare: u64) -> (Vec<Span>, Vec<(usize, u64)>) {
+    let mut order: Vec<usize> = (0..reads.len()).collect();
+    order.sort_by_key(|&index| match &reads[index] {
+        Read { key, part: Part::Range(range) } => Some((key, range.start)),
+        _ => None,
+    });
+    let mut spans: Vec<Span> = Vec::new();
+    let mut owners = vec![(0, 0); reads.len()];
+    for index in order {
+        let Read { key, part } = &reads[index];
+        let count = spans.len();
+        if let (Some(Span { path, part: Part::Range(joined), at }), Part::Range(range)) = (spans.last_mut(), part)
+            && path == key
+            && range.start.saturating_sub(joined.end) <= MAX_GAP.min(spare)
+        {
+            spare -= range.start.saturating_sub(joined.end);
+            joined.end = joined.end.max(range.end).max(range.start);
+            owners[index] = (count - 1, *at + (range.start - joined.start));
+        } else {
+            let at = spans.last().map_or(0, |last| last.at + last.part.room());
+            spans.push(Span { path: key.clone(), part: part.clone(), at });
+            owners[index] = (count, at);
+        }
+    }
+    (spans, owners)
+}

@@ -1,0 +1,135 @@
+//! Why an attempt failed, and whether another is worth making.
+
+use std::error::Error as StdError;
+use std::fmt::{self, Display};
+use std::io::{self, ErrorKind};
+use std::time::Duration;
+
+use object_store::client::HttpError;
+
+#[derive(Debug, Clone, thiserror::Error)]
+pub enum Failure {
+    /// The server answered with an error.
+    #[error("{0}")]
+    Answer(Answer),
+    /// No connection was made, or it broke.
+    #[error("{0}")]
+    Connection(String),
+    #[error("no data moved for {:.0?}", .0)]
+    Stalled(Duration),
+    /// The object is not what the read expects.
+    #[error("{0}")]
+    Object(String),
+    /// Something that no retry will change.
+    #[error("{0}")]
+    Final(String),
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Answer {
+    pub status: u16,
+    /// The store's name for the error, such as `NoSuchKey`.
+    pub code: String,
+    pub message: String,
+    pub retry_after: Option<Duration>,
+    /// The region that the bucket is said to be in.
+    pub region: Option<String>,
+}
+
+impl Display for Answer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let reason = http::StatusCode::from_u16(self.status).ok().and_then(|status| status.canonical_reason());
+        write!(f, "{} {}", self.status, if self.code.is_empty() { reason.unwrap_or("") } else { &self.code })?;
+        if self.message.is_empty() { Ok(()) } else { write!(f, ": {}", self.message) }
+    }
+}
+
+impl Answer {
+    pub fn lacks_bucket(&self) -> bool {
+        matches!(self.code.as_str(), "NoSuchBucket" | "ContainerNotFound" | "InvalidBucketName")
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.status == 507 || self.code.contains("Quota") || self.code.contains("StorageFull")
+    }
+}
+
+impl Failure {
+    pub fn answer(&self) -> Option<&Answer> {
+        if let Self::Answer(answer) = self { Some(answer) } else { None }
+    }
+
+    pub fn has_status(&self, status: u16) -> bool {
+        self.answer().is_some_and(|answer| answer.status == status)
+    }
+
+    /// The object does not exist. A missing bucket is not that.
+    pub fn is_absent(&self) -> bool {
+        self.answer().is_some_and(|answer| answer.status == 404 && !answer.lacks_bucket())
+    }
+
+    /// The credentials are good, or there are none, and they do not allow this.
+    pub fn is_denied(&self) -> bool {
+        self.answer().is_some_and(|answer| {
+            let codes = ["", "AccessDenied", "AuthorizationPermissionMismatch", "AuthorizationResourceTypeMismatch"];
+            matches!(answer.status, 401 | 403) && codes.contains(&answer.code.as_str())
+        })
+    }
+
+    pub fn is_transient(&self) -> bool {
+        match self {
+            Self::Answer(answer) if answer.is_full() => false,
+            Self::Answer(Answer { status, code, .. }) => {
+                let codes = ["RequestTimeout", "IncompleteBody", "OperationAborted", "SlowDown", "BadDigest"];
+                matches!(status, 408 | 429 | 499 | 500 | 502..=504 | 509 | 520..) || codes.contains(&code.as_str())
+            }
+            Self::Connection(_) | Self::Stalled(_) => true,
+            Self::Object(_) | Self::Final(_) => false,
+        }
+    }
+
+    /// Whether fewer requests at once may help.
+    pub fn is_overload(&self) -> bool {
+        match self {
+            Self::Answer(Answer { status, code, .. }) => {
+                matches!(status, 408 | 429 | 503 | 504 | 509) || matches!(code.as_str(), "SlowDown" | "RequestTimeout")
+            }
+            _ => matches!(self, Self::Stalled(_)),
+        }
+    }
+}
+
+/// An error and the errors behind it.
+pub fn causes<'a>(error: &'a (dyn StdError + 'static)) -> impl Iterator<Item = &'a (dyn StdError + 'static)> {
+    std::iter::successors(Some(error), |&error| match error.downcast_ref::<io::Error>().and_then(io::Error::get_ref) {
+        Some(inner) => Some(inner),
+        None => error.source(),
+    })
+}
+
+impl From<object_store::Error> for Failure {
+    fn from(error: object_store::Error) -> Self {
+        if let Some(failure) = causes(&error).find_map(|cause| cause.downcast_ref::<Self>()) {
+            return failure.clone();
+        }
+        // The rest did not come from our own HTTP client.
+        let text = error.to_string();
+        let answer = |status, message| Self::Answer(Answer { status, message, ..Answer::default() });
+        let broke = |cause: &(dyn StdError + 'static)| {
+            use ErrorKind::{BrokenPipe, ConnectionAborted, ConnectionRefused, ConnectionReset, TimedOut};
+            let kind = cause.downcast_ref::<io::Error>().map(io::Error::kind);
+            cause.is::<HttpError>()
+                || matches!(kind, Some(BrokenPipe | ConnectionAborted | ConnectionRefused | ConnectionReset | TimedOut))
+        };
+        let says = |code: &str| text.contains(&format!("<Code>{code}</Code>"));
+        match &error {
+            _ if says("NoSuchBucket") || says("ContainerNotFound") => Self::Final(text),
+            object_store::Error::NotFound { .. } => answer(404, String::new()),
+            // S3 can report these inside a 200 answer.
+            _ if says("InternalError") => answer(500, "InternalError".into()),
+            _ if says("SlowDown") => answer(503, "SlowDown".into()),
+            _ if causes(&error).any(broke) => Self::Connection(text),
+            _ => Self::Final(text),
+        }
+    }
+}

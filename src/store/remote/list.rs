@@ -1,0 +1,89 @@
+//! Listings, retried a page at a time.
+
+use std::ops::ControlFlow;
+
+use futures::TryStreamExt;
+use object_store::ListResult;
+use object_store::list::{PaginatedListOptions, PaginatedListStore};
+use object_store::path::Path;
+
+use super::failure::Failure;
+use super::retry::GaveUp;
+use super::{Inner, entry};
+use crate::error::Result;
+use crate::store::backend::Visit;
+use crate::store::location::Place;
+use crate::store::{Children, key};
+
+impl Inner {
+    pub(super) async fn list(&self, folder: &str, visit: Visit<'_>) -> Result<bool> {
+        if let Some(pages) = &self.client.pages {
+            let each = |page: ListResult| page.objects.into_iter().map(entry).try_for_each(&mut *visit);
+            return self.pages(pages.as_ref(), folder, false, each).await;
+        }
+        if matches!(self.place, Place::Web(_)) {
+            return Ok(false);
+        }
+        // A stream promises no order, so it can be started again only until its first entry.
+        let prefix = self.parse(folder)?;
+        let start = || async {
+            let mut entries = self.client.objects.list(Some(&prefix));
+            Ok((entries.try_next().await?, entries))
+        };
+        let (mut next, mut entries) = self.run(folder, start).await?;
+        while next.is_some_and(|meta| visit(entry(meta)).is_continue()) {
+            let failed = |error| self.error(folder, GaveUp { failure: Failure::from(error), waited: None });
+            next = entries.try_next().await.map_err(failed)?;
+        }
+        Ok(true)
+    }
+
+    pub(super) async fn children(&self, folder: &str) -> Result<Option<Children>> {
+        let mut children = Children::default();
+        let name = |path: &Path| key::relative(folder, path.as_ref()).map(str::to_owned).filter(|n| !n.is_empty());
+        let mut add = |page: ListResult| {
+            children.folders.extend(page.common_prefixes.iter().filter_map(name));
+            children.files.extend(page.objects.iter().filter_map(|object| name(&object.location)));
+            ControlFlow::Continue(())
+        };
+        let listed = match (&self.client.pages, &self.place) {
+            (Some(pages), _) => self.pages(pages.as_ref(), folder, true, add).await?,
+            (None, Place::Web(_)) => false,
+            (None, _) => {
+                let prefix = self.parse(folder)?;
+                let list = || async { Ok(self.client.objects.list_with_delimiter(Some(&prefix)).await?) };
+                add(self.run(folder, list).await?).is_continue()
+            }
+        };
+        Ok(listed.then_some(children))
+    }
+
+    /// `false`: listing is not allowed, as in many public buckets.
+    async fn pages(
+        &self,
+        store: &dyn PaginatedListStore,
+        folder: &str,
+        one_level: bool,
+        mut each: impl FnMut(ListResult) -> ControlFlow<()>,
+    ) -> Result<bool> {
+        let prefix = (!folder.is_empty()).then(|| format!("{folder}/"));
+        let delimiter = one_level.then(|| "/".into());
+        let mut options = PaginatedListOptions { delimiter, max_keys: Some(1000), ..PaginatedListOptions::default() };
+        loop {
+            let request = || async { Ok(store.list_paginated(prefix.as_deref(), options.clone()).await?) };
+            let page = match self.retrier.run(request).await {
+                Err(gave_up) if gave_up.failure.is_denied() && options.page_token.is_none() => return Ok(false),
+                page => page.map_err(|gave_up| self.error(folder, gave_up))?,
+            };
+            let token = page.page_token.filter(|token| !token.is_empty());
+            if each(page.result).is_break() || token.is_none() {
+                return Ok(true);
+            }
+            if token == options.page_token {
+                let failure = Failure::Final("the store gives the same page of its listing again and again".into());
+                return Err(self.error(folder, GaveUp { failure, waited: None }));
+            }
+            options.page_token = token;
+        }
+    }
+}

@@ -1,0 +1,179 @@
+//! One retry loop for every request.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep, sleep_until};
+
+use super::failure::Failure;
+use super::limiter::Limiter;
+use crate::budget::lock;
+use crate::events::Meter;
+use crate::store::Policy;
+
+const FIRST_PAUSE: Duration = Duration::from_millis(50);
+const LONGEST_PAUSE: Duration = Duration::from_secs(10);
+/// How long an attempt may move no data. It doubles for a request that has run into it.
+const FIRST_PATIENCE: Duration = Duration::from_secs(30);
+/// An address that has never answered is more likely mistyped than down.
+const FIRST_CONTACT: Duration = Duration::from_secs(30);
+/// A request that fails this often while others succeed, for the whole retry period, never will succeed.
+const HOPELESS: u32 = 30;
+
+tokio::task_local! {
+    /// Carries the current attempt's pulse through object_store to our HTTP client.
+    pub static PULSE: Pulse;
+}
+
+/// When an attempt last moved data, or `None` while it is our own pacing that holds it up.
+#[derive(Clone)]
+pub struct Pulse(Arc<Mutex<Option<Instant>>>);
+
+impl Pulse {
+    fn new() -> Self {
+        Self(Arc::new(Mutex::new(Some(Instant::now()))))
+    }
+
+    pub fn current() -> Self {
+        PULSE.try_with(Self::clone).unwrap_or_else(|_| Self::new())
+    }
+
+    pub fn beat(&self) {
+        *lock(&self.0) = Some(Instant::now());
+    }
+
+    /// Stops the clock while `wait` runs.
+    pub async fn excuse<T>(&self, wait: impl Future<Output = T>) -> T {
+        *lock(&self.0) = None;
+        let output = wait.await;
+        self.beat();
+        output
+    }
+
+    async fn stopped_for(&self, patience: Duration) {
+        loop {
+            let deadline = lock(&self.0).unwrap_or_else(Instant::now) + patience;
+            if deadline <= Instant::now() {
+                return;
+            }
+            sleep_until(deadline).await;
+        }
+    }
+}
+
+/// The last failure of a request, and how long it was retried if that was worth doing.
+#[derive(Debug)]
+pub struct GaveUp {
+    pub failure: Failure,
+    pub waited: Option<Duration>,
+}
+
+pub struct Retrier {
+    role: &'static str,
+    retry_for: Duration,
+    /// Whether attempts report their progress. The caller's own store does not, so it is never timed out.
+    watched: bool,
+    limiter: Limiter,
+    meter: Arc<Meter>,
+    health: Mutex<Health>,
+}
+
+#[derive(Default)]
+struct Health {
+    has_answered: bool,
+    last_success: Option<Instant>,
+    failing_since: Option<Instant>,
+}
+
+impl Retrier {
+    pub fn new(role: &'static str, policy: &Policy, watched: bool) -> Self {
+        let (limiter, meter) = (Limiter::new(policy.max_requests), policy.meter.clone());
+        let retry_for = policy.retry_for.min(Duration::from_hours(24 * 365));
+        Self { role, retry_for, watched, limiter, meter, health: Mutex::default() }
+    }
+
+    /// Makes attempts until one succeeds, one fails for good, or the store has made no progress for too long.
+    pub async fn run<T, F>(&self, mut attempt: impl FnMut() -> F) -> Result<T, GaveUp>
+    where
+        F: Future<Output = Result<T, Failure>>,
+    {
+        let mut patience = FIRST_PATIENCE;
+        let mut first_failure = None;
+        let mut failures = 0;
+        loop {
+            let slot = self.limiter.admit().await;
+            // Boxed only now, so that the many requests that wait for a slot stay small.
+            let result = Box::pin(self.watch(attempt(), patience.min(self.time_left()))).await;
+            let failure = match result {
+                Err(failure) if failure.is_transient() => failure,
+                settled => {
+                    slot.served();
+                    *lock(&self.health) =
+                        Health { has_answered: true, last_success: Some(Instant::now()), failing_since: None };
+                    return settled.map_err(|failure| GaveUp { failure, waited: None });
+                }
+            };
+            if failure.is_overload() {
+                slot.refused()
+            } else {
+                drop(slot)
+            }
+            if matches!(failure, Failure::Stalled(_)) {
+                patience = patience.saturating_mul(2);
+            }
+            failures += 1;
+            let (waited, allowed) = self.note(&failure);
+            let own_wait = first_failure.get_or_insert_with(Instant::now).elapsed();
+            if waited >= allowed || (failures >= HOPELESS && own_wait >= allowed) {
+                return Err(GaveUp { failure, waited: Some(waited.max(own_wait)) });
+            }
+            let pause = self.pause(&failure, failures).min(allowed - waited);
+            tracing::debug!("the {} failed ({failure}); trying again in {pause:.1?}", self.role);
+            self.meter.retrying(format!("{}: {failure}", self.role), pause);
+            sleep(pause).await;
+        }
+    }
+
+    async fn watch<T>(
+        &self,
+        attempt: impl Future<Output = Result<T, Failure>>,
+        patience: Duration,
+    ) -> Result<T, Failure> {
+        let pulse = Pulse::new();
+        tokio::select! {
+            biased;
+            result = PULSE.scope(pulse.clone(), attempt) => result,
+            () = pulse.stopped_for(patience), if self.watched => Err(Failure::Stalled(patience)),
+        }
+    }
+
+    fn allowed(&self, health: &Health) -> Duration {
+        if health.has_answered { self.retry_for } else { self.retry_for.min(FIRST_CONTACT) }
+    }
+
+    /// What is left of the retry period, but enough for a healthy store to answer.
+    fn time_left(&self) -> Duration {
+        let health = lock(&self.health);
+        let waited = health.failing_since.map_or(Duration::ZERO, |since| since.elapsed());
+        let least = if self.retry_for.is_zero() { FIRST_PATIENCE } else { Duration::from_secs(2) };
+        self.allowed(&health).saturating_sub(waited).max(least)
+    }
+
+    /// How long the store has made no progress, and how long it may.
+    fn note(&self, failure: &Failure) -> (Duration, Duration) {
+        let mut health = lock(&self.health);
+        health.has_answered |= failure.answer().is_some();
+        let now = Instant::now();
+        let began = if let Failure::Stalled(time) = failure { now.checked_sub(*time).unwrap_or(now) } else { now };
+        let began = health.last_success.map_or(began, |success| began.max(success));
+        (health.failing_since.get_or_insert(began).elapsed(), self.allowed(&health))
+    }
+
+    fn pause(&self, failure: &Failure, failures: u32) -> Duration {
+        let longest = LONGEST_PAUSE.min(self.retry_for / 4);
+        let backoff = (FIRST_PAUSE * (1 << (failures - 1).min(10))).min(longest).mul_f64(0.5 + fastrand::f64());
+        let asked = failure.answer().and_then(|answer| answer.retry_after).unwrap_or_default();
+        // Added, so that clients which were all told the same time do not all come back at it.
+        asked.saturating_add(backoff)
+    }
+}

@@ -1,0 +1,118 @@
+//! Objects written in parts.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use object_store::multipart::{MultipartStore, PartId};
+use object_store::path::Path;
+use object_store::{MultipartUpload, ObjectStoreExt};
+use tokio::sync::watch;
+
+use super::failure::Failure;
+use super::retry::GaveUp;
+use super::{Inner, unless_absent};
+use crate::budget::lock;
+use crate::error::{Error, Result};
+use crate::store::backend::Parts;
+
+pub async fn start(remote: Arc<Inner>, path: &str) -> Result<Box<dyn Parts>> {
+    let object = remote.parse(path)?;
+    let Some(store) = remote.client.multipart.clone() else {
+        let upload = remote.run(path, || async { Ok(remote.client.objects.put_multipart(&object).await?) }).await?;
+        return Ok(Box::new(InOrder { remote, object, upload: upload.into(), next: watch::Sender::new(0) }));
+    };
+    let id = remote.run(path, || async { Ok(store.create_multipart(&object).await?) }).await?;
+    Ok(Box::new(Numbered { remote, store, object, id, parts: Mutex::default() }))
+}
+
+pub async fn abort(remote: &Inner, path: &str, id: &str) -> Result<()> {
+    let Some(store) = &remote.client.multipart else { return Ok(()) };
+    let (object, id) = (remote.parse(path)?, id.to_owned());
+    remote.run(path, || async { unless_absent(store.abort_multipart(&object, &id).await) }).await.map(drop)
+}
+
+/// An upload whose parts can be sent in any order, and sent again.
+struct Numbered {
+    remote: Arc<Inner>,
+    store: Arc<dyn MultipartStore>,
+    object: Path,
+    id: String,
+    parts: Mutex<BTreeMap<usize, (PartId, u64)>>,
+}
+
+#[async_trait]
+impl Parts for Numbered {
+    fn id(&self) -> Option<&str> {
+        // Azure has no ids, and expires unfinished blocks by itself.
+        Some(self.id.as_str()).filter(|id| !id.is_empty())
+    }
+
+    async fn put(&self, number: usize, _offset: u64, bytes: Bytes) -> Result<()> {
+        let send = || async { Ok(self.store.put_part(&self.object, &self.id, number, bytes.clone().into()).await?) };
+        let part = self.remote.run(self.object.as_ref(), send).await?;
+        lock(&self.parts).insert(number, (part, bytes.len() as u64));
+        Ok(())
+    }
+
+    async fn finish(&self) -> Result<()> {
+        let parts = std::mem::take(&mut *lock(&self.parts));
+        if !parts.keys().copied().eq(0..parts.len()) {
+            return Err(Error::system("finish an upload", "a part is missing (a bug in rechunk)"));
+        }
+        let size: u64 = parts.values().map(|(_, len)| len).sum();
+        let parts: Vec<PartId> = parts.into_values().map(|(part, _)| part).collect();
+        let complete = || async {
+            let failure = match self.store.complete_multipart(&self.object, &self.id, parts.clone()).await {
+                Ok(_) => return Ok(()),
+                Err(error) => Failure::from(error),
+            };
+            // When the answer to an attempt that worked is lost, the next one finds no upload.
+            if !failure.is_transient()
+                && unless_absent(self.remote.client.objects.head(&self.object).await)?.is_some_and(|m| m.size == size)
+            {
+                return Ok(());
+            }
+            Err(failure)
+        };
+        self.remote.run(self.object.as_ref(), complete).await
+    }
+
+    async fn abort(&self) -> Result<()> {
+        abort(&self.remote, self.object.as_ref(), &self.id).await
+    }
+}
+
+/// An upload to the caller's store, which numbers parts in the order of the calls and does its own retrying.
+struct InOrder {
+    remote: Arc<Inner>,
+    object: Path,
+    upload: tokio::sync::Mutex<Box<dyn MultipartUpload>>,
+    next: watch::Sender<usize>,
+}
+
+impl InOrder {
+    fn failed(&self, error: object_store::Error) -> Error {
+        self.remote.error(self.object.as_ref(), GaveUp { failure: error.into(), waited: None })
+    }
+}
+
+#[async_trait]
+impl Parts for InOrder {
+    async fn put(&self, number: usize, _offset: u64, bytes: Bytes) -> Result<()> {
+        self.next.subscribe().wait_for(|&next| next >= number).await.map_err(|_| Error::Cancelled)?;
+        self.remote.pace_custom_upload(bytes.len()).await;
+        let sent = self.upload.lock().await.put_part(bytes.into());
+        self.next.send_replace(number + 1);
+        sent.await.map_err(|error| self.failed(error))
+    }
+
+    async fn finish(&self) -> Result<()> {
+        self.upload.lock().await.complete().await.map(drop).map_err(|error| self.failed(error))
+    }
+
+    async fn abort(&self) -> Result<()> {
+        self.upload.lock().await.abort().await.map_err(|error| self.failed(error))
+    }
+}
