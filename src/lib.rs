@@ -13,11 +13,13 @@ mod testing;
 mod text;
 mod units;
 mod workers;
+mod zarr;
 
 pub use error::{Error, ErrorKind, Result};
 pub use events::{Cancel, Progress, Report};
 pub use store::{Access, Location};
 pub use units::{Rate, Size};
+pub use zarr::codec::Compressor;
 
 /// The version of this crate.
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");

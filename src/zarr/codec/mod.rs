@@ -1,0 +1,204 @@
+//! The lossless steps between a chunk's items and its stored bytes: compressors, checksums and filters.
+//!
+//! Every step writes into a buffer that the caller owns, and stops at its end, whatever the input claims.
+
+pub mod blosc;
+mod bz2;
+mod chain;
+mod checksum;
+mod compressor;
+mod deflate;
+mod filters;
+mod kept;
+mod lz4;
+mod lzma;
+mod metadata;
+mod pcodec;
+mod settings;
+mod zstd;
+
+use std::fmt::Display;
+use std::io::Read;
+
+use blosc::Blosc;
+pub use chain::Chain;
+use checksum::Checksum;
+pub use compressor::Compressor;
+use deflate::Wrapper;
+use filters::Delta;
+use lzma::Lzma;
+use pcodec::Pcodec;
+
+use crate::block::shuffle::{shuffle, unshuffle};
+
+/// One step from bytes to bytes.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Codec {
+    Blosc(Blosc),
+    Zstd { level: i32, checksum: bool },
+    Gzip { level: u32 },
+    Zlib { level: u32 },
+    Bz2 { level: u32 },
+    Lz4 { acceleration: i32 },
+    Lzma(Lzma),
+    Pcodec(Pcodec),
+    Checksum(Checksum),
+    Shuffle { item: usize },
+    Delta(Delta),
+    PackBits,
+    Base64,
+}
+
+/// Why a step did not finish.
+#[derive(Debug, PartialEq)]
+enum Failure {
+    /// The result is longer than the buffer given for it.
+    Overflow,
+    Invalid(String),
+}
+
+/// How many bytes a step wrote.
+type Written = Result<usize, Failure>;
+
+impl Failure {
+    fn invalid(problem: impl Display) -> Self {
+        Self::Invalid(problem.to_string())
+    }
+
+    fn truncated() -> Self {
+        Self::invalid("it is cut short")
+    }
+}
+
+impl From<std::io::Error> for Failure {
+    fn from(error: std::io::Error) -> Self {
+        match error.kind() {
+            std::io::ErrorKind::WriteZero => Self::Overflow,
+            std::io::ErrorKind::UnexpectedEof => Self::truncated(),
+            _ => Self::invalid(error),
+        }
+    }
+}
+
+impl Codec {
+    pub fn is_compressor(&self) -> bool {
+        !matches!(self, Self::Checksum(_) | Self::Shuffle { .. } | Self::Delta(_) | Self::PackBits | Self::Base64)
+    }
+
+    pub fn is_checksum(&self) -> bool {
+        matches!(self, Self::Checksum(_))
+    }
+
+    /// The most that `len` bytes or fewer encode to, here or in another writer.
+    fn max_encoded(&self, len: u64) -> u64 {
+        len.saturating_add(match self {
+            Self::Blosc(blosc) => blosc.max_overhead(len),
+            Self::Zstd { .. } | Self::Lz4 { .. } => len / 128 + 512,
+            // Deflate's fixed codes spend nine bits on some bytes, and a gzip header may carry a file name.
+            Self::Gzip { .. } | Self::Zlib { .. } | Self::Bz2 { .. } | Self::Lzma(_) => len / 7 + 1024,
+            Self::Pcodec(pcodec) => pcodec.max_overhead(len),
+            Self::Checksum(_) => checksum::LEN as u64,
+            Self::Shuffle { .. } | Self::Delta(_) => 0,
+            Self::PackBits => return len / 8 + 2,
+            Self::Base64 => len / 3 + 4,
+        })
+    }
+
+    fn decode_workspace(&self, len: u64) -> u64 {
+        match self {
+            Self::Blosc(blosc) => blosc.decode_workspace(len),
+            Self::Zstd { .. } => zstd::DECODE_WORKSPACE,
+            Self::Gzip { .. } | Self::Zlib { .. } => deflate::DECODE_WORKSPACE,
+            Self::Bz2 { .. } => bz2::DECODE_WORKSPACE,
+            Self::Lzma(lzma) => lzma.decode_workspace(len),
+            Self::Pcodec(pcodec) => pcodec.decode_workspace(len),
+            Self::Lz4 { .. } | Self::Checksum(_) | Self::Shuffle { .. } | Self::Delta(_) => 0,
+            Self::PackBits | Self::Base64 => 0,
+        }
+    }
+
+    fn encode_workspace(&self, len: u64) -> u64 {
+        match self {
+            Self::Blosc(blosc) => blosc.encode_workspace(len),
+            Self::Zstd { level, .. } => zstd::encode_workspace(*level, len),
+            Self::Gzip { .. } | Self::Zlib { .. } => deflate::ENCODE_WORKSPACE,
+            Self::Bz2 { level } => bz2::encode_workspace(*level),
+            Self::Lzma(lzma) => lzma.encode_workspace(len),
+            Self::Pcodec(pcodec) => pcodec.encode_workspace(len),
+            Self::Lz4 { .. } | Self::Checksum(_) | Self::Shuffle { .. } | Self::Delta(_) => 0,
+            Self::PackBits | Self::Base64 => 0,
+        }
+    }
+
+    fn decode(&self, input: &[u8], output: &mut [u8]) -> Written {
+        match self {
+            Self::Blosc(blosc) => blosc.decode(input, output),
+            Self::Zstd { .. } => zstd::decode(input, output),
+            Self::Gzip { .. } | Self::Zlib { .. } => deflate::decode(input, output),
+            Self::Bz2 { .. } => bz2::decode(input, output),
+            Self::Lz4 { .. } => lz4::decode(input, output),
+            Self::Lzma(lzma) => lzma.decode(input, output),
+            Self::Pcodec(pcodec) => pcodec.decode(input, output),
+            Self::Checksum(checksum) => copy(checksum.strip(input)?, output),
+            Self::Shuffle { item } => same_length(input, output, |from, to| unshuffle(from, to, (*item).max(1))),
+            Self::Delta(delta) => delta.decode(input, output),
+            Self::PackBits => filters::unpack_bits(input, output),
+            Self::Base64 => filters::from_base64(input, output),
+        }
+    }
+
+    fn encode(&self, input: &[u8], output: &mut [u8]) -> Written {
+        match self {
+            Self::Blosc(blosc) => blosc.encode(input, output),
+            Self::Zstd { level, checksum } => zstd::encode(*level, *checksum, input, output),
+            Self::Gzip { level } => deflate::encode(Wrapper::Gzip, *level, input, output),
+            Self::Zlib { level } => deflate::encode(Wrapper::Zlib, *level, input, output),
+            Self::Bz2 { level } => bz2::encode(*level, input, output),
+            Self::Lz4 { acceleration } => lz4::encode(*acceleration, input, output),
+            Self::Lzma(lzma) => lzma.encode(input, output),
+            Self::Pcodec(pcodec) => pcodec.encode(input, output),
+            Self::Checksum(checksum) => {
+                let sealed = first(output, input.len() + checksum::LEN)?;
+                copy(input, &mut sealed[checksum.bytes_before()..])?;
+                checksum.seal(sealed);
+                Ok(sealed.len())
+            }
+            Self::Shuffle { item } => same_length(input, output, |from, to| shuffle(from, to, (*item).max(1))),
+            Self::Delta(delta) => delta.encode(input, output),
+            Self::PackBits => filters::pack_bits(input, output),
+            Self::Base64 => filters::to_base64(input, output),
+        }
+    }
+}
+
+/// The first `len` bytes of an output buffer.
+fn first(output: &mut [u8], len: usize) -> Result<&mut [u8], Failure> {
+    output.get_mut(..len).ok_or(Failure::Overflow)
+}
+
+fn same_length(input: &[u8], output: &mut [u8], step: impl FnOnce(&[u8], &mut [u8])) -> Written {
+    step(input, first(output, input.len())?);
+    Ok(input.len())
+}
+
+fn copy(input: &[u8], output: &mut [u8]) -> Written {
+    same_length(input, output, |from, to| to.copy_from_slice(from))
+}
+
+/// Reads a stream to its end, which is where it checks its own sums.
+fn read_all(mut stream: impl Read, output: &mut [u8]) -> Written {
+    let mut done = 0;
+    while done < output.len() {
+        match stream.read(&mut output[done..])? {
+            0 => return Ok(done),
+            more => done += more,
+        }
+    }
+    if stream.read(&mut [0])? == 0 { Ok(done) } else { Err(Failure::Overflow) }
+}
+
+/// The little-endian number at `at`, if `bytes` reaches that far.
+fn u32_at(bytes: &[u8], at: usize) -> Result<usize, Failure> {
+    let number = bytes.get(at..).and_then(<[u8]>::first_chunk).ok_or_else(Failure::truncated)?;
+    Ok(u32::from_le_bytes(*number) as usize)
+}

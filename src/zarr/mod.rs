@@ -1,0 +1,3 @@
+//! Zarr: metadata, data types, codecs and shards.
+
+pub mod codec;
