@@ -62,10 +62,16 @@ impl Chain {
     }
 
     /// Decodes a chunk of unknown length. `None`: it does not fit in `decoded`.
-    pub fn decode_capped(&self, encoded: &[u8], decoded: &mut [u8], scratch: &mut [u8]) -> Result<Option<usize>, String> {
+    pub fn decode_capped(
+        &self,
+        encoded: &[u8],
+        decoded: &mut [u8],
+        scratch: &mut [u8],
+    ) -> Result<Option<usize>, String> {
         let steps = self.codecs[..self.moving].iter().rev();
         let scratch = self.enough(scratch, decoded.len())?;
-        let step = |codec: &Codec, input: &[u8], output: &mut [u8]| codec.decode(input, output).map_err(in_codec(codec));
+        let step =
+            |codec: &Codec, input: &[u8], output: &mut [u8]| codec.decode(input, output).map_err(in_codec(codec));
         match self.strip_checksums(encoded).and_then(|input| pipe(steps, input, decoded, scratch, step)) {
             Ok(len) => Ok(Some(len)),
             Err(Failure::Overflow) => Ok(None),
@@ -191,7 +197,9 @@ pub(super) fn undecodable(codec: &str, problem: impl Display) -> String {
 /// `found` is `None` when decoding stopped at `expected` bytes.
 pub(super) fn wrong_length(found: Option<usize>, expected: u64) -> String {
     let found = found.map_or("more than".to_owned(), |found| format!("{found} bytes, not"));
-    format!("it decodes to {found} the {expected} bytes that the array's metadata declares; restore it from the original")
+    format!(
+        "it decodes to {found} the {expected} bytes that the array's metadata declares; restore it from the original"
+    )
 }
 
 impl Display for Chain {

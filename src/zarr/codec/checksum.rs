@@ -53,8 +53,11 @@ impl Checksum {
 
     /// The bytes that the sum covers, if it matches them.
     pub(super) fn strip<'a>(&self, sealed: &'a [u8]) -> Result<&'a [u8], Failure> {
-        let split =
-            if self.at_start { sealed.split_first_chunk() } else { sealed.split_last_chunk().map(|(body, sum)| (sum, body)) };
+        let split = if self.at_start {
+            sealed.split_first_chunk()
+        } else {
+            sealed.split_last_chunk().map(|(body, sum)| (sum, body))
+        };
         let (sum, body) = split.ok_or_else(Failure::truncated)?;
         if *sum == self.algorithm.sum(body) { Ok(body) } else { Err(Failure::invalid("the checksum does not match")) }
     }

@@ -57,7 +57,9 @@ fn parse(fields: &[&str]) -> Result<Option<Codec>, String> {
     let level = |at: usize, range: RangeInclusive<i64>, default: i64| {
         let Some(text) = fields.get(at) else { return Ok(default) };
         let level = text.parse().ok().filter(|level| range.contains(level));
-        level.ok_or_else(|| format!("the level of {} is a whole number from {} to {}", fields[0], range.start(), range.end()))
+        level.ok_or_else(|| {
+            format!("the level of {} is a whole number from {} to {}", fields[0], range.start(), range.end())
+        })
     };
     Ok(Some(match fields {
         ["none"] => return Ok(None),

@@ -27,7 +27,8 @@ pub fn encode(acceleration: i32, input: &[u8], output: &mut [u8]) -> Written {
 
 pub fn decompress(input: &[u8], output: &mut [u8]) -> Written {
     // SAFETY: LZ4's safe decoder stays within the two lengths, which are at most those of the slices.
-    let len = unsafe { LZ4_decompress_safe(input.as_ptr().cast(), output.as_mut_ptr().cast(), c_len(input), c_len(output)) };
+    let len =
+        unsafe { LZ4_decompress_safe(input.as_ptr().cast(), output.as_mut_ptr().cast(), c_len(input), c_len(output)) };
     usize::try_from(len).map_err(|_| Failure::invalid("an lz4 block is malformed"))
 }
 
@@ -40,7 +41,9 @@ pub fn compress(acceleration: i32, input: &[u8], output: &mut [u8]) -> Written {
 
 pub fn compress_hard(level: i32, input: &[u8], output: &mut [u8]) -> Written {
     // SAFETY: LZ4 stays within the two lengths, which are at most those of the slices.
-    fitted(unsafe { LZ4_compress_HC(input.as_ptr().cast(), output.as_mut_ptr().cast(), c_len(input), c_len(output), level) })
+    fitted(unsafe {
+        LZ4_compress_HC(input.as_ptr().cast(), output.as_mut_ptr().cast(), c_len(input), c_len(output), level)
+    })
 }
 
 /// A slice's length for a C function, never more than the true one.

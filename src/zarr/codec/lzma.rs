@@ -67,7 +67,9 @@ impl Lzma {
         let listed = |filter| Value::as_object(filter).map(Settings).ok_or("'filters' must be a list of objects");
         let mut filters = match settings.get("filters") {
             None => Vec::new(),
-            Some(Value::Array(filters)) if filters.len() <= 4 => filters.iter().map(listed).collect::<Result<_, _>>()?,
+            Some(Value::Array(filters)) if filters.len() <= 4 => {
+                filters.iter().map(listed).collect::<Result<_, _>>()?
+            }
             Some(_) => return Err("'filters' must be a list of at most four filters".to_owned()),
         };
         let none = Map::new();
@@ -130,7 +132,9 @@ impl Lzma {
         let mut stream: Box<dyn Read> = match self.container {
             Container::Raw1 => Box::new(LzmaReader::new(input, u64::MAX, lc, lp, pb, self.dictionary, None)?),
             Container::Raw2 => Box::new(Lzma2Reader::new(input, self.dictionary, None)),
-            _ if input.starts_with(XZ_MAGIC) => return read_all(XzReader::new_mem_limit(input, true, limit_kb), output),
+            _ if input.starts_with(XZ_MAGIC) => {
+                return read_all(XzReader::new_mem_limit(input, true, limit_kb), output);
+            }
             _ => return read_all(LzmaReader::new_mem_limit(input, limit_kb, None)?, output),
         };
         for &(filter, property) in self.filters.iter().rev() {
@@ -187,8 +191,11 @@ impl Lzma {
 fn parse_filter(filter: Settings) -> Result<(FilterType, u32), String> {
     let id = filter.integer("id", DELTA..=11, 0)?;
     let kind = FilterType::try_from(id as u64).map_err(|()| "a filter has no 'id'")?;
-    let property =
-        if id == DELTA { filter.integer("dist", 1..=256, 1) } else { filter.integer("start_offset", 0..=i32::MAX.into(), 0) };
+    let property = if id == DELTA {
+        filter.integer("dist", 1..=256, 1)
+    } else {
+        filter.integer("start_offset", 0..=i32::MAX.into(), 0)
+    };
     Ok((kind, property? as u32))
 }
 

@@ -27,7 +27,13 @@ impl Blosc {
     }
 
     /// Fills `output` with the bytes from `start` on, which lie within the `len` that the chunk must have.
-    pub(in crate::zarr::codec) fn decode_range(&self, frame: &[u8], len: u64, start: usize, output: &mut [u8]) -> Result<(), String> {
+    pub(in crate::zarr::codec) fn decode_range(
+        &self,
+        frame: &[u8],
+        len: u64,
+        start: usize,
+        output: &mut [u8],
+    ) -> Result<(), String> {
         self.decode_from(&header_of(frame, len)?, frame, start, output).map_err(explain)
     }
 

@@ -44,7 +44,8 @@ impl Header {
             return Err(Failure::invalid("it does not start with a Blosc 1 header"));
         }
         let header = Self {
-            method: Method::from_code(flags >> METHOD_SHIFT).ok_or_else(|| Failure::invalid("its compressor is unknown"))?,
+            method: Method::from_code(flags >> METHOD_SHIFT)
+                .ok_or_else(|| Failure::invalid("its compressor is unknown"))?,
             shuffle: match flags {
                 _ if flags & BYTE_SHUFFLE != 0 && item_size > 1 => Shuffle::Bytes,
                 _ if flags & BIT_SHUFFLE != 0 => Shuffle::Bits,
@@ -71,7 +72,8 @@ impl Header {
             (self.shuffle == Shuffle::Bits, BIT_SHUFFLE),
             (!self.split, UNSPLIT),
         ];
-        let flags = flags.iter().filter(|(set, _)| *set).fold(self.method.code() << METHOD_SHIFT, |all, (_, bit)| all | bit);
+        let flags =
+            flags.iter().filter(|(set, _)| *set).fold(self.method.code() << METHOD_SHIFT, |all, (_, bit)| all | bit);
         frame[..4].copy_from_slice(&[VERSION, METHOD_VERSION, flags, self.item_size as u8]);
         for (at, number) in [(4, self.decoded_len), (8, self.block_size), (12, self.encoded_len)] {
             put_number(frame, at, number);

@@ -14,7 +14,14 @@ use crate::zarr::codec::{Failure, Written, copy, zstd};
 const LONGEST_BLOSCLZ: usize = 8_000_000;
 
 unsafe extern "C" {
-    fn blosclz_compress(level: c_int, input: *const u8, len: c_int, output: *mut u8, room: c_int, split: c_int) -> c_int;
+    fn blosclz_compress(
+        level: c_int,
+        input: *const u8,
+        len: c_int,
+        output: *mut u8,
+        room: c_int,
+        split: c_int,
+    ) -> c_int;
     fn blosclz_decompress(input: *const u8, len: c_int, output: *mut u8, room: c_int) -> c_int;
 }
 
@@ -85,7 +92,8 @@ impl Method {
             Self::BloscLz => {
                 // SAFETY: the decoder checks each step against the two lengths, which are at most those of the slices,
                 // and the arm above keeps its sums from overflowing.
-                let len = unsafe { blosclz_decompress(input.as_ptr(), c_len(input), output.as_mut_ptr(), c_len(output)) };
+                let len =
+                    unsafe { blosclz_decompress(input.as_ptr(), c_len(input), output.as_mut_ptr(), c_len(output)) };
                 usize::try_from(len).map_err(Failure::invalid)
             }
             Self::Lz4 | Self::Lz4Hc => lz4::decompress(input, output),
@@ -114,8 +122,9 @@ impl FromStr for Method {
     type Err = String;
 
     fn from_str(name: &str) -> Result<Self, String> {
-        Self::ALL.into_iter().find(|method| method.name().eq_ignore_ascii_case(name)).ok_or_else(|| {
-            format!("Blosc has no compressor '{name}': it has {}", Self::ALL.map(Self::name).join(", "))
-        })
+        Self::ALL
+            .into_iter()
+            .find(|method| method.name().eq_ignore_ascii_case(name))
+            .ok_or_else(|| format!("Blosc has no compressor '{name}': it has {}", Self::ALL.map(Self::name).join(", ")))
     }
 }
