@@ -1,0 +1,7 @@
+//! What the topics share: a sandbox to run the binary in, and datasets to run it on.
+
+mod dataset;
+mod sandbox;
+
+pub use dataset::{Array, files_under, opens, write_group};
+pub use sandbox::{Run, Sandbox, signal, wait_until};
