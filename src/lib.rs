@@ -19,7 +19,7 @@ pub use error::{Error, ErrorKind, Result};
 pub use events::{Cancel, Progress, Report};
 pub use store::{Access, Location};
 pub use units::{Rate, Size};
-pub use zarr::codec::Compressor;
+pub use zarr::{ArrayInfo, Compressor, Info, ZarrFormat};
 
 /// The version of this crate.
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");

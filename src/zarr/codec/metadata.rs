@@ -81,6 +81,7 @@ impl Codec {
             Self::Delta(_) => "delta",
             Self::PackBits => "packbits",
             Self::Base64 => "base64",
+            Self::ReadOnly(step) => step.0.name(),
         }
     }
 
@@ -100,7 +101,7 @@ impl Codec {
             Self::Checksum(Checksum { algorithm: Algorithm::Crc32c, at_start: false }) => {
                 return Some(json!({"name": "crc32c"}));
             }
-            Self::Base64 => return None,
+            Self::Base64 | Self::ReadOnly(_) => return None,
             _ => ("numcodecs.", self.numcodecs_config()),
         };
         Some(json!({"name": format!("{prefix}{}", self.name()), "configuration": config}))
@@ -129,6 +130,7 @@ impl Codec {
             Self::Shuffle { item } => json!({"elementsize": item}),
             Self::Delta(Delta { number }) => json!({"dtype": number.to_string(), "astype": number.to_string()}),
             Self::PackBits | Self::Base64 => json!({}),
+            Self::ReadOnly(_) => Value::Null,
         }
     }
 }

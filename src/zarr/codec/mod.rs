@@ -14,6 +14,7 @@ mod lz4;
 mod lzma;
 mod metadata;
 mod pcodec;
+mod read_only;
 mod settings;
 mod zstd;
 
@@ -28,6 +29,8 @@ use deflate::Wrapper;
 use filters::Delta;
 use lzma::Lzma;
 use pcodec::Pcodec;
+pub use read_only::Decoder;
+use read_only::ReadOnly;
 
 use crate::block::shuffle::{shuffle, unshuffle};
 
@@ -47,6 +50,7 @@ pub enum Codec {
     Delta(Delta),
     PackBits,
     Base64,
+    ReadOnly(ReadOnly),
 }
 
 /// Why a step did not finish.
@@ -82,7 +86,15 @@ impl From<std::io::Error> for Failure {
 
 impl Codec {
     pub fn is_compressor(&self) -> bool {
-        !matches!(self, Self::Checksum(_) | Self::Shuffle { .. } | Self::Delta(_) | Self::PackBits | Self::Base64)
+        !matches!(
+            self,
+            Self::Checksum(_)
+                | Self::Shuffle { .. }
+                | Self::Delta(_)
+                | Self::PackBits
+                | Self::Base64
+                | Self::ReadOnly(_)
+        )
     }
 
     pub fn is_checksum(&self) -> bool {
@@ -101,6 +113,7 @@ impl Codec {
             Self::Shuffle { .. } | Self::Delta(_) => 0,
             Self::PackBits => return len / 8 + 2,
             Self::Base64 => len / 3 + 4,
+            Self::ReadOnly(step) => return step.0.max_encoded(len),
         })
     }
 
@@ -112,6 +125,7 @@ impl Codec {
             Self::Bz2 { .. } => bz2::DECODE_WORKSPACE,
             Self::Lzma(lzma) => lzma.decode_workspace(len),
             Self::Pcodec(pcodec) => pcodec.decode_workspace(len),
+            Self::ReadOnly(step) => step.0.workspace(),
             Self::Lz4 { .. } | Self::Checksum(_) | Self::Shuffle { .. } | Self::Delta(_) => 0,
             Self::PackBits | Self::Base64 => 0,
         }
@@ -125,6 +139,7 @@ impl Codec {
             Self::Bz2 { level } => bz2::encode_workspace(*level),
             Self::Lzma(lzma) => lzma.encode_workspace(len),
             Self::Pcodec(pcodec) => pcodec.encode_workspace(len),
+            Self::ReadOnly(_) => 0,
             Self::Lz4 { .. } | Self::Checksum(_) | Self::Shuffle { .. } | Self::Delta(_) => 0,
             Self::PackBits | Self::Base64 => 0,
         }
@@ -144,6 +159,7 @@ impl Codec {
             Self::Delta(delta) => delta.decode(input, output),
             Self::PackBits => filters::unpack_bits(input, output),
             Self::Base64 => filters::from_base64(input, output),
+            Self::ReadOnly(step) => step.decode(input, output),
         }
     }
 
@@ -167,6 +183,7 @@ impl Codec {
             Self::Delta(delta) => delta.encode(input, output),
             Self::PackBits => filters::pack_bits(input, output),
             Self::Base64 => filters::to_base64(input, output),
+            Self::ReadOnly(_) => Err(Failure::invalid("it can only be decoded")),
         }
     }
 }

@@ -1,0 +1,91 @@
+//! Consolidated metadata: every node's documents in one, at the root.
+
+use std::collections::BTreeMap;
+
+use serde_json::json;
+
+use super::documents::group_fields;
+use super::format::ZarrFormat;
+use super::json::{Object, Raw, excerpt, raw};
+use super::keys::{self, V2_GROUP, V3_NODE};
+use super::limits;
+
+/// The field of a v3 group. zarr-python also leaves it in the groups of a `.zmetadata`.
+pub const FIELD: &str = "consolidated_metadata";
+
+pub fn inline(group: &mut Object, members: &Object) {
+    let mut field = Object::default();
+    field.set("kind", json!("inline"));
+    field.set("must_understand", json!(false));
+    field.set_raw("metadata", raw(members));
+    group.set_raw(FIELD, raw(&field));
+}
+
+/// A `.zmetadata`.
+pub fn separate(documents: Object) -> Object {
+    let mut consolidated = Object::default();
+    consolidated.set_raw("metadata", raw(&documents));
+    consolidated.set("zarr_consolidated_format", json!(1));
+    consolidated
+}
+
+/// Documents by the keys that they would have in the store.
+#[derive(Debug, Default)]
+pub struct Consolidated(BTreeMap<String, Raw>);
+
+impl Consolidated {
+    /// From a `.zmetadata`, or the field of a v3 root.
+    pub fn parse(container: Object, format: ZarrFormat) -> Result<Self, String> {
+        let mut this = Self::default();
+        this.add("", container, format)?;
+        // Writers may leave out groups that only lead to others.
+        let name = if format == ZarrFormat::V2 { V2_GROUP } else { V3_NODE };
+        let implied =
+            this.0.keys().flat_map(|key| keys::ancestors(keys::split(key).0)).map(|path| keys::join(path, name));
+        for key in implied.filter(|key| !this.0.contains_key(key)).collect::<std::collections::BTreeSet<_>>() {
+            this.0.insert(key, raw(&group_fields(format)));
+        }
+        Ok(this)
+    }
+
+    fn add(&mut self, group: &str, container: Object, format: ZarrFormat) -> Result<(), String> {
+        let members = container.object("metadata").ok_or("its consolidated metadata has no 'metadata' object")?;
+        drop(container);
+        for (name, document) in members.into_members() {
+            let path = keys::join(group, &name);
+            if !keys::is_contained(&path) {
+                return Err(format!("the path '{}' leads outside the dataset", excerpt(&path)));
+            }
+            if keys::ancestors(&path).count() > limits::GROUP_DEPTH + 1 {
+                return Err(format!("its groups are nested deeper than the limit of {}", limits::GROUP_DEPTH));
+            }
+            if format == ZarrFormat::V2 {
+                self.0.insert(path, document);
+                continue;
+            }
+            if let Some(nested) = Object::from_raw(&document).and_then(|node| node.object(FIELD)) {
+                self.add(&path, nested, format)?;
+            }
+            self.0.insert(keys::join(&path, V3_NODE), document);
+        }
+        Ok(())
+    }
+
+    pub fn get(&self, key: &str) -> Option<&Raw> {
+        self.0.get(key)
+    }
+
+    /// The names of a group's members, sorted.
+    pub fn members(&self, path: &str) -> Vec<String> {
+        let prefix = keys::join(path, "");
+        let below = self.0.range(prefix.clone()..).map_while(|(key, _)| key.strip_prefix(&prefix));
+        let mut names: Vec<String> = below.filter_map(|rest| Some(rest.split_once('/')?.0.to_owned())).collect();
+        names.sort_unstable();
+        names.dedup();
+        names
+    }
+
+    pub fn resident_bytes(&self) -> u64 {
+        self.0.iter().map(|(key, document)| (key.len() + document.get().len() + 96) as u64).sum()
+    }
+}

@@ -1,0 +1,276 @@
+//! Finds the nodes of a dataset by walking its groups. It never looks inside an array.
+
+use std::collections::BTreeSet;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use bytes::Bytes;
+use futures::StreamExt;
+use futures::stream::FuturesUnordered;
+use tokio::sync::Mutex;
+
+use super::array::Array;
+use super::consolidated::{self, Consolidated};
+use super::dataset::{Dataset, Group};
+use super::format::ZarrFormat;
+use super::json::{Object, excerpt};
+use super::keys::{self, OME_XML, V2_ARRAY, V2_ATTRIBUTES, V2_CONSOLIDATED, V2_GROUP, V3_NODE};
+use super::{foreign, limits, ome};
+use crate::error::{Error, Result};
+use crate::store::{Children, Store};
+use crate::units::Size;
+
+const CONCURRENCY: usize = 32;
+/// Documents up to this size are fetched side by side, larger ones one at a time.
+const SMALL_DOCUMENT: u64 = 64 << 10;
+/// From this many members on, a remote group is taken from consolidated metadata that names the same ones.
+/// Smaller groups are quick to read node by node, which cannot be out of date.
+const LARGE_GROUP: usize = 500;
+/// Metadata is held as the source's, as the target's and consolidated.
+const COPIES: u64 = 3;
+
+enum Found {
+    Array(Box<Array>),
+    Group(Group),
+}
+
+/// A path that may hold a node.
+struct Candidate {
+    path: String,
+    /// Whether its documents come from the consolidated metadata.
+    consolidated: bool,
+    /// Whether it is a folder that a listing showed.
+    listed: bool,
+}
+
+struct Visit {
+    found: Found,
+    members: Vec<Candidate>,
+    file: Option<(String, Bytes)>,
+}
+
+struct Walk<'a> {
+    store: &'a Store,
+    format: ZarrFormat,
+    memory: u64,
+    held: AtomicU64,
+    large_document: Mutex<()>,
+    consolidated: Option<Consolidated>,
+}
+
+pub async fn discover(store: &Store, memory: u64) -> Result<Dataset> {
+    if let Some(error) = foreign::by_file(store).await {
+        return Err(error);
+    }
+    let (held, large_document) = Default::default();
+    let mut walk = Walk { store, format: ZarrFormat::V3, memory, held, large_document, consolidated: None };
+    let root = walk.root().await?;
+
+    let mut dataset = Dataset::new(walk.format);
+    let (mut waiting, mut strays) = (Vec::new(), BTreeSet::new());
+    let mut running = FuturesUnordered::new();
+    let mut next = Some(root);
+    loop {
+        if let Some(visit) = next.take() {
+            walk.record(&mut dataset, visit.found, visit.file)?;
+            waiting.extend(visit.members);
+        }
+        if dataset.arrays.len() + dataset.groups.len() + waiting.len() > limits::NODES {
+            return Err(Error::metadata(store.url(""), format!("it has over {} arrays and groups", limits::NODES)));
+        }
+        // Last in, first out, so that a loop of links soon meets the limit on depth.
+        let starting = waiting.len().saturating_sub(CONCURRENCY - running.len());
+        running.extend(waiting.drain(starting..).map(|candidate| walk.visit(candidate)));
+        match running.next().await.transpose()? {
+            Some((_, Some(visit))) => next = Some(visit),
+            Some((candidate, None)) => strays.extend(candidate.listed.then_some(candidate.path)),
+            None => break,
+        }
+    }
+    if let Some(first) = strays.first() {
+        let others = if strays.len() > 1 { format!(" (nor are {} more)", strays.len() - 1) } else { String::new() };
+        let format = walk.format;
+        dataset
+            .warnings
+            .push(format!("the folder '{first}' is no Zarr v{format} array or group{others}, and is left out"));
+    }
+    Ok(dataset)
+}
+
+impl Walk<'_> {
+    /// Settles the format, and loads consolidated metadata if it will be needed.
+    async fn root(&mut self) -> Result<Visit> {
+        let mut found = self.node("", false).await?;
+        if found.is_none() {
+            self.format = ZarrFormat::V2;
+            found = self.node("", false).await?;
+        }
+        let (mut group, is_stored) = match found {
+            Some(found @ Found::Array(_)) => return Ok(Visit { found, members: Vec::new(), file: None }),
+            Some(Found::Group(group)) => (group, true),
+            None => (Group { path: String::new(), attributes: Object::default(), fields: Object::default() }, false),
+        };
+        let inline = group.fields.remove(consolidated::FIELD);
+        let children = self.store.children("").await?;
+        let is_large = |children: &Children| self.store.is_remote() && children.folders.len() >= LARGE_GROUP;
+        if !is_stored || children.as_ref().is_none_or(is_large) {
+            let (key, container) = match self.format {
+                ZarrFormat::V2 => (V2_CONSOLIDATED, self.document(V2_CONSOLIDATED, false).await?),
+                ZarrFormat::V3 => (V3_NODE, inline.and_then(|field| Object::from_raw(&field))),
+            };
+            let parsed = container.map(|container| Consolidated::parse(container, self.format)).transpose();
+            self.consolidated = parsed.map_err(|problem| Error::metadata(self.store.url(key), problem))?;
+            self.hold(self.consolidated.as_ref().map_or(0, Consolidated::resident_bytes) / COPIES)?;
+        }
+        if !is_stored {
+            let Some(Found::Group(consolidated)) = self.node("", true).await? else {
+                return Err(foreign::by_listing(self.store, children).await);
+            };
+            return self.enter(consolidated, None).await;
+        }
+        if children.is_none() && self.consolidated.is_none() && ome::members(&group.attributes).is_empty() {
+            let problem = "this store cannot list the group's members, and it has no consolidated metadata; \
+                           name one of its arrays instead, or reach it by s3://, gs:// or az://";
+            return Err(Error::metadata(self.store.url(""), problem));
+        }
+        self.enter(group, children).await
+    }
+
+    async fn visit(&self, candidate: Candidate) -> Result<(Candidate, Option<Visit>)> {
+        let visit = match self.node(&candidate.path, candidate.consolidated).await? {
+            Some(Found::Group(group)) => {
+                let children = self.store.children(&group.path).await?;
+                Some(self.enter(group, children).await?)
+            }
+            found => found.map(|found| Visit { found, members: Vec::new(), file: None }),
+        };
+        Ok((candidate, visit))
+    }
+
+    async fn enter(&self, mut group: Group, children: Option<Children>) -> Result<Visit> {
+        group.fields.remove(consolidated::FIELD);
+        let known = self.consolidated.as_ref().map(|consolidated| consolidated.members(&group.path));
+        let xml = keys::join(&group.path, OME_XML);
+        let may_have_xml = keys::split(&group.path).1 == "OME";
+        let file = if may_have_xml { self.fetch(&xml).await?.map(|bytes| (xml, bytes)) } else { None };
+
+        let (names, consolidated, listed) = match (children, known) {
+            (Some(Children { mut folders, .. }), known) => {
+                folders.retain(|name| !name.ends_with(".rechunk"));
+                folders.sort_unstable();
+                let agrees = folders.len() >= LARGE_GROUP && known.as_ref() == Some(&folders);
+                (folders, agrees, true)
+            }
+            (None, Some(known)) => (known, true, false),
+            (None, None) => {
+                // A plate names its wells, but not the rows that lead to them.
+                let named = ome::members(&group.attributes);
+                let with_ancestors = named.iter().flat_map(|path| keys::ancestors(path).chain([path.as_str()]));
+                let names: BTreeSet<&str> = with_ancestors.filter(|path| !path.is_empty()).collect();
+                (names.into_iter().map(str::to_owned).collect(), false, false)
+            }
+        };
+        let member = |name: String| {
+            let path = keys::join(&group.path, &name);
+            if !keys::is_contained(&path) {
+                return Err(Error::metadata(
+                    self.store.url(""),
+                    format!("the path '{}' leads outside it", excerpt(&path)),
+                ));
+            }
+            if keys::ancestors(&path).count() > limits::GROUP_DEPTH {
+                let problem = format!("groups are nested deeper than the limit of {}", limits::GROUP_DEPTH);
+                return Err(Error::metadata(self.store.url(&path), problem));
+            }
+            Ok(Candidate { path, consolidated, listed: listed && !name.starts_with('.') && !may_have_xml })
+        };
+        let members = names.into_iter().map(member).collect::<Result<_>>()?;
+        Ok(Visit { found: Found::Group(group), members, file })
+    }
+
+    async fn node(&self, path: &str, consolidated: bool) -> Result<Option<Found>> {
+        let names: &[&str] = if self.format == ZarrFormat::V2 { &[V2_ARRAY, V2_GROUP] } else { &[V3_NODE] };
+        for &name in names {
+            let key = keys::join(path, name);
+            let Some(mut fields) = self.document(&key, consolidated).await? else { continue };
+            let attributes = match self.format {
+                ZarrFormat::V2 => Ok(self.document(&keys::join(path, V2_ATTRIBUTES), consolidated).await?),
+                ZarrFormat::V3 => {
+                    let written = fields.remove("attributes").filter(|attributes| attributes.get() != "null");
+                    written
+                        .map(|raw| Object::from_raw(&raw).ok_or("its attributes are no object".to_owned()))
+                        .transpose()
+                }
+            };
+            let found =
+                attributes.and_then(|attributes| self.parse(path, name, fields, attributes.unwrap_or_default()));
+            return found.map(Some).map_err(|problem| Error::metadata(self.store.url(&key), problem));
+        }
+        Ok(None)
+    }
+
+    fn parse(&self, path: &str, name: &str, fields: Object, attributes: Object) -> Result<Found, String> {
+        let version: u64 = fields.field("zarr_format")?;
+        if version != u64::from(u8::from(self.format)) {
+            return Err(format!("'zarr_format' is {version}, and {name} belongs to format {}", self.format));
+        }
+        let node_type =
+            if name == V3_NODE { fields.field("node_type")? } else { name.trim_start_matches(".z").to_owned() };
+        match node_type.as_str() {
+            "array" => Array::parse(path, self.format, fields, attributes).map(|array| Found::Array(array.into())),
+            "group" => Ok(Found::Group(Group { path: path.to_owned(), attributes, fields })),
+            other => Err(format!("'node_type' cannot be \"{}\"", excerpt(other))),
+        }
+    }
+
+    async fn document(&self, key: &str, consolidated: bool) -> Result<Option<Object>> {
+        let parsed = if consolidated {
+            let document = self.consolidated.as_ref().and_then(|consolidated| consolidated.get(key));
+            document.map(|raw| Object::from_raw(raw).ok_or_else(|| "it is not a JSON object".to_owned()))
+        } else {
+            self.fetch(key).await?.map(|bytes| Object::parse(&bytes, self.room()))
+        };
+        parsed.transpose().map_err(|problem| Error::metadata(self.store.url(key), problem))
+    }
+
+    async fn fetch(&self, key: &str) -> Result<Option<Bytes>> {
+        match self.store.get(key, SMALL_DOCUMENT).await {
+            Err(Error::Chunk { .. }) => {}
+            other => return other,
+        }
+        let _alone = self.large_document.lock().await;
+        let limit = limits::DOCUMENT.min(self.room() / 2);
+        self.store.get(key, limit).await.map_err(|error| match error {
+            Error::Chunk { key, .. } if limit == limits::DOCUMENT => {
+                Error::metadata(key, "it is over the limit of 256 MiB for a metadata document")
+            }
+            Error::Chunk { key, .. } => {
+                Error::metadata(key, format!("it is over the {} left for metadata; raise --max-mem", Size(limit)))
+            }
+            other => other,
+        })
+    }
+
+    fn room(&self) -> u64 {
+        self.memory.saturating_sub(self.held.load(Ordering::Relaxed))
+    }
+
+    fn hold(&self, bytes: u64) -> Result<()> {
+        if self.held.fetch_add(bytes, Ordering::Relaxed).saturating_add(bytes).saturating_mul(COPIES) > self.memory {
+            let problem = format!(
+                "its metadata takes more than the {} left for it; raise --max-mem, or rechunk its groups one by one",
+                Size(self.memory)
+            );
+            return Err(Error::metadata(self.store.url(""), problem));
+        }
+        Ok(())
+    }
+
+    fn record(&self, dataset: &mut Dataset, found: Found, file: Option<(String, Bytes)>) -> Result<()> {
+        self.hold(file.as_ref().map_or(0, |(_, bytes)| bytes.len() as u64 / COPIES))?;
+        dataset.files.extend(file);
+        match found {
+            Found::Array(array) => self.hold(array.resident_bytes()).map(|()| dataset.arrays.push(*array)),
+            Found::Group(group) => self.hold(group.resident_bytes()).map(|()| dataset.groups.push(group)),
+        }
+    }
+}

@@ -1,0 +1,131 @@
+//! The metadata documents of a target, in the order of publishing.
+
+use std::collections::HashSet;
+
+use bytes::Bytes;
+use serde_json::json;
+
+use super::consolidated;
+use super::dataset::Dataset;
+use super::format::ZarrFormat;
+use super::json::{Object, raw};
+use super::keys::{self, V2_ARRAY, V2_ATTRIBUTES, V2_CONSOLIDATED, V2_GROUP, V3_NODE};
+use super::{limits, ome};
+use crate::error::{Error, Result};
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Document {
+    pub key: String,
+    pub bytes: Bytes,
+    /// Documents are published by ascending level, so that no node opens before all that it holds.
+    pub level: u32,
+}
+
+/// An array or a group, as its documents have it.
+#[derive(Debug, Clone, Default)]
+pub struct Node {
+    pub path: String,
+    pub fields: Object,
+    pub attributes: Object,
+}
+
+const ATTRIBUTES_LEVEL: u32 = 0;
+const ARRAY_LEVEL: u32 = 1;
+const ROOT_LEVEL: u32 = 2 + limits::GROUP_DEPTH as u32;
+
+impl Node {
+    /// Its `zarr.json`.
+    pub fn into_v3(mut self) -> Object {
+        self.fields.set_raw("attributes", raw(&self.attributes));
+        self.fields
+    }
+}
+
+pub fn group_fields(format: ZarrFormat) -> Object {
+    let mut fields = Object::default();
+    fields.set("zarr_format", json!(format));
+    if format == ZarrFormat::V3 {
+        fields.set("node_type", json!("group"));
+    }
+    fields
+}
+
+/// The documents of `arrays`, which were made from some of the dataset's, and of the groups that go with them.
+pub fn documents(dataset: &Dataset, arrays: Vec<Node>, format: ZarrFormat) -> Result<Vec<Document>> {
+    let groups = groups(dataset, &arrays, format)?;
+    let mut documents = Vec::new();
+    for (key, bytes) in &dataset.files {
+        if groups.iter().any(|group| group.path == keys::split(key).0) {
+            documents.push(Document { key: key.clone(), bytes: bytes.clone(), level: ATTRIBUTES_LEVEL });
+        }
+    }
+
+    let has_groups = !groups.is_empty();
+    let mut nodes: Vec<(Node, bool)> = groups.into_iter().map(|group| (group, true)).collect();
+    nodes.extend(arrays.into_iter().map(|array| (array, false)));
+    // zarr-python rebuilds the tree from neighbouring entries.
+    nodes.sort_by(|(a, _), (b, _)| (depth(&a.path), &a.path).cmp(&(depth(&b.path), &b.path)));
+
+    let (mut members, mut root) = (Object::default(), None);
+    let mut add = |key: String, document: &Object, level| {
+        documents.push(Document { key, bytes: document.to_bytes().into(), level })
+    };
+    for (node, is_group) in nodes {
+        let path = node.path.clone();
+        if keys::is_metadata_key(&path) {
+            return Err(Error::metadata(
+                &path,
+                "a node cannot have the name of a metadata document; leave it out with --vars",
+            ));
+        }
+        let level = if is_group { ROOT_LEVEL.saturating_sub(depth(&path)) } else { ARRAY_LEVEL };
+        if format == ZarrFormat::V2 {
+            let main = (if is_group { V2_GROUP } else { V2_ARRAY }, node.fields, level);
+            let attributes =
+                (!node.attributes.is_empty()).then_some((V2_ATTRIBUTES, node.attributes, ATTRIBUTES_LEVEL));
+            for (name, document, level) in std::iter::once(main).chain(attributes) {
+                add(keys::join(&path, name), &document, level);
+                members.set_raw(&keys::join(&path, name), raw(&document));
+            }
+        } else if is_group && path.is_empty() {
+            root = Some(node.into_v3());
+        } else {
+            let mut document = node.into_v3();
+            add(keys::join(&path, V3_NODE), &document, level);
+            if is_group {
+                consolidated::inline(&mut document, &Object::default());
+            }
+            members.set_raw(&path, raw(&document));
+        }
+    }
+    if let Some(mut root) = root {
+        consolidated::inline(&mut root, &members);
+        drop(members);
+        add(V3_NODE.to_owned(), &root, ROOT_LEVEL);
+    } else if has_groups {
+        add(V2_CONSOLIDATED.to_owned(), &consolidated::separate(members), ROOT_LEVEL + 1);
+    }
+    documents.sort_by_key(|document| document.level);
+    Ok(documents)
+}
+
+fn depth(path: &str) -> u32 {
+    keys::ancestors(path).count() as u32
+}
+
+/// Every group, or if arrays are left out, those that lead to the others.
+fn groups(dataset: &Dataset, arrays: &[Node], format: ZarrFormat) -> Result<Vec<Node>> {
+    let needed: HashSet<&str> = arrays.iter().flat_map(|array| keys::ancestors(&array.path)).chain([""]).collect();
+    let everything = arrays.len() == dataset.arrays.len();
+    let is_ome = dataset.arrays.iter().any(|array| array.in_pyramid);
+    let kept = dataset.groups.iter().filter(|group| everything || needed.contains(group.path.as_str()));
+    kept.map(|group| {
+        let (fields, attributes) = match format == dataset.format {
+            true => (group.fields.clone(), group.attributes.clone()),
+            false if is_ome => (group_fields(format), ome::convert(group, format)?),
+            false => (group_fields(format), group.attributes.clone()),
+        };
+        Ok(Node { path: group.path.clone(), fields, attributes })
+    })
+    .collect()
+}

@@ -1,0 +1,46 @@
+//! All that is needed to find, decode and encode an array's chunks.
+
+use super::codec::Chain;
+use super::keys::Keys;
+use super::shards::Shards;
+
+#[derive(Debug, Clone)]
+pub struct Encoding {
+    pub shape: Vec<u64>,
+    pub chunks: Vec<u64>,
+    /// The axes of a decoded chunk, slowest first.
+    pub order: Vec<usize>,
+    /// Bytes of a stored item. `None`: they vary.
+    pub item: Option<usize>,
+    /// The item that an absent chunk reads as. One of variable length comes without its length.
+    pub fill: Vec<u8>,
+    /// `false`: readers do not agree on what an absent chunk holds, so every chunk is written.
+    pub has_fill: bool,
+    pub codecs: Chain,
+    pub shards: Option<Shards>,
+    pub keys: Keys,
+}
+
+impl Encoding {
+    /// The shape of what is stored under one key.
+    pub fn object(&self) -> &[u64] {
+        self.shards.as_ref().map_or(&self.chunks, |shards| &shards.shape)
+    }
+
+    /// How many objects lie along each axis.
+    pub fn objects(&self) -> Vec<u64> {
+        self.shape.iter().zip(self.object()).map(|(length, &object)| length.div_ceil(object)).collect()
+    }
+
+    /// The key of an object, relative to the array.
+    pub fn key(&self, index: &[u64]) -> String {
+        self.keys.key(index)
+    }
+
+    /// The object that a key names, if it is one of this array's.
+    pub fn index_of(&self, key: &str) -> Option<Vec<u64>> {
+        let inside = |((i, length), &object): ((&u64, &u64), &u64)| *i < length.div_ceil(object);
+        let index = self.keys.index(key, self.shape.len())?;
+        index.iter().zip(&self.shape).zip(self.object()).all(inside).then_some(index)
+    }
+}

@@ -1,0 +1,78 @@
+//! Says what a location holds when it is not a Zarr dataset.
+
+use std::io::Read;
+
+use super::keys::{self, V2_ARRAY, V2_GROUP, V3_NODE};
+use crate::error::Error;
+use crate::store::{Children, Store};
+
+const BY_REFERENCES: &str = "make kerchunk references to it and give those as the source, or convert it with xarray";
+
+/// A kind of file: its first bytes, its extensions, its name, and the way to Zarr.
+type FileKind = (&'static [&'static [u8]], &'static [&'static str], &'static str, &'static str);
+
+const FILES: [FileKind; 5] = [
+    (&[b"CDF\x01", b"CDF\x02", b"CDF\x05"], &[], "a NetCDF file", BY_REFERENCES),
+    (&[], &["nc", "nc3", "nc4", "cdf", "netcdf"], "a NetCDF file", BY_REFERENCES),
+    (&[b"\x89HDF", b"\x0e\x03\x13\x01"], &["h5", "hdf5", "hdf", "he5"], "an HDF5 or NetCDF4 file", BY_REFERENCES),
+    (&[b"GRIB"], &["grib", "grb", "grib1", "grib2", "grb2"], "a GRIB file", "convert it with xarray and cfgrib"),
+    (
+        &[b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"],
+        &["tif", "tiff", "btf"],
+        "a TIFF file",
+        "convert it with bioformats2raw, tifffile or rioxarray",
+    ),
+];
+
+fn recognise(name: &str, start: &[u8]) -> Option<&'static FileKind> {
+    let extension = name.rsplit_once('.').map(|(_, extension)| extension.to_ascii_lowercase()).unwrap_or_default();
+    let by_content = FILES.iter().find(|kind| kind.0.iter().any(|magic| start.starts_with(magic)));
+    by_content.or_else(|| FILES.iter().find(|kind| kind.1.contains(&extension.as_str())))
+}
+
+fn no_dataset(store: &Store, hint: String) -> Error {
+    Error::NoDataset { location: store.url(""), hint }
+}
+
+/// The refusal of a local file, which has no keys to ask for.
+pub async fn by_file(store: &Store) -> Option<Error> {
+    let path = store.local_path()?.to_owned();
+    let sniff = move || {
+        let mut start = Vec::new();
+        path.is_file()
+            .then(|| std::fs::File::open(&path).and_then(|file| file.take(8).read_to_end(&mut start)).ok())?;
+        let name = path.file_name()?.to_string_lossy();
+        Some(match recognise(&name, &start) {
+            Some((_, _, what, remedy)) => format!("it is {what}; {remedy}"),
+            None if keys::is_metadata_key(&name) => format!("give the folder that holds {name}"),
+            None => "it is a file, and neither a zipped Zarr store nor kerchunk references".to_owned(),
+        })
+    };
+    Some(no_dataset(store, tokio::task::spawn_blocking(sniff).await.ok()??))
+}
+
+/// The refusal of a location that has no Zarr metadata.
+pub async fn by_listing(store: &Store, children: Option<Children>) -> Error {
+    let Children { folders, files } = children.unwrap_or(Children { folders: Vec::new(), files: Vec::new() });
+    let url = store.url("");
+    let name = keys::split(url.trim_end_matches('/')).1;
+    if files.iter().any(|file| file == "attributes.json") || (name.ends_with(".n5") && !folders.is_empty()) {
+        return no_dataset(store, "it is an N5 container; convert it with TensorStore".to_owned());
+    }
+    if let Some((_, _, what, remedy)) = recognise(name, &[]).filter(|_| store.local_path().is_none()) {
+        return no_dataset(store, format!("by its name it is {what}; {remedy}"));
+    }
+    for folder in folders.iter().take(8) {
+        for document in [V3_NODE, V2_GROUP, V2_ARRAY] {
+            if let Ok(Some(_)) = store.head(&keys::join(folder, document)).await {
+                return no_dataset(store, format!("there is one inside it, at {}", store.url(folder)));
+            }
+        }
+    }
+    let hint = match files.iter().find_map(|file| Some((file, recognise(file, &[])?))) {
+        Some((file, (_, _, what, remedy))) => format!("it holds {what}, {file}; {remedy}"),
+        None if folders.is_empty() && files.is_empty() => "nothing was found there; check the path".to_owned(),
+        None => format!("it has no {V3_NODE}, {V2_GROUP} or {V2_ARRAY}; if a job is writing it, that is not finished"),
+    };
+    no_dataset(store, hint)
+}

@@ -1,0 +1,116 @@
+//! The names of a dataset's objects.
+
+use serde_json::Value;
+
+use super::json::excerpt;
+
+pub const V3_NODE: &str = "zarr.json";
+pub const V2_ARRAY: &str = ".zarray";
+pub const V2_GROUP: &str = ".zgroup";
+pub const V2_ATTRIBUTES: &str = ".zattrs";
+pub const V2_CONSOLIDATED: &str = ".zmetadata";
+/// The description that bioformats2raw puts beside the images.
+pub const OME_XML: &str = "METADATA.ome.xml";
+
+/// Whether a key names a metadata document, at any depth.
+pub fn is_metadata_key(key: &str) -> bool {
+    [V3_NODE, V2_ARRAY, V2_GROUP, V2_ATTRIBUTES, V2_CONSOLIDATED, OME_XML].contains(&split(key).1)
+}
+
+/// The key of `name` in the node at `path`.
+pub fn join(path: &str, name: &str) -> String {
+    if path.is_empty() { name.to_owned() } else { format!("{path}/{name}") }
+}
+
+/// A key's folder and last name.
+pub fn split(key: &str) -> (&str, &str) {
+    key.rsplit_once('/').unwrap_or(("", key))
+}
+
+/// The paths of the groups above a node, nearest first.
+pub fn ancestors(path: &str) -> impl Iterator<Item = &str> {
+    std::iter::successors(Some(path), |path| (!path.is_empty()).then(|| split(path).0)).skip(1)
+}
+
+/// Whether a path stays below the place that it is joined to.
+pub fn is_contained(path: &str) -> bool {
+    path.split('/').all(|name| !matches!(name, "" | "." | "..") && !name.contains('\0'))
+}
+
+/// How an object's index becomes its key.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Keys {
+    /// Whether keys start with `c`, as they do by default in v3.
+    pub prefixed: bool,
+    pub separator: char,
+}
+
+impl Keys {
+    pub const V2: Self = Self { prefixed: false, separator: '.' };
+    pub const V3: Self = Self { prefixed: true, separator: '/' };
+
+    pub(super) fn from_v3(encoding: &Value) -> Result<Self, String> {
+        match encoding.as_str().or(encoding["name"].as_str()) {
+            Some("default") => Self::V3,
+            Some("v2") => Self::V2,
+            _ => return Err(format!("its chunk key encoding {} is not supported", excerpt(&encoding.to_string()))),
+        }
+        .with_separator(&encoding["configuration"]["separator"])
+    }
+
+    pub(super) fn with_separator(self, separator: &Value) -> Result<Self, String> {
+        match separator.as_str() {
+            Some(".") => Ok(Self { separator: '.', ..self }),
+            Some("/") => Ok(Self { separator: '/', ..self }),
+            None if separator.is_null() => Ok(self),
+            _ => Err(format!("its key separator {} is neither \".\" nor \"/\"", excerpt(&separator.to_string()))),
+        }
+    }
+
+    pub fn key(self, index: &[u64]) -> String {
+        use std::fmt::Write;
+        let mut key = String::from(if self.prefixed { "c" } else { "" });
+        for i in index {
+            if !key.is_empty() {
+                key.push(self.separator);
+            }
+            write!(key, "{i}").expect("a string takes any text");
+        }
+        if key.is_empty() { "0".to_owned() } else { key }
+    }
+
+    /// The inverse of [`Self::key`]. Other spellings of the same numbers name no object.
+    pub fn index(self, key: &str, rank: usize) -> Option<Vec<u64>> {
+        if rank == 0 {
+            return (key == self.key(&[])).then(Vec::new);
+        }
+        let numbers = if self.prefixed { key.strip_prefix('c')?.strip_prefix(self.separator)? } else { key };
+        let number = |text: &str| text.parse().ok().filter(|_| text == "0" || !text.starts_with(['0', '+']));
+        numbers.split(self.separator).map(number).collect::<Option<Vec<u64>>>().filter(|index| index.len() == rank)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn keys_and_indices_correspond_one_to_one() {
+        let cases: [(Keys, &[u64], &str); 4] =
+            [(Keys::V2, &[], "0"), (Keys::V3, &[], "c"), (Keys::V2, &[10, 0], "10.0"), (Keys::V3, &[1, 2], "c/1/2")];
+        for (keys, index, key) in cases {
+            assert_eq!(keys.key(index), key);
+            assert_eq!(keys.index(key, index.len()).as_deref(), Some(index));
+        }
+        crate::testing::fuzz_text(&["c/1/20"], |key| {
+            Keys::V3.index(key, 2).inspect(|index| assert_eq!(Keys::V3.key(index), key)).is_some()
+        });
+    }
+
+    #[test]
+    fn paths() {
+        assert_eq!(ancestors("a/b/c").collect::<Vec<_>>(), ["a/b", "a", ""]);
+        assert!(is_contained("a b/é..") && !["/a", "a/../..", "a//b", ""].into_iter().any(is_contained));
+        assert!(is_metadata_key("a/.zarray") && !is_metadata_key("zarr.json/0"));
+    }
+}

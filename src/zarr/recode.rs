@@ -1,0 +1,139 @@
+//! Chooses the codecs of a target array and writes them into its document.
+
+use serde_json::{Value, json};
+
+use super::codec::{Codec, Compressor};
+use super::data_type::DataType;
+use super::format::ZarrFormat;
+use super::json::{Object, Raw, raw};
+use super::steps::{Config, Place, Role, Step};
+use super::storage::Storage;
+use crate::grid::product;
+
+const CHECKSUM_BYTES: u64 = 4;
+
+pub struct Recoder<'a> {
+    source: &'a Storage,
+    /// The type of the items that move: the packed one, if they stay packed.
+    moved: &'a DataType,
+    steps: Vec<Step>,
+    format: ZarrFormat,
+    /// Whether the source's fields no longer say what `steps` say.
+    changed: bool,
+    /// What the user may not expect.
+    pub notes: Vec<String>,
+}
+
+impl<'a> Recoder<'a> {
+    pub fn new(source: &'a Storage, moved: &'a DataType, format: ZarrFormat) -> Self {
+        Self { source, moved, steps: source.steps.clone(), format, changed: false, notes: Vec::new() }
+    }
+
+    fn leave_out(&mut self, step: &Step, reason: &str) {
+        self.changed = true;
+        self.notes.push(format!("the target has the same values without the '{}' codec: {reason}", step.name));
+    }
+
+    /// Drops the filters that cannot code the same values in other chunks, and those that depend on them.
+    pub fn keep_exact(&mut self, packed: bool, chunks: &[u64]) {
+        let mut len = product(chunks).saturating_mul(self.moved.size as u64);
+        let mut retyped = false;
+        for step in std::mem::take(&mut self.steps) {
+            let reason = match step.role {
+                Role::Packing(..) if !packed => "not every value can be packed again",
+                Role::Dropped(_) => "applied to other chunks it would change them",
+                Role::Layout | Role::Framing => "",
+                _ if retyped && step.place() < Place::Bytes => "it depends on another that is left out",
+                Role::Lossless { width, .. } if !len.is_multiple_of(width) => {
+                    "its element size does not divide the chunks"
+                }
+                _ => "",
+            };
+            if !reason.is_empty() {
+                retyped |= matches!(step.role, Role::Packing(..) | Role::Dropped(_));
+                self.leave_out(&step, reason);
+            } else if !(retyped && step.name == "bytes") {
+                len = len.saturating_add(if step.is_checksum() { CHECKSUM_BYTES } else { 0 });
+                self.steps.push(step);
+            }
+        }
+    }
+
+    pub fn remove_compressors(&mut self) {
+        self.changed = true;
+        self.steps.retain(|step| !step.is_compressor());
+    }
+
+    /// Adds a compressor before any closing checksums.
+    pub fn compress(&mut self, compressor: &Compressor) -> Result<(), String> {
+        let Some(codec) = compressor.codec(self.moved.size.max(1)) else { return Ok(()) };
+        let step = Step::new(codec, self.format).ok_or_else(|| format!("Zarr v{} has no such codec", self.format))?;
+        let at = self.steps.iter().rposition(|step| !step.is_checksum()).map_or(0, |last| last + 1);
+        self.steps.insert(at, step);
+        Ok(())
+    }
+
+    /// Respells the steps for the other format. If `portable`, codecs that only zarr-python would read there give
+    /// way to ones that every reader has.
+    pub fn translate(&mut self, to: ZarrFormat, portable: bool) -> Result<(), String> {
+        (self.format, self.changed) = (to, true);
+        let mut reached = Place::Array;
+        for step in std::mem::take(&mut self.steps) {
+            let in_order = to == ZarrFormat::V2 || reached == Place::Array || step.place() == Place::Bytes;
+            let translated = match (to, step.name.as_str()) {
+                (_, "transpose" | "bytes") => continue,
+                (ZarrFormat::V2, "crc32c") if portable => None,
+                (ZarrFormat::V3, "zlib") if portable => self.replace(&step, "gzip", level(&step).unwrap_or(6)),
+                (ZarrFormat::V3, "bz2") if portable => self.replace(&step, "zstd", 9),
+                _ => step.translate(to).filter(|_| in_order),
+            };
+            match translated {
+                Some(step) => {
+                    reached = step.place();
+                    self.steps.push(step);
+                }
+                None if matches!(step.role, Role::Framing | Role::Packing(..)) => {
+                    return Err(format!("Zarr v{to} has no '{}' codec", step.name));
+                }
+                None => self.leave_out(&step, &format!("it has no standard place in Zarr v{to}")),
+            }
+        }
+        if to == ZarrFormat::V3 && !self.source.order.is_sorted() {
+            let transpose = json!({"name": "transpose", "configuration": {"order": self.source.order}});
+            self.steps.insert(0, Step::layout("transpose", raw(&transpose)));
+        }
+        Ok(())
+    }
+
+    fn replace(&mut self, step: &Step, name: &str, level: u64) -> Option<Step> {
+        self.notes.push(format!("'{}' becomes '{name}', which every reader of Zarr v3 has", step.name));
+        let config = Config::from_iter([("level".to_owned(), json!(level))]);
+        Step::new(Codec::parse(name, &config, "|u1").ok()??, ZarrFormat::V3)
+    }
+
+    pub fn write_v2(&self, fields: &mut Object) {
+        if !self.changed {
+            return;
+        }
+        let mut filters: Vec<&Raw> = self.steps.iter().map(|step| &step.written).collect();
+        let compressor = filters.pop_if(|_| self.steps.last().is_some_and(Step::is_compressor));
+        fields.set_raw("compressor", raw(&compressor));
+        fields.set_raw("filters", raw(&Some(filters).filter(|filters| !filters.is_empty())));
+    }
+
+    pub fn v3_codecs(&self) -> Raw {
+        let mut codecs: Vec<Raw> = self.steps.iter().map(|step| step.written.clone()).collect();
+        if self.steps.iter().all(|step| step.place() != Place::Serializer) {
+            let mut bytes = json!({"name": "bytes"});
+            if self.moved.word() > 1 {
+                bytes["configuration"] = json!({"endian": if self.moved.big_endian { "big" } else { "little" }});
+            }
+            codecs.insert(self.steps.iter().take_while(|step| step.place() == Place::Array).count(), raw(&bytes));
+        }
+        raw(&codecs)
+    }
+}
+
+fn level(step: &Step) -> Option<u64> {
+    serde_json::from_str::<Value>(step.written.get()).ok()?["level"].as_u64()
+}

@@ -1,0 +1,218 @@
+//! One entry of an array's `filters`, `compressor` or `codecs`, and what rechunking may do with it.
+
+use serde_json::{Map, Value, json};
+
+use super::codec::Codec;
+use super::data_type::{DataType, Kind};
+use super::filters::{Packing, RunningSum};
+use super::format::ZarrFormat;
+use super::json::{Raw, excerpt, raw};
+use super::number::Number;
+
+pub type Config = Map<String, Value>;
+
+#[derive(Debug, Clone)]
+pub struct Step {
+    /// The v2 id, or the v3 name without `numcodecs.`.
+    pub name: String,
+    /// As the source wrote it.
+    pub written: Raw,
+    pub role: Role,
+}
+
+#[derive(Debug, Clone)]
+pub enum Role {
+    /// `transpose` and `bytes`, which only v3 spells as codecs.
+    Layout,
+    /// Lengths and contents of variable-length items, which is how their chunks are held decoded.
+    Framing,
+    /// A rounding that was done when the source was written. Readers skip it, so it is kept and not done again.
+    Rounding(Config),
+    /// Stored items move as they are where the fill value allows.
+    Packing(Packing, Config),
+    /// Decoded, and left out of the target.
+    Dropped(Codec),
+    Lossless {
+        codec: Codec,
+        /// Its input is a whole number of these many bytes.
+        width: u64,
+        /// Whether it takes the items for the type that they are.
+        typed: bool,
+    },
+}
+
+/// Where in a v3 list of codecs a step belongs.
+#[derive(Debug, Clone, Copy, PartialEq, PartialOrd)]
+pub enum Place {
+    Array,
+    Serializer,
+    Bytes,
+}
+
+/// The name and the configuration of a codec's JSON, in either format.
+pub fn name_and_config(written: &Raw, format: ZarrFormat) -> Result<(String, Config), String> {
+    let malformed = || format!("its codec {} is malformed", excerpt(written.get()));
+    let (name, config) = match (serde_json::from_str(written.get()).map_err(|_| malformed())?, format) {
+        (Value::Object(mut config), ZarrFormat::V2) => (config.shift_remove("id"), Some(config.into())),
+        (Value::Object(mut codec), ZarrFormat::V3) => (codec.shift_remove("name"), codec.shift_remove("configuration")),
+        (name, _) => (Some(name), None),
+    };
+    match (name, config) {
+        (Some(Value::String(name)), Some(Value::Object(config))) => Ok((name, config)),
+        (Some(Value::String(name)), None | Some(Value::Null)) => Ok((name, Config::new())),
+        _ => Err(malformed()),
+    }
+}
+
+/// What flows from one step to the next.
+pub struct Flow {
+    pub format: ZarrFormat,
+    pub data_type: DataType,
+    /// The byte order of a v3 array, which holds for the types that its filters name as well.
+    pub big_endian: Option<bool>,
+    /// Whether the items have become plain bytes.
+    pub serialised: bool,
+}
+
+impl Step {
+    pub fn layout(name: &str, written: Raw) -> Self {
+        Self { name: name.to_owned(), written, role: Role::Layout }
+    }
+
+    pub fn parse(written: Raw, flow: &mut Flow) -> Result<Self, String> {
+        let (full_name, config) = name_and_config(&written, flow.format)?;
+        let name = full_name.strip_prefix("numcodecs.").unwrap_or(&full_name);
+        let role = match name {
+            "vlen-utf8" | "vlen-bytes" | "vlen-array" if flow.data_type.size == 0 && !flow.serialised => {
+                Ok(Role::Framing)
+            }
+            "shuffle" if flow.format == ZarrFormat::V3 && config.get("elementsize").is_none_or(Value::is_null) => {
+                flow.lossless(name, &Config::from_iter([("elementsize".into(), flow.data_type.size.into())]), true)
+            }
+            "bitround" => Ok(Role::Rounding(config)),
+            "quantize" | "astype" | "fixedscaleoffset" | "categorize" | "delta" => {
+                flow.filter(name, &full_name, config)
+            }
+            _ => flow.lossless(&full_name, &config, true),
+        };
+        let step = Self { name: name.to_owned(), written, role: role? };
+        flow.serialised |= step.place() > Place::Array;
+        Ok(step)
+    }
+
+    /// A codec that the source does not have, spelt for `format`.
+    pub fn new(codec: Codec, format: ZarrFormat) -> Option<Self> {
+        let written = raw(&if format == ZarrFormat::V2 { codec.to_v2() } else { codec.to_v3() }?);
+        let name = name_and_config(&written, format).ok()?.0;
+        let role = Role::Lossless { codec, width: 1, typed: true };
+        Some(Self { name: name.trim_start_matches("numcodecs.").to_owned(), written, role })
+    }
+
+    pub fn place(&self) -> Place {
+        match (&self.role, self.name.as_str()) {
+            (Role::Framing, _) | (_, "bytes" | "pcodec") => Place::Serializer,
+            (Role::Lossless { .. }, "delta" | "packbits") => Place::Array,
+            (Role::Lossless { .. }, _) => Place::Bytes,
+            _ => Place::Array,
+        }
+    }
+
+    pub fn lossless(&self) -> Option<&Codec> {
+        match &self.role {
+            Role::Lossless { codec, .. } => Some(codec),
+            _ => None,
+        }
+    }
+
+    pub fn is_compressor(&self) -> bool {
+        self.lossless().is_some_and(Codec::is_compressor)
+    }
+
+    pub fn is_checksum(&self) -> bool {
+        self.lossless().is_some_and(Codec::is_checksum)
+    }
+
+    /// The same step as the other format spells it, if that has one.
+    pub fn translate(&self, to: ZarrFormat) -> Option<Self> {
+        let spell = |prefix: &str, config: &Config| match to {
+            ZarrFormat::V2 => [("id".to_owned(), json!(self.name))].into_iter().chain(config.clone()).collect(),
+            ZarrFormat::V3 => json!({"name": format!("{prefix}{}", self.name), "configuration": config}),
+        };
+        let written = match &self.role {
+            Role::Framing if self.name != "vlen-array" => spell("", &Config::new()),
+            Role::Packing(Packing::Categories { .. }, _) => return None,
+            Role::Rounding(config) | Role::Packing(_, config) => spell("numcodecs.", config),
+            Role::Lossless { codec, .. } if to == ZarrFormat::V2 => codec.to_v2()?,
+            Role::Lossless { codec, typed: true, .. } => codec.to_v3()?,
+            _ => return None,
+        };
+        Some(Self { written: raw(&written), ..self.clone() })
+    }
+}
+
+impl Flow {
+    fn lossless(&self, name: &str, config: &Config, typed: bool) -> Result<Role, String> {
+        let plain = self.serialised && self.format == ZarrFormat::V2 && self.data_type.size > 0;
+        let dtype = if plain { "|u1".to_owned() } else { self.data_type.numpy() };
+        let codec = Codec::parse(name, config, &dtype)
+            .map_err(|problem| format!("its codec '{}' cannot be used: {problem}", excerpt(name)))?
+            .ok_or_else(|| format!("its codec '{}' is not supported", excerpt(name)))?;
+        let width = match codec {
+            Codec::Shuffle { item } => item.max(1),
+            _ => config.get("dtype").and_then(|dtype| DataType::from_v2(dtype).ok()).map_or(1, |named| named.size),
+        } as u64;
+        Ok(Role::Lossless { codec, width, typed })
+    }
+
+    /// A filter that names the type that it takes and the type that it stores.
+    fn filter(&mut self, name: &str, full_name: &str, mut config: Config) -> Result<Role, String> {
+        let unusable = |key: &str| format!("its {name} filter has no usable '{key}'");
+        let mut spell_out = |key: &str, default: &DataType| {
+            let data_type = match config.get(key).filter(|value| !value.is_null()) {
+                None => default.clone(),
+                Some(value) => DataType::from_v2(value).map_err(|_| unusable(key))?,
+            };
+            let big_endian = self.big_endian.unwrap_or(data_type.big_endian);
+            let data_type = data_type.with_byte_order(big_endian);
+            config.insert(key.to_owned(), data_type.numpy().into());
+            Ok::<_, String>(data_type)
+        };
+        let (value_key, stored_key) =
+            if name == "astype" { ("decode_dtype", "encode_dtype") } else { ("dtype", "astype") };
+        let value_type = spell_out(value_key, &self.data_type)?;
+        let stored_type = spell_out(stored_key, &value_type)?;
+        let typed = !self.serialised && value_type == self.data_type;
+        if value_type == stored_type && matches!(name, "quantize" | "astype") {
+            return Ok(Role::Rounding(config));
+        }
+        if value_type == stored_type && name == "delta" && value_type.is_integer() {
+            return self.lossless(full_name, &config, typed);
+        }
+        if self.serialised || value_type.size != self.data_type.size {
+            return Err(format!("its {name} filter takes {value_type}, which is not what it is given"));
+        }
+
+        let stored = Number::of(&stored_type).ok_or_else(|| unusable(stored_key))?;
+        let value = || Number::of(&value_type).ok_or_else(|| unusable(value_key));
+        let number = |key: &str| config.get(key).and_then(Value::as_f64).ok_or_else(|| unusable(key));
+        self.data_type = stored_type;
+        let packing = match name {
+            "delta" => return Ok(Role::Dropped(Codec::read_only(RunningSum { stored, value: value()? }))),
+            "fixedscaleoffset" => {
+                Packing::Scale { stored, value: value()?, scale: number("scale")?, offset: number("offset")? }
+            }
+            "categorize" => {
+                let labels = labels(&config, &value_type).ok_or_else(|| unusable("labels"))?;
+                Packing::Categories { stored, item: value_type.size, labels }
+            }
+            _ => Packing::Cast { stored, value: value()? },
+        };
+        Ok(Role::Packing(packing, config))
+    }
+}
+
+fn labels(config: &Config, data_type: &DataType) -> Option<Vec<Vec<u8>>> {
+    let bytes = if data_type.big_endian { u32::to_be_bytes } else { u32::to_le_bytes };
+    let label = |label: &Value| Some(label.as_str()?.chars().flat_map(|c| bytes(c.into())).collect());
+    config.get("labels")?.as_array().filter(|_| data_type.kind == Kind::Utf32)?.iter().map(label).collect()
+}
