@@ -8,6 +8,7 @@ mod events;
 mod grid;
 mod machine;
 mod store;
+mod plan;
 #[cfg(test)]
 mod testing;
 mod text;
@@ -18,6 +19,7 @@ mod zarr;
 pub use error::{Error, ErrorKind, Result};
 pub use events::{Cancel, Progress, Report};
 pub use store::{Access, Location};
+pub use plan::Strategy;
 pub use units::{Rate, Size};
 pub use zarr::{ArrayInfo, Compressor, Info, ZarrFormat};
 

@@ -1,5 +1,7 @@
 //! A region cut at uneven places.
 
+use std::ops::Range;
+
 use super::{Region, product, ravel, unravel};
 
 /// A region cut along each axis. Its tiles are numbered in C order.
@@ -30,23 +32,38 @@ impl Tiling {
         product(&self.counts)
     }
 
-    pub fn edges(&self, axis: usize) -> &[u64] {
-        &self.edges[axis]
-    }
-
     pub fn tile(&self, number: u64) -> Region {
-        let index = unravel(number, &self.counts);
-        self.edges.iter().zip(index).map(|(along, i)| along[i as usize]..along[i as usize + 1]).collect()
+        self.tile_at(&unravel(number, &self.counts))
     }
 
-    /// The numbers of the tiles that meet `region`, which must overlap this tiling.
-    pub fn meeting(&self, region: &Region) -> impl Iterator<Item = u64> + Send + use<> {
-        let indices = self.edges.iter().zip(&region.0).map(|(along, range)| {
+    pub fn tile_at(&self, index: &[u64]) -> Region {
+        self.edges.iter().zip(index).map(|(along, &i)| along[i as usize]..along[i as usize + 1]).collect()
+    }
+
+    /// Every tile, in the order of their numbers.
+    pub fn tiles(&self) -> impl Iterator<Item = Region> + Send + '_ {
+        (0..self.len()).map(|number| self.tile(number))
+    }
+
+    /// The indices of the tiles that meet `region`, which must overlap this tiling.
+    pub fn span(&self, region: &Region) -> Region {
+        let along_axis = |(along, range): (&Vec<u64>, &Range<u64>)| {
             let first = along.partition_point(|&edge| edge <= range.start).saturating_sub(1);
             let end = along.partition_point(|&edge| edge < range.end).min(along.len() - 1);
             first as u64..end as u64
-        });
+        };
+        self.edges.iter().zip(&region.0).map(along_axis).collect()
+    }
+
+    /// The numbers of the tiles in [`Self::span`].
+    pub fn meeting(&self, region: &Region) -> impl Iterator<Item = u64> + Send + use<> {
         let counts = self.counts.clone();
-        indices.collect::<Region>().indices().map(move |index| ravel(&index, &counts))
+        self.span(region).indices().map(move |index| ravel(&index, &counts))
+    }
+
+    /// The tiles at `indices`, as a tiling of their own.
+    pub fn part(&self, indices: &Region) -> Self {
+        let cut = |(along, range): (&Vec<u64>, &Range<u64>)| along[range.start as usize..=range.end as usize].to_vec();
+        Self { edges: self.edges.iter().zip(&indices.0).map(cut).collect(), counts: indices.shape() }
     }
 }

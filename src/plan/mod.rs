@@ -1,0 +1,24 @@
+//! Shapes and budgets in, a lazy plan and its costs out. No I/O and no clock.
+//!
+//! A *block* is what is held in memory at once. It is loaded as *tiles*, each a few source chunks or one
+//! *piece* of the intermediate, and leaves as *batches* of target chunks, or as pieces. A *wave* is the
+//! region that is on scratch at once.
+
+mod divide;
+mod memory;
+mod search;
+mod spec;
+mod staging;
+mod step;
+mod task;
+#[cfg(test)]
+mod tests;
+mod units;
+
+pub use divide::{Share, divide};
+pub use memory::{Budget, Pools, max_requests};
+pub use spec::{ArraySpec, Coding, Content};
+pub use staging::{SpillGrid, Staging, stage};
+pub use step::{Costs, Route, Step, Strategy};
+pub use task::TaskPlan;
+pub use units::Units;

@@ -1,0 +1,95 @@
+//! All that the planner knows of an array.
+
+use crate::grid::{Region, SourceAxis, product};
+
+/// How the items of an array get from the source to the target.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Content {
+    /// Decoded, moved and encoded again.
+    Items,
+    /// The chunks stay as they are, and move encoded.
+    Chunks,
+    /// Items have no fixed size, so the engine finds out what fits as it goes.
+    Strings,
+}
+
+/// The memory that coding one chunk takes, beside the decoded chunk.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+pub struct Coding {
+    /// The most that the encoded chunk can come to.
+    pub encoded: u64,
+    /// A buffer for the steps between.
+    pub scratch: u64,
+    /// Heap that each thread keeps.
+    pub workspace: u64,
+    /// The length of a shard's index, or zero.
+    pub index: u64,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct ArraySpec {
+    pub axes: Vec<SourceAxis>,
+    /// Bytes of one item: a guess for strings.
+    pub item: u64,
+    pub content: Content,
+    pub source_shards: Option<Vec<u64>>,
+    /// The axes of a source chunk, from the slowest to the fastest.
+    pub source_order: Vec<usize>,
+    /// How many source chunks exist, where that is known and the rest can be skipped.
+    pub present: Option<u64>,
+    pub chunks: Vec<u64>,
+    pub shards: Option<Vec<u64>>,
+    pub decode: Coding,
+    pub encode: Coding,
+}
+
+impl ArraySpec {
+    /// The whole target.
+    pub fn whole(&self) -> Region {
+        self.axes.iter().map(|axis| 0..axis.len()).collect()
+    }
+
+    pub fn object(&self) -> &[u64] {
+        self.shards.as_ref().unwrap_or(&self.chunks)
+    }
+
+    pub fn source_chunk(&self) -> Vec<u64> {
+        self.axes.iter().map(SourceAxis::chunk).collect()
+    }
+
+    pub fn bytes(&self, shape: &[u64]) -> u64 {
+        product(shape).saturating_mul(self.item)
+    }
+
+    /// The source chunks that `region` meets, as steps along each axis.
+    pub fn steps(&self, region: &Region) -> Region {
+        self.axes.iter().zip(&region.0).map(|(axis, range)| axis.steps(range)).collect()
+    }
+
+    /// The decoded size of the source chunks that the whole array needs.
+    pub fn needed_bytes(&self) -> u64 {
+        self.steps(&self.whole()).len().saturating_mul(self.bytes(&self.source_chunk()))
+    }
+
+    /// The chunk reads that it takes to visit `region` in boxes of shape `block`.
+    pub(super) fn reads(&self, region: &Region, block: &[u64]) -> u64 {
+        let along = self.axes.iter().zip(&region.0).zip(block).map(|((axis, range), &len)| axis.reads(range, len));
+        along.fold(1, u64::saturating_mul)
+    }
+
+    /// The share of the source's chunks that exist.
+    pub(super) fn density(&self) -> f64 {
+        self.present.map_or(1.0, |present| (present as f64 / self.steps(&self.whole()).len().max(1) as f64).min(1.0))
+    }
+
+    /// The most that a target object can come to.
+    pub fn object_limit(&self) -> u64 {
+        let chunks = product(self.object()) / product(&self.chunks);
+        chunks.saturating_mul(self.encode.encoded).saturating_add(self.encode.index)
+    }
+}
+
+/// `shape`, cut to `bounds`.
+pub(super) fn clip(shape: &[u64], bounds: &[u64]) -> Vec<u64> {
+    shape.iter().zip(bounds).map(|(&length, &bound)| length.min(bound).max(1)).collect()
+}

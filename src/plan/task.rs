@@ -1,0 +1,197 @@
+//! The plan of one task: a step for each array, and the pools that they share.
+
+use std::collections::HashMap;
+
+use super::memory::{Budget, Pools, TILE_HEAP, max_requests, part_len, per_thread};
+use super::spec::{ArraySpec, Content, clip};
+use super::staging::{LARGEST_PIECE, SpillGrid, piece_goal};
+use super::step::{Room, Route, Step, spill_part};
+use super::units::{Units, batch_memory, load_memory};
+use crate::budget::footprint;
+use crate::error::{Error, Result};
+use crate::units::MIB;
+
+/// Heap for tiles and footers that every plan has.
+const LEAST_HEAP: u64 = MIB;
+
+#[derive(Debug, Clone)]
+pub struct TaskPlan {
+    pub steps: Vec<Step>,
+    /// Fewer than were asked for, if memory is short.
+    pub threads: usize,
+    pub peak_memory: u64,
+    /// The most local scratch in use at once.
+    pub scratch: u64,
+    pub pools: Pools,
+    /// The most tiles held at once.
+    pub tiles: u64,
+    /// The most requests under way on each side, queued ones included.
+    pub requests: u64,
+    /// The most shards or spill files being written at once.
+    pub open_objects: u64,
+    /// The bytes of shard indexes that a reader keeps.
+    pub index_cache: u64,
+}
+
+type Task = [(ArraySpec, Route)];
+
+impl TaskPlan {
+    pub fn new(task: Vec<(ArraySpec, Route)>, budget: &Budget) -> Result<Self> {
+        for (spec, route) in &task {
+            if let Route::Scatter(staging, _) | Route::Gather(staging, _) = route {
+                staging.check(spec)?;
+            }
+        }
+        let affordable = budget.memory / 4 / per_thread(workspace(&task));
+        let mut budget = Budget { threads: budget.threads.min(affordable as usize).max(1), ..budget.clone() };
+        while Needs::of(&task, &budget).least() > budget.memory {
+            if budget.threads == 1 {
+                return Err(Error::BudgetTooSmall { given: budget.memory, smallest: smallest(&task, budget) });
+            }
+            budget.threads /= 2;
+        }
+        Ok(Needs::of(&task, &budget).plan(&task, &budget))
+    }
+}
+
+fn workspace(task: &Task) -> u64 {
+    let most = |side: fn(&ArraySpec) -> u64| task.iter().map(|(spec, _)| side(spec)).max().unwrap_or(0);
+    most(|spec| spec.decode.workspace).saturating_add(most(|spec| spec.encode.workspace))
+}
+
+/// The least memory that is enough for itself: units and connections grow a little with the budget.
+fn smallest(task: &Task, mut budget: Budget) -> u64 {
+    loop {
+        let typed = crate::units::Size(Needs::of(task, &budget).least()).rounded_up().0;
+        if typed <= budget.memory {
+            return budget.memory;
+        }
+        budget.memory = typed;
+    }
+}
+
+/// What the steps of a task cannot do without, and what they could use.
+#[derive(Default)]
+struct Needs {
+    fixed: u64,
+    least: Pools,
+    wanted: Pools,
+    /// The footers of shared intermediates.
+    footers: u64,
+    /// The largest region that could go through local scratch.
+    largest: u64,
+    index_cache: u64,
+    strings: bool,
+}
+
+impl Needs {
+    fn of(task: &Task, budget: &Budget) -> Self {
+        let mut needs = Self { fixed: budget.fixed(workspace(task)).saturating_add(LEAST_HEAP), ..Self::default() };
+        let mut all = Pools::default();
+        let mut index = 0;
+        for (spec, route) in task {
+            let (least, bytes) = needs.add(spec, route, budget);
+            needs.least = needs.least.zip(least, u64::max);
+            let whole = bytes.saturating_mul(3);
+            all = all.zip(Pools { input: whole, hold: whole, output: whole, parts: whole }, u64::saturating_add);
+            all = all.zip(least, u64::saturating_add);
+            index = index.max(spec.decode.index).max(spec.encode.index);
+        }
+        // Decoded shard indexes: a cache for each side, and those being read and written.
+        needs.index_cache = (budget.memory / 128).clamp(index, index.saturating_mul(256));
+        needs.fixed = needs.fixed.saturating_add(needs.index_cache.saturating_mul(4)).saturating_add(needs.footers);
+        let remote_output = budget.remote_target || budget.remote_scratch;
+        let pieces = if needs.largest > budget.memory / 2 { piece_goal(needs.largest) } else { 0 };
+        let wanted = Pools {
+            input: needs.least.input.saturating_mul(budget.depth(budget.remote_source)),
+            hold: u64::MAX,
+            output: needs.least.output.max(pieces).saturating_mul(budget.depth(remote_output)),
+            parts: needs.least.parts.saturating_mul(budget.depth(true)),
+        };
+        needs.wanted = wanted.zip(all, u64::min);
+        needs
+    }
+
+    /// The least pools of one step, and the bytes that it moves.
+    fn add(&mut self, spec: &ArraySpec, route: &Route, budget: &Budget) -> (Pools, u64) {
+        let whole = spec.whole().shape();
+        let in_parts = spec.shards.is_some() && budget.remote_target;
+        let mut least = Pools {
+            input: load_memory(spec, budget),
+            hold: 0,
+            output: batch_memory(spec, budget),
+            parts: if in_parts { 2 * footprint(part_len(spec.object_limit())) } else { 0 },
+        };
+        let mut bytes = spec.bytes(&whole);
+        match route {
+            Route::Own(region) if region.is_empty() => return (Pools::default(), 0),
+            Route::Own(region) => {
+                least.hold = Units::new(spec, &clip(&spec.chunks, &region.shape()), budget).block_memory;
+                bytes = spec.bytes(&region.shape());
+                self.largest = self.largest.max(if spec.content == Content::Items { bytes } else { 0 });
+                self.strings |= spec.content == Content::Strings;
+            }
+            Route::Scatter(staging, _) => {
+                let block = clip(&staging.read_block(spec), &whole);
+                least.hold = Units::new(spec, &block, budget).block_memory;
+                least.output = footprint(spec.bytes(&staging.piece(spec, &whole)));
+                least.parts = if budget.remote_scratch { 2 * footprint(spill_part(spec, &block)) } else { 0 };
+            }
+            Route::Gather(staging, _) => {
+                least.hold = staging.write_memory(spec, &whole);
+                least.input = 0;
+                let tiles = staging.most_pieces(spec, &clip(staging.write_block(), &whole));
+                let footers = SpillGrid::footer_bytes(0, staging.most_pieces(spec, &whole));
+                self.footers = self.footers.max(footers.saturating_add(tiles.saturating_mul(TILE_HEAP)));
+            }
+        }
+        (least, bytes)
+    }
+
+    fn least(&self) -> u64 {
+        self.fixed.saturating_add(self.least.total())
+    }
+
+    fn plan(&self, task: &Task, budget: &Budget) -> TaskPlan {
+        let spare = budget.memory - self.least();
+        // Blocks get at least half of what is spare: their size decides how often the source is read.
+        let shares = Pools { input: spare / 6, hold: 0, output: spare / 6, parts: spare / 12 };
+        let mut pools = self.least.zip(shares, |least, share| least + share).zip(self.wanted, u64::min);
+        let left = budget.memory - self.fixed - pools.total();
+        // Two passes cut data into (data / block)² pieces, and each has an entry in a footer.
+        let blocks = self.largest / (left / 3).max(1);
+        let heap =
+            SpillGrid::footer_bytes(0, blocks.saturating_mul(blocks).saturating_mul(2)).clamp(left / 16, left / 3);
+        let room = Room {
+            hold: (pools.hold + left - heap) / footprint(1) * footprint(1),
+            piece: (pools.output / 4).min(LARGEST_PIECE),
+            tiles: (LEAST_HEAP + heap) / 3 / TILE_HEAP,
+            footers: (LEAST_HEAP + heap) / 3 * 2,
+        };
+
+        let mut known = HashMap::new();
+        let step = |input| {
+            known.entry(input).or_insert_with_key(|(spec, route): &&_| Step::new(spec, route, budget, room)).clone()
+        };
+        let steps: Vec<Step> = task.iter().map(step).collect();
+
+        // Reading further ahead than the next block would only take memory from the page cache.
+        let block = steps.iter().map(|step| step.block_memory).max().unwrap_or(0);
+        let useful = block.saturating_mul(2).saturating_add(pools.input).min(self.wanted.hold).max(block);
+        pools.hold = if self.strings { room.hold } else { useful.min(room.hold) };
+        let heap = if steps.iter().any(|step| step.staging.is_some()) { heap } else { heap.min(pools.hold / 16) };
+        let requests = budget.depth(false) + 2 * max_requests(budget.memory) as u64;
+        TaskPlan {
+            threads: budget.threads,
+            peak_memory: self.fixed + pools.total() + heap,
+            scratch: steps.iter().map(|step| step.costs.scratch_bytes).max().unwrap_or(0),
+            tiles: (LEAST_HEAP + heap) / 3 / TILE_HEAP,
+            // One part is always left to circulate, or open objects could hold them all and wait.
+            open_objects: (2 * pools.parts).checked_div(self.least.parts).map_or(requests, |parts| parts - 1),
+            index_cache: self.index_cache,
+            requests,
+            steps,
+            pools,
+        }
+    }
+}
