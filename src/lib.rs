@@ -3,12 +3,14 @@
 
 mod block;
 mod budget;
+mod engine;
 mod error;
 mod events;
 mod grid;
 mod machine;
 mod store;
 mod plan;
+mod spill;
 #[cfg(test)]
 mod testing;
 mod text;

@@ -48,6 +48,10 @@ impl ChunkSet {
         self.members.iter().map(|position| unravel(position, &self.grid))
     }
 
+    pub fn into_indices(self) -> impl Iterator<Item = Vec<u64>> + Send {
+        self.members.into_iter().map(move |position| unravel(position, &self.grid))
+    }
+
     pub fn add(&mut self, other: &Self) {
         self.members |= &other.members;
     }

@@ -1,0 +1,186 @@
+//! One array in a run: its two ends, and which of its target objects are still to do.
+
+use std::ops::ControlFlow;
+use std::sync::{Arc, Mutex};
+
+use super::describe::stays_sparse;
+use super::reader::Reader;
+use super::{Context, Mode, Outcome, Stored, Work};
+use crate::budget::lock;
+use crate::error::Result;
+use crate::events::Meter;
+use crate::grid::{ChunkSet, Region, SourceAxis, product};
+use crate::plan::{ArraySpec, Route, Step, TaskPlan};
+use crate::zarr::Transfer;
+
+pub struct Array {
+    pub number: usize,
+    pub step: Step,
+    pub transfer: Arc<Transfer>,
+    pub source: Reader,
+    /// Reads the target to verify it. Its store is where the target is written.
+    pub target: Reader,
+    /// The part of the target that this task covers.
+    pub region: Region,
+    /// Whether what is absent in the source stays absent in the target.
+    pub sparse: bool,
+    todo: ChunkSet,
+    outcome: Arc<Mutex<Outcome>>,
+    meter: Arc<Meter>,
+}
+
+impl Array {
+    /// Finds out what is to do, and adds it to the meter's total.
+    pub async fn new(step: &Step, work: Work, plan: &TaskPlan, context: &Context) -> Result<Self> {
+        let Work { transfer, stored, .. } = work;
+        let (path, cache) = (&transfer.path, plan.index_cache);
+        let mut array = Self {
+            number: work.array,
+            step: step.clone(),
+            source: Reader::new(work.source.sub(path), &transfer.source, stored, cache, |meter| &meter.source),
+            target: Reader::new(work.target.sub(path), &transfer.target, Arc::<Stored>::default(), cache, |meter| &meter.target),
+            region: match &step.route {
+                Route::Own(region) | Route::Gather(_, region) => region.clone(),
+                Route::Scatter(..) => step.spec.whole(),
+            },
+            sparse: stays_sparse(&transfer),
+            todo: ChunkSet::new(&transfer.target.objects()),
+            outcome: work.outcome,
+            meter: context.meter.clone(),
+            transfer,
+        };
+        let objects = array.objects(&array.region);
+        array.todo.insert_all(&objects);
+        let bytes = step.spec.bytes(&array.region.shape()) as f64;
+        let moved = match (&step.route, &step.staging) {
+            (Route::Scatter(staging, blocks), _) => bytes * blocks.len() as f64 / staging.blocks(&step.spec).max(1) as f64,
+            (route, staging) => {
+                array.todo.remove(&work.finished);
+                array.skip_absent(context.mode).await?;
+                let passes = if matches!(route, Route::Own(_)) && staging.is_some() { 2.0 } else { 1.0 };
+                passes * bytes * array.todo.len() as f64 / objects.len().max(1) as f64
+            }
+        };
+        context.meter.total.add(moved as u64);
+        Ok(array)
+    }
+
+    /// Finishes at once the objects that no stored chunk reaches, so that time follows what is stored.
+    async fn skip_absent(&mut self, mode: Mode) -> Result<()> {
+        let Some(present) = self.source.present().filter(|_| self.step.spec.present.is_some()) else { return Ok(()) };
+        let Transfer { source, target, ranges, .. } = &*self.transfer;
+        let axes: Vec<_> = source.object().iter().zip(ranges).map(|(&len, ranges)| SourceAxis::new(len, ranges)).collect();
+        let mut reached = ChunkSet::new(&target.objects());
+        for index in present.iter() {
+            let hull = axes.iter().zip(index).map(|(axis, i)| match &axis.positions_of_chunk(i)[..] {
+                [] => 0..0,
+                [only] => only.clone(),
+                [first, .., last] => first.start..last.end,
+            });
+            reached.insert_all(&self.objects(&hull.collect()));
+        }
+        if mode == Mode::Verify {
+            let mut visit = |entry: crate::store::Entry| {
+                target.index_of(&entry.key).map(|index| reached.insert(&index));
+                ControlFlow::Continue(())
+            };
+            if !self.target.store.list("", &mut visit).await? {
+                return Ok(());
+            }
+        }
+        let mut empty = self.todo.clone();
+        empty.remove(&reached);
+        self.todo.keep_only(&reached);
+        self.meter.empty.add(empty.len());
+        lock(&self.outcome).empty.add(&empty);
+        Ok(())
+    }
+
+    pub fn spec(&self) -> &ArraySpec {
+        &self.step.spec
+    }
+
+    pub fn item(&self) -> usize {
+        self.spec().item as usize
+    }
+
+    /// The indices of the target objects that `region` meets.
+    pub fn objects(&self, region: &Region) -> Region {
+        region.cells_touched(self.spec().object())
+    }
+
+    /// Whether any target object in `region` is still to do.
+    pub fn wants(&self, region: &Region) -> bool {
+        self.todo.meets(&self.objects(region))
+    }
+
+    /// Whether `region` has to be read: it is wanted, and may hold something.
+    pub fn needs(&self, region: &Region) -> bool {
+        let Some(present) = self.source.present().filter(|_| self.sparse) else { return self.wants(region) };
+        let hull = self.spec().axes.iter().zip(&region.0).map(|(axis, range)| {
+            let ranges = axis.source_ranges(range).into_iter();
+            ranges.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)).unwrap_or(0..0)
+        });
+        present.meets(&hull.collect::<Region>().cells_touched(self.transfer.source.object())) && self.wants(region)
+    }
+
+    /// The wanted boxes among those of shape `step`, made of whole objects, that cut `region`.
+    pub fn boxes<'a>(&'a self, region: &Region, step: &[u64]) -> Box<dyn Iterator<Item = Region> + Send + 'a> {
+        let counts = region.split_counts(step);
+        if product(&counts) <= self.todo.len() {
+            return Box::new(region.split(step).filter(|part| self.wants(part)));
+        }
+        let mut wanted = ChunkSet::new(&counts);
+        for object in self.todo.within(&self.objects(region)) {
+            let start = Region::cell(&object, self.spec().object()).start();
+            let index = start.iter().zip(&region.0).zip(step).map(|((at, range), step)| at.saturating_sub(range.start) / step);
+            wanted.insert(&index.collect::<Vec<_>>());
+        }
+        let (region, step) = (region.clone(), step.to_vec());
+        Box::new(wanted.into_indices().map(move |index| region.split_at(&index, &step)))
+    }
+
+    /// The wanted write blocks of `wave`. Those of one shard come one after another.
+    pub fn write_blocks<'a>(&'a self, wave: &Region) -> impl Iterator<Item = Region> + Send + use<'a> {
+        let block = &self.step.write_block;
+        let whole_objects: Vec<u64> = block.iter().zip(self.spec().object()).map(|(a, b)| *a.max(b)).collect();
+        let blocks = self.boxes(wave, &whole_objects).flat_map(|objects| objects.split(block));
+        blocks.map(|block| block.intersect(&self.region))
+    }
+
+    /// The wanted batches of `block`, each of up to `chunks` chunks. Those of one shard come one after another.
+    pub fn batches<'a>(&'a self, block: &Region, chunks: &[u64]) -> Box<dyn Iterator<Item = Region> + Send + 'a> {
+        let shape: Vec<u64> = chunks.iter().zip(&self.spec().chunks).map(|(count, len)| count * len).collect();
+        match &self.spec().shards {
+            Some(shard) => Box::new(self.boxes(block, shard).flat_map(move |part| part.split(&shape))),
+            None => self.boxes(block, &shape),
+        }
+    }
+
+    /// The wanted target chunks of a batch, each with its place among all of the batch's.
+    pub fn chunks<'a>(&'a self, batch: &Region) -> impl Iterator<Item = (usize, Vec<u64>)> + Send + use<'a> {
+        let all = batch.cells_touched(&self.spec().chunks).indices().enumerate();
+        all.filter(|(_, index)| self.spec().shards.is_some() || self.todo.contains(index))
+    }
+
+    /// The part of the array that the target chunk at `index` holds.
+    pub fn chunk_region(&self, index: &[u64]) -> Region {
+        Region::cell(index, &self.spec().chunks).intersect(&self.region)
+    }
+
+    pub fn count_moved(&self, region: &Region) {
+        self.meter.done.add(self.spec().bytes(&region.shape()));
+    }
+
+    /// Notes that a target object is stored, or needs no storing.
+    pub fn finish(&self, object: &[u64], written: bool) {
+        let region = Region::cell(object, self.spec().object()).intersect(&self.region);
+        self.meter.data_bytes.add(self.spec().bytes(&region.shape()));
+        let mut outcome = lock(&self.outcome);
+        let (set, count) =
+            if written { (&mut outcome.written, &self.meter.written) } else { (&mut outcome.empty, &self.meter.empty) };
+        let is_new = set.insert(object);
+        debug_assert!(is_new, "{object:?} was finished twice");
+        count.add(1);
+    }
+}

@@ -1,0 +1,79 @@
+//! Compares a batch, gathered from the source, with what the target holds.
+
+use std::sync::Arc;
+
+use super::array::Array;
+use super::batch;
+use super::describe::decoding;
+use super::resources::Resources;
+use super::tile::Sources;
+use crate::block;
+use crate::error::{Error, Result};
+use crate::grid::{Region, unravel};
+use crate::text::{join, tuple};
+
+pub async fn start(resources: &Arc<Resources>, array: &Arc<Array>, region: Region, sources: Sources) -> Result<()> {
+    let slots = resources.writes.take(array.target.requests(region.cells_touched(&array.spec().chunks).len())).await?;
+    let (shared, array) = (resources.clone(), array.clone());
+    resources.tasks.spawn(async move {
+        let _slots = slots;
+        compare(&shared, array, region, sources).await
+    });
+    Ok(())
+}
+
+async fn compare(resources: &Resources, array: Arc<Array>, region: Region, sources: Sources) -> Result<()> {
+    let (places, chunks): (Vec<usize>, Vec<Vec<u64>>) = array.chunks(&region).unzip();
+    let located = array.target.locate(&chunks, array.target.limit(), &resources.output, &resources.meter).await?;
+    let layout = batch::layout(&array, &region);
+    let (chunk_len, scratch_len) = (array.spec().bytes(&array.spec().chunks), decoding(&array.transfer.target).scratch);
+    let mut room = resources.output.reserve(&[located.len, layout.len(), chunk_len, scratch_len]).await?;
+    let buffer = room.take(located.len)?;
+    let encoded = array.target.fetch(located, buffer, &resources.meter).await?;
+    let meter = resources.meter.clone();
+    resources.workers.run(move || {
+        let target = &array.transfer.target;
+        let (mut staged, mut found, mut scratch) = (room.take(layout.len())?, room.take(chunk_len)?, room.take(scratch_len)?);
+        sources.gather(&mut staged, &layout, &target.chunks, &target.fill);
+        for ((place, index), encoded) in places.into_iter().zip(chunks).zip(encoded) {
+            match &encoded {
+                Some(encoded) => target.codecs.decode(encoded, &mut found, &mut scratch),
+                None => Ok(block::fill(&mut found, &target.fill)),
+            }
+            .map_err(|problem| array.target.error(&index, problem))?;
+            let expected = &staged[place * found.len()..][..found.len()];
+            if expected != &*found {
+                let items = expected.chunks_exact(array.item()).zip(found.chunks_exact(array.item()));
+                let hex = |item: &[u8]| format!("the bytes {}", join(item.iter().take(32).map(|b| format!("{b:02x}")), " "));
+                first_difference(&array, &index, encoded.is_some(), items, hex)?;
+            }
+        }
+        array.count_moved(&region);
+        meter.data_bytes.add(array.spec().bytes(&region.shape()));
+        Ok(())
+    }).await
+}
+
+/// Names the first pair of a chunk's items, in stored order, that differs. Padding past the array's edge may.
+pub fn first_difference<'a>(
+    array: &Array,
+    chunk: &[u64],
+    is_stored: bool,
+    items: impl Iterator<Item = (&'a [u8], &'a [u8])>,
+    show: impl Fn(&[u8]) -> String,
+) -> Result<()> {
+    let (target, region) = (&array.transfer.target, array.chunk_region(chunk));
+    let stored_shape: Vec<u64> = target.order.iter().map(|&axis| target.chunks[axis]).collect();
+    for (position, (expected, found)) in items.enumerate().filter(|(_, (expected, found))| expected != found) {
+        let mut index = region.start();
+        target.order.iter().zip(unravel(position as u64, &stored_shape)).for_each(|(&axis, i)| index[axis] += i);
+        if region.contains(&index) {
+            let key = array.target.store.url(&target.key(&array.target.place(chunk).0));
+            let found = if is_stored { format!("{key} has {}", show(found)) } else { format!("its chunk, {key}, is missing") };
+            let difference = format!("at index {} the source has {}, and {found}", tuple(index), show(expected));
+            let path = &array.transfer.path;
+            return Err(Error::Different { node: if path.is_empty() { "/".to_owned() } else { path.clone() }, difference });
+        }
+    }
+    Ok(())
+}

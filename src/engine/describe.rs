@@ -1,0 +1,107 @@
+//! From an array's encodings to the few numbers that the planner wants.
+
+use crate::budget::footprint;
+use crate::grid::{ChunkSet, SourceAxis, product};
+use crate::plan::{ArraySpec, Coding, Content};
+use crate::units::{KIB, MIB};
+use crate::zarr::{Encoding, Transfer};
+
+/// What a string is taken to need, with its length and its handle, until it has been read.
+const STRING_GUESS: u64 = 24;
+
+/// What a survey of the source found.
+#[derive(Debug, Clone, Default)]
+pub struct Stored {
+    /// The source objects that exist, if that is known.
+    pub present: Option<ChunkSet>,
+    /// The size of the largest.
+    pub largest: Option<u64>,
+}
+
+/// Whether what is absent in the source can stay absent in the target.
+pub(super) fn stays_sparse(transfer: &Transfer) -> bool {
+    transfer.target.has_fill && transfer.source.fill == transfer.target.fill
+}
+
+pub(super) fn chunk_bytes(encoding: &Encoding) -> u64 {
+    product(&encoding.chunks).saturating_mul(encoding.item.map_or(STRING_GUESS, |item| item as u64))
+}
+
+/// The length to size codec workspaces for. Chunks of strings can be far longer than the guess.
+fn coded_len(encoding: &Encoding) -> u64 {
+    chunk_bytes(encoding).max(if encoding.item.is_none() { 8 * MIB } else { 0 })
+}
+
+pub(super) fn decoding(encoding: &Encoding) -> Coding {
+    let (codecs, len) = (&encoding.codecs, chunk_bytes(encoding));
+    Coding {
+        // Other encoders than ours add headers, or do worse on noise.
+        encoded: codecs.max_encoded(len).saturating_add(KIB + len / 128),
+        scratch: codecs.decode_scratch(len),
+        workspace: codecs.decode_workspace(coded_len(encoding)),
+        index: encoding.shards.as_ref().map_or(0, |shards| shards.index_len()),
+    }
+}
+
+fn encoding(encoding: &Encoding) -> Coding {
+    let (codecs, len) = (&encoding.codecs, chunk_bytes(encoding));
+    Coding {
+        encoded: codecs.max_encoded(len),
+        scratch: codecs.encode_scratch(len),
+        workspace: codecs.encode_workspace(coded_len(encoding)),
+        ..decoding(encoding)
+    }
+}
+
+/// Whether each target chunk is, byte for byte, a chunk of the source.
+fn chunks_stay(transfer: &Transfer) -> bool {
+    let Transfer { source, target, ranges, .. } = transfer;
+    let on_chunks = ranges.iter().zip(&source.chunks).zip(&source.shape).all(|((ranges, &chunk), &len)| {
+        matches!(&ranges[..], [range] if range.start.is_multiple_of(chunk) && (range.end.is_multiple_of(chunk) || range.end == len))
+    });
+    on_chunks
+        && transfer.rewrite.is_none()
+        && (&source.chunks, &source.order, &source.codecs) == (&target.chunks, &target.order, &target.codecs)
+        && (stays_sparse(transfer) || (source.has_fill, &source.fill) == (target.has_fill, &target.fill))
+}
+
+/// Describes an array that is to be written.
+pub fn describe(transfer: &Transfer, stored: &Stored) -> ArraySpec {
+    let Transfer { source, target, ranges, .. } = transfer;
+    let mut spec = ArraySpec {
+        axes: source.chunks.iter().zip(ranges).map(|(&chunk, ranges)| SourceAxis::new(chunk, ranges)).collect(),
+        item: source.item.map_or(STRING_GUESS, |item| item as u64),
+        content: match source.item {
+            None => Content::Strings,
+            Some(_) if chunks_stay(transfer) => Content::Chunks,
+            Some(_) => Content::Items,
+        },
+        source_shards: source.shards.as_ref().map(|shards| shards.shape.clone()),
+        source_order: source.order.clone(),
+        present: None,
+        chunks: target.chunks.clone(),
+        shards: target.shards.as_ref().map(|shards| shards.shape.clone()),
+        decode: decoding(source),
+        encode: encoding(target),
+    };
+    if spec.content == Content::Chunks {
+        spec.encode = Coding { index: spec.encode.index, encoded: spec.decode.encoded, ..Coding::default() };
+    }
+    // A few absent chunks do not change the plan, so that a run does what `plan` printed from metadata alone.
+    let present = stored.present.as_ref().filter(|_| stays_sparse(transfer));
+    let chunks = present.map(|present| present.len().saturating_mul(product(source.object()) / product(&source.chunks)));
+    spec.present = chunks.filter(|&chunks| chunks <= spec.steps(&spec.whole()).len() / 2);
+    spec
+}
+
+/// Describes an array that is to be compared with its target.
+pub fn describe_check(transfer: &Transfer, stored: &Stored) -> ArraySpec {
+    let mut spec = describe(transfer, stored);
+    spec.encode = decoding(&transfer.target);
+    // The target's chunk is decoded beside the one gathered from the source.
+    spec.encode.scratch = footprint(spec.encode.scratch).saturating_add(chunk_bytes(&transfer.target));
+    if spec.content == Content::Chunks {
+        spec.content = Content::Items;
+    }
+    spec
+}

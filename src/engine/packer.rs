@@ -1,0 +1,96 @@
+//! Writes one object that may be larger than memory, a shard or a spill file, by appending to it.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use super::resources::{Resources, Side};
+use super::tasks::Pending;
+use crate::budget::Buffer;
+use crate::error::Result;
+use crate::store::{Store, Upload};
+
+/// A file takes bytes as they come. An object store takes equal parts, or one put if they come to less.
+pub struct Packer {
+    resources: Arc<Resources>,
+    store: Store,
+    key: String,
+    part_len: u64,
+    side: Side,
+    upload: Option<Arc<Upload>>,
+    /// The part being filled. It starts at `sent`.
+    part: Option<Buffer>,
+    len: u64,
+    sent: u64,
+    parts: Vec<Pending<()>>,
+}
+
+impl Packer {
+    pub fn new(resources: &Arc<Resources>, store: &Store, key: String, part_len: u64, side: Side) -> Self {
+        let (resources, store) = (resources.clone(), store.clone());
+        Self { resources, store, key, part_len, side, upload: None, part: None, len: 0, sent: 0, parts: Vec::new() }
+    }
+
+    /// Returns the offset of `bytes` in the object.
+    pub async fn append(&mut self, mut bytes: Bytes) -> Result<u64> {
+        let offset = self.len;
+        while !bytes.is_empty() {
+            if !self.store.needs_equal_parts() {
+                self.len += bytes.len() as u64;
+                self.send(bytes).await?;
+                break;
+            }
+            // A full part waits for the next byte, because until then it may be the whole object.
+            if let Some(full) = self.part.take_if(|_| self.len - self.sent == self.part_len) {
+                self.send(full.freeze()).await?;
+            }
+            let part = match &mut self.part {
+                Some(part) => part,
+                none => none.insert(self.resources.parts.buffer(self.part_len).await?),
+            };
+            let free = &mut part[(self.len - self.sent) as usize..];
+            let taken = bytes.split_to(free.len().min(bytes.len()));
+            free[..taken.len()].copy_from_slice(&taken);
+            self.len += taken.len() as u64;
+        }
+        Ok(offset)
+    }
+
+    async fn send(&mut self, bytes: Bytes) -> Result<()> {
+        let upload = match &self.upload {
+            Some(upload) => upload.clone(),
+            None => self.upload.insert(Arc::new(self.store.upload(&self.key).await?)).clone(),
+        };
+        let (number, offset, len) = (self.parts.len(), self.sent, bytes.len() as u64);
+        let (meter, side) = (self.resources.meter.clone(), self.side);
+        self.sent += len;
+        self.parts.push(self.resources.tasks.spawn(async move {
+            let _waiting = side(&meter).waiting.hold();
+            upload.put_part(number, offset, bytes).await?;
+            side(&meter).bytes.add(len);
+            Ok(())
+        }));
+        Ok(())
+    }
+
+    /// Makes the object appear, and returns how many requests or writes it took.
+    pub async fn finish(mut self) -> Result<u64> {
+        let meter = self.resources.meter.clone();
+        let _waiting = (self.side)(&meter).waiting.hold();
+        let rest = self.part.take().map(|part| part.freeze().slice(..(self.len - self.sent) as usize)).unwrap_or_default();
+        let Some(upload) = self.upload.clone() else {
+            self.store.put(&self.key, rest).await?;
+            (self.side)(&meter).bytes.add(self.len);
+            return Ok(1);
+        };
+        if !rest.is_empty() {
+            self.send(rest).await?;
+        }
+        let requests = self.parts.len() as u64 + if self.store.needs_equal_parts() { 2 } else { 0 };
+        for part in self.parts {
+            part.get().await?;
+        }
+        upload.finish().await?;
+        Ok(requests)
+    }
+}

@@ -1,0 +1,190 @@
+//! Pieces on their way into spill files, and back.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures::{StreamExt, TryStreamExt};
+use tokio::sync::{mpsc, oneshot};
+use tokio_util::task::TaskTracker;
+
+use super::array::Array;
+use super::packer::Packer;
+use super::resources::{Resources, Slot};
+use super::tasks::Pending;
+use super::tile::{Tile, Tiles};
+use crate::block::{self, Layout};
+use crate::budget::{Buffer, Pool, footprint};
+use crate::error::{Error, Result};
+use crate::grid::{Region, product};
+use crate::plan::{Route, SpillGrid};
+use crate::spill::{self, Footer, Piece};
+use crate::store::{Part, Read, Store};
+
+/// Shorter runs than this are quicker to cut out of long rows later.
+const SMALLEST_CELL: u64 = 256;
+const FOOTERS_AT_ONCE: usize = 16;
+
+/// How a piece's items are stored: target chunk by target chunk, where it holds whole ones, so that
+/// gathering copies long runs. Part of the spill format.
+fn piece_layout(array: &Array, piece: &Region) -> (Layout, Vec<u64>) {
+    let along = piece.0.iter().zip(&array.spec().chunks).map(|(range, &chunk)| {
+        if range.start.is_multiple_of(chunk) && range.end.is_multiple_of(chunk) { chunk } else { range.end - range.start }
+    });
+    let cell = Some(along.collect::<Vec<u64>>()).filter(|cell| product(cell) * array.spec().item >= SMALLEST_CELL);
+    let cell = cell.unwrap_or_else(|| piece.shape());
+    (Layout::cells(piece, &cell, &array.transfer.target.order, array.item()), cell)
+}
+
+/// The file that one read block goes to.
+pub struct SpillFile {
+    pub grid: Arc<SpillGrid>,
+    pub number: u64,
+    pub store: Store,
+    /// Is told the file's size once it is whole.
+    pub stored: oneshot::Sender<u64>,
+}
+
+/// A piece with its checksum, unless it is all fill or not wanted.
+type Cutting = Option<(Pending<Option<(Bytes, u32)>>, Slot)>;
+
+impl SpillFile {
+    /// Starts each piece of a block on its way into the file.
+    pub async fn write(self, resources: &Arc<Resources>, array: &Arc<Array>, mut tiles: Tiles) -> Result<()> {
+        let (grid, number) = (self.grid.clone(), self.number);
+        let open = resources.open_objects.take(self.store.needs_equal_parts().into()).await?;
+        let (pieces, cut) = mpsc::unbounded_channel();
+        let file = self.pack(resources.clone(), array.clone(), cut);
+        resources.tasks.spawn(async move { file.await.map(|()| drop(open)) });
+
+        let block = grid.blocks.tile(number);
+        for index in grid.pieces_of(number).indices() {
+            let region = grid.pieces.tile_at(&index);
+            let sources = tiles.take(&region, &block);
+            if sources.tiles.is_empty() || !array.wants(&region) {
+                pieces.send(None).ok();
+                continue;
+            }
+            let (layout, cell) = piece_layout(array, &region);
+            let slot = resources.writes.take(1).await?;
+            let mut room = resources.output.reserve(&[layout.len()]).await?;
+            let (workers, array) = (resources.workers.clone(), array.clone());
+            let cut = move || {
+                let (mut bytes, fill) = (room.take(layout.len())?, &array.transfer.target.fill);
+                sources.gather(&mut bytes, &layout, &cell, fill);
+                array.count_moved(&region);
+                let stored = !(array.sparse && block::is_filled(&bytes, fill));
+                Ok(stored.then(|| spill::checksum(&bytes)).map(|checksum| (bytes.freeze(), checksum)))
+            };
+            pieces.send(Some((resources.tasks.spawn(async move { workers.run(cut).await }), slot))).ok();
+        }
+        Ok(())
+    }
+
+    /// Appends the pieces in their order, so that two attempts at a block write the same bytes.
+    async fn pack(self, resources: Arc<Resources>, array: Arc<Array>, mut cut: mpsc::UnboundedReceiver<Cutting>) -> Result<()> {
+        let (key, meter) = (spill::key(array.number, self.number), &resources.meter);
+        let mut packer = Packer::new(&resources, &self.store, key, array.step.spill_part(), |meter| &meter.scratch);
+        let mut append = async |bytes: Bytes| {
+            meter.peak_scratch.raise_to(meter.scratch_in_use.add(bytes.len() as u64));
+            packer.append(bytes).await
+        };
+        let mut footer = Footer::default();
+        for _ in 0..self.grid.pieces_of(self.number).len() {
+            let mut piece = Piece::default();
+            if let Some((pending, _slot)) = cut.recv().await.ok_or(Error::Cancelled)?
+                && let Some((bytes, checksum)) = pending.get().await?
+            {
+                piece = Piece { len: bytes.len() as u32, offset: append(bytes).await?, checksum };
+            }
+            footer.0.push(piece);
+        }
+        let size = append(footer.encode().into()).await? + Footer::encoded_len(footer.0.len() as u64);
+        meter.scratch.requests.add(packer.finish().await?);
+        self.stored.send(size).ok();
+        Ok(())
+    }
+}
+
+/// Reads the pieces of one wave.
+pub struct SpillReader {
+    files: Arc<Files>,
+    grid: Arc<SpillGrid>,
+    footers: HashMap<u64, Footer>,
+    reading: TaskTracker,
+}
+
+struct Files {
+    resources: Arc<Resources>,
+    array: Arc<Array>,
+    store: Store,
+}
+
+impl Files {
+    fn error(&self, file: u64, problem: &str) -> Error {
+        let remedy = match self.array.step.route {
+            Route::Own(_) => "run the same command again",
+            _ => "delete it if it is there, and run the scatter stage again",
+        };
+        let location = self.store.url(&spill::key(self.array.number, file));
+        Error::Store { location, problem: format!("{problem}; {remedy}") }
+    }
+
+    async fn read(&self, file: u64, part: Part, buffer: Buffer) -> Result<Bytes> {
+        let traffic = &self.resources.meter.scratch;
+        let _waiting = traffic.waiting.hold();
+        let fetched = self.store.read(vec![Read { key: spill::key(self.array.number, file), part }], buffer).await?;
+        traffic.count(fetched.requests, fetched.bytes);
+        fetched.parts.into_iter().flatten().next().ok_or_else(|| self.error(file, "this part of the intermediate is gone"))
+    }
+
+    async fn footer(&self, file: u64, pieces: u64) -> Result<(u64, Footer)> {
+        let len = Footer::encoded_len(pieces);
+        let bytes = self.read(file, Part::Last(len), Pool::new(footprint(len)).buffer(len).await?).await?;
+        Ok((file, Footer::decode(&bytes, pieces).map_err(|problem| self.error(file, &problem))?))
+    }
+}
+
+impl SpillReader {
+    /// Reads the footers of these files. The pieces of any other file are taken for fill.
+    pub async fn open(
+        resources: &Arc<Resources>,
+        array: &Arc<Array>,
+        grid: &Arc<SpillGrid>,
+        numbers: &[u64],
+        store: &Store,
+    ) -> Result<Self> {
+        let files = Arc::new(Files { resources: resources.clone(), array: array.clone(), store: store.clone() });
+        let footers = futures::stream::iter(numbers.to_vec()).map(|file| files.footer(file, grid.pieces_of(file).len()));
+        let footers = footers.buffer_unordered(FOOTERS_AT_ONCE).try_collect().await?;
+        Ok(Self { files, grid: grid.clone(), footers, reading: TaskTracker::new() })
+    }
+
+    /// Waits for room for the piece at `index`, and starts to read it, unless it is fill or not wanted.
+    pub async fn start(&self, index: &[u64]) -> Result<Option<Pending<Tile>>> {
+        let Files { resources, array, .. } = &*self.files;
+        let ((file, place), region) = (self.grid.locate(index), self.grid.pieces.tile_at(index));
+        let piece = self.footers.get(&file).map(|footer| footer.0[place as usize]);
+        let Some(piece) = piece.filter(|piece| piece.len > 0 && array.wants(&region)) else { return Ok(None) };
+        let layout = piece_layout(array, &region).0;
+        if layout.len() != u64::from(piece.len) {
+            return Err(self.files.error(file, "its pieces are not those of this job"));
+        }
+        let slot = resources.reads.take(1).await?;
+        let mut room = resources.hold.reserve(&[layout.len()]).await?;
+        let files = self.files.clone();
+        Ok(Some(resources.tasks.spawn(self.reading.track_future(async move {
+            let bytes = files.read(file, Part::Range(piece.range()), room.take(layout.len())?).await?;
+            let check = move || Ok((spill::checksum(&bytes) == piece.checksum).then_some(Tile::Items { layout, bytes }));
+            let tile = files.resources.workers.run(check).await?;
+            drop(slot);
+            tile.ok_or_else(|| files.error(file, "a piece fails its checksum"))
+        }))))
+    }
+
+    /// Waits until every piece that was started has been read.
+    pub async fn close(self) {
+        self.reading.close();
+        self.reading.wait().await;
+    }
+}

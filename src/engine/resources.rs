@@ -1,0 +1,70 @@
+//! What the units of a run share, and wait for.
+
+use std::sync::Arc;
+
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use super::tasks::Tasks;
+use super::{Context, Mode};
+use crate::budget::Pool;
+use crate::error::{Error, Result};
+use crate::events::{Meter, Traffic};
+use crate::plan::{Pools, TaskPlan};
+use crate::workers::Workers;
+
+/// Picks the counters of one store.
+pub type Side = fn(&Meter) -> &Traffic;
+
+pub struct Resources {
+    pub input: Pool,
+    pub hold: Pool,
+    pub output: Pool,
+    pub parts: Pool,
+    pub tiles: Slots,
+    pub reads: Slots,
+    pub writes: Slots,
+    pub open_objects: Slots,
+    pub workers: Workers,
+    pub tasks: Tasks,
+    pub meter: Arc<Meter>,
+    pub mode: Mode,
+}
+
+impl Resources {
+    pub fn new(plan: &TaskPlan, pools: Pools, context: &Context, tasks: Tasks) -> Result<Arc<Self>> {
+        Ok(Arc::new(Self {
+            input: Pool::new(pools.input),
+            hold: Pool::new(pools.hold),
+            output: Pool::new(pools.output),
+            parts: Pool::new(pools.parts),
+            tiles: Slots::new(plan.tiles),
+            reads: Slots::new(plan.requests),
+            writes: Slots::new(plan.requests),
+            open_objects: Slots::new(plan.open_objects),
+            workers: Workers::new(plan.threads)?,
+            tasks,
+            meter: context.meter.clone(),
+            mode: context.mode,
+        }))
+    }
+}
+
+/// Bounds the number of small things whose memory is on the heap and not in a pool.
+pub struct Slots {
+    free: Arc<Semaphore>,
+    count: u32,
+}
+
+pub type Slot = OwnedSemaphorePermit;
+
+impl Slots {
+    fn new(count: u64) -> Self {
+        let count = count.clamp(1, 1 << 24) as u32;
+        Self { free: Arc::new(Semaphore::new(count as usize)), count }
+    }
+
+    /// Waits for `count` slots, or for all of them if there are fewer.
+    pub async fn take(&self, count: u64) -> Result<Slot> {
+        self.free.clone().acquire_many_owned(count.min(self.count.into()) as u32).await.map_err(|_| Error::Cancelled)
+    }
+}

@@ -1,0 +1,155 @@
+//! A block of strings in memory.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures::{StreamExt, TryStreamExt};
+
+use super::{framing, too_large};
+use crate::block::{self, Layout};
+use crate::budget::{Buffer, footprint};
+use crate::engine::array::Array;
+use crate::engine::load::Crop;
+use crate::engine::reader::Reader;
+use crate::engine::resources::Resources;
+use crate::error::Result;
+use crate::events::Counter;
+use crate::grid::{Region, Tiling, product};
+use crate::units::KIB;
+
+/// A handle is a tile's number above an offset into it.
+const HANDLE: usize = 8;
+const OFFSET_BITS: u32 = 40;
+const TARGET_FILL: u64 = u64::MAX;
+const SOURCE_FILL: u64 = u64::MAX - 1;
+/// A tile's share of the heap, counted against the block.
+const TILE_HEAP: u64 = KIB;
+const CHUNKS_AT_ONCE: usize = 16;
+
+pub struct StringBlock {
+    pub array: Arc<Array>,
+    tiling: Tiling,
+    /// For each source chunk: the handles of its crop, then the strings that they point at.
+    tiles: Vec<Buffer>,
+}
+
+impl StringBlock {
+    pub fn handles_len(shape: &[u64]) -> u64 {
+        product(shape) * HANDLE as u64
+    }
+
+    /// `None` if the block does not fit.
+    pub async fn load(resources: &Resources, array: &Arc<Array>, region: &Region) -> Result<Option<Self>> {
+        let (steps, held) = (array.spec().steps(region), Counter::default());
+        let fits = |len: u64| held.add(footprint(len) + TILE_HEAP) <= resources.hold.capacity();
+        if steps.len() >= 1 << (63 - OFFSET_BITS) || steps.len() * footprint(1) > resources.hold.capacity() {
+            return Ok(None);
+        }
+        // The error is `None` for a block that does not fit, so that either stops the rest.
+        let load = async |number: u64| {
+            let crop = Crop::new(array, region, &steps.index_at(number));
+            let decoded = read_chunk(resources, array, |array| &array.source, &crop.chunk).await.map_err(Some)?;
+            let handles_len = Self::handles_len(&crop.within.shape());
+            let strings_len = decoded.as_ref().map_or(0, |chunk| framing::len(cropped(array, &crop.within, chunk)));
+            if !fits(handles_len + strings_len) {
+                return Err(None);
+            }
+            let mut tile = resources.hold.buffer(handles_len + strings_len).await.map_err(Some)?;
+            let array = array.clone();
+            let keep = move || {
+                let (handles, strings) = tile.split_at_mut(handles_len as usize);
+                block::fill(handles, &SOURCE_FILL.to_ne_bytes());
+                let items = decoded.iter().flat_map(|chunk| cropped(&array, &crop.within, chunk));
+                items.zip(handles.as_chunks_mut().0).fold(0, |at, (item, handle)| {
+                    *handle = (number << OFFSET_BITS | (handles_len + at as u64)).to_ne_bytes();
+                    at + framing::put(item, &mut strings[at..])
+                });
+                Ok(tile)
+            };
+            resources.workers.run(keep).await.map_err(Some)
+        };
+        match futures::stream::iter(0..steps.len()).map(|number| load(number)).buffered(CHUNKS_AT_ONCE).try_collect().await {
+            Ok(tiles) => {
+                let tiling = Tiling::new(region, |axis| array.spec().axes[axis].cuts(&region.0[axis], 1));
+                Ok(Some(Self { array: array.clone(), tiling, tiles }))
+            }
+            Err(error) => error.map_or(Ok(None), Err),
+        }
+    }
+
+    /// The strings of the target chunk that holds `region`, in stored order, with its padding.
+    pub fn gather<'a>(&'a self, region: &Region, handles: &'a mut [u8]) -> impl Iterator<Item = &'a [u8]> + Clone + use<'a> {
+        let (source, target) = (&self.array.transfer.source, &self.array.transfer.target);
+        let layout = Layout::cells(region, &target.chunks, &target.order, HANDLE);
+        block::fill(handles, &TARGET_FILL.to_ne_bytes());
+        for number in self.tiling.meeting(region) {
+            let from = Layout::plain(&self.tiling.tile(number), &source.order, HANDLE);
+            block::copy(&self.tiles[number as usize], &from, handles, &layout);
+        }
+        handles.as_chunks().0.iter().map(move |&handle| match u64::from_ne_bytes(handle) {
+            TARGET_FILL => &target.fill[..],
+            SOURCE_FILL => &source.fill[..],
+            handle => {
+                let (tile, offset) = (handle >> OFFSET_BITS, handle % (1 << OFFSET_BITS));
+                framing::split(&self.tiles[tile as usize][offset as usize..]).unwrap_or_default().0
+            }
+        })
+    }
+}
+
+/// The strings of a decoded source chunk that lie `within` it, in stored order.
+fn cropped<'a>(array: &'a Array, within: &'a Region, chunk: &'a [u8]) -> impl Iterator<Item = &'a [u8]> {
+    let source = &array.transfer.source;
+    let inside = move |mut position: u64| {
+        source.order.iter().rev().all(|&axis| {
+            let index = position % source.chunks[axis];
+            position /= source.chunks[axis];
+            within.0[axis].contains(&index)
+        })
+    };
+    (0..).zip(framing::items(chunk)).filter(move |(position, _)| inside(*position)).map(|(_, item)| item)
+}
+
+/// Reads and decodes one chunk, with more room each time that it does not fit.
+pub async fn read_chunk(
+    resources: &Resources,
+    array: &Arc<Array>,
+    side: fn(&Array) -> &Reader,
+    chunk: &[u64],
+) -> Result<Option<Bytes>> {
+    let (reader, pool, meter) = (side(array), &resources.input, &*resources.meter);
+    let (encoding, capacity) = (&reader.encoding, pool.capacity());
+    let size = match (reader.largest(), &encoding.shards) {
+        (_, Some(_)) => capacity / 2,
+        (Some(largest), None) => largest,
+        (None, None) => reader.store.head(&encoding.key(chunk)).await?.map_or(0, |entry| entry.size),
+    };
+    let mut growth = 8;
+    loop {
+        let located = reader.locate(&[chunk.to_vec()], size.min(capacity / 2), pool, meter).await?;
+        let left = capacity.saturating_sub(footprint(located.len) + 2 * footprint(1));
+        let wanted = (located.len + 4 * product(&encoding.chunks) + 8 * KIB).saturating_mul(growth).next_power_of_two();
+        let mut len = wanted.min(left);
+        while len > 0 && len + encoding.codecs.decode_scratch(len) > left {
+            len = len / 8 * 7;
+        }
+        let scratch_len = encoding.codecs.decode_scratch(len);
+        let mut room = pool.reserve(&[located.len, len, scratch_len]).await?;
+        let buffer = room.take(located.len)?;
+        let Some(encoded) = reader.fetch(located, buffer, meter).await?.pop().flatten() else { return Ok(None) };
+        let (array, index) = (array.clone(), chunk.to_vec());
+        let decode = move || {
+            let (reader, mut decoded) = (side(&array), room.take(len)?);
+            let fail = |problem| reader.error(&index, problem);
+            let used = reader.encoding.codecs.decode_capped(&encoded, &mut decoded, &mut room.take(scratch_len)?);
+            let Some(used) = used.map_err(fail)? else { return Ok(None) };
+            framing::check(&decoded[..used], product(&reader.encoding.chunks)).map_err(fail)?;
+            Ok(Some(decoded.freeze().slice(..used)))
+        };
+        match resources.workers.run(decode).await? {
+            None if len < wanted => return Err(reader.error(chunk, too_large(len))),
+            None => growth *= 8,
+            decoded => return Ok(decoded),
+        }
+    }
+}

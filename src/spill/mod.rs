@@ -1,0 +1,12 @@
+//! The intermediate: one file for each read block, on a local disk or on shared storage.
+
+mod folder;
+mod footer;
+
+pub use folder::{ScratchFolder, check_space, default_parent, is_in_memory, sweep};
+pub use footer::{Footer, Piece, checksum};
+
+/// The name of the spill file of one read block.
+pub fn key(array: usize, block: u64) -> String {
+    format!("{array}/{block}.spill")
+}
