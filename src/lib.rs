@@ -8,9 +8,9 @@ mod error;
 mod events;
 mod grid;
 mod machine;
-mod store;
 mod plan;
 mod spill;
+mod store;
 #[cfg(test)]
 mod testing;
 mod text;
@@ -20,8 +20,8 @@ mod zarr;
 
 pub use error::{Error, ErrorKind, Result};
 pub use events::{Cancel, Progress, Report};
-pub use store::{Access, Location};
 pub use plan::Strategy;
+pub use store::{Access, Location};
 pub use units::{Rate, Size};
 pub use zarr::{ArrayInfo, Compressor, Info, ZarrFormat};
 

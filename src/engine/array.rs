@@ -38,7 +38,9 @@ impl Array {
             number: work.array,
             step: step.clone(),
             source: Reader::new(work.source.sub(path), &transfer.source, stored, cache, |meter| &meter.source),
-            target: Reader::new(work.target.sub(path), &transfer.target, Arc::<Stored>::default(), cache, |meter| &meter.target),
+            target: Reader::new(work.target.sub(path), &transfer.target, Arc::<Stored>::default(), cache, |meter| {
+                &meter.target
+            }),
             region: match &step.route {
                 Route::Own(region) | Route::Gather(_, region) => region.clone(),
                 Route::Scatter(..) => step.spec.whole(),
@@ -53,7 +55,9 @@ impl Array {
         array.todo.insert_all(&objects);
         let bytes = step.spec.bytes(&array.region.shape()) as f64;
         let moved = match (&step.route, &step.staging) {
-            (Route::Scatter(staging, blocks), _) => bytes * blocks.len() as f64 / staging.blocks(&step.spec).max(1) as f64,
+            (Route::Scatter(staging, blocks), _) => {
+                bytes * blocks.len() as f64 / staging.blocks(&step.spec).max(1) as f64
+            }
             (route, staging) => {
                 array.todo.remove(&work.finished);
                 array.skip_absent(context.mode).await?;
@@ -69,7 +73,8 @@ impl Array {
     async fn skip_absent(&mut self, mode: Mode) -> Result<()> {
         let Some(present) = self.source.present().filter(|_| self.step.spec.present.is_some()) else { return Ok(()) };
         let Transfer { source, target, ranges, .. } = &*self.transfer;
-        let axes: Vec<_> = source.object().iter().zip(ranges).map(|(&len, ranges)| SourceAxis::new(len, ranges)).collect();
+        let axes: Vec<_> =
+            source.object().iter().zip(ranges).map(|(&len, ranges)| SourceAxis::new(len, ranges)).collect();
         let mut reached = ChunkSet::new(&target.objects());
         for index in present.iter() {
             let hull = axes.iter().zip(index).map(|(axis, i)| match &axis.positions_of_chunk(i)[..] {
@@ -133,7 +138,8 @@ impl Array {
         let mut wanted = ChunkSet::new(&counts);
         for object in self.todo.within(&self.objects(region)) {
             let start = Region::cell(&object, self.spec().object()).start();
-            let index = start.iter().zip(&region.0).zip(step).map(|((at, range), step)| at.saturating_sub(range.start) / step);
+            let index =
+                start.iter().zip(&region.0).zip(step).map(|((at, range), step)| at.saturating_sub(range.start) / step);
             wanted.insert(&index.collect::<Vec<_>>());
         }
         let (region, step) = (region.clone(), step.to_vec());

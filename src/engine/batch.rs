@@ -49,7 +49,13 @@ pub async fn start(
     Ok(())
 }
 
-fn encode(array: &Array, region: &Region, sources: Sources, mut room: Reservation, lengths: Lengths) -> Result<Encoded> {
+fn encode(
+    array: &Array,
+    region: &Region,
+    sources: Sources,
+    mut room: Reservation,
+    lengths: Lengths,
+) -> Result<Encoded> {
     let (spec, target) = (array.spec(), &array.transfer.target);
     // Taken only now, so that they are the buffers that were last in use, and still in cache.
     let (mut staged, mut scratch) = (room.take(lengths.staged)?, room.take(lengths.scratch)?);

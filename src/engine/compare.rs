@@ -31,27 +31,33 @@ async fn compare(resources: &Resources, array: Arc<Array>, region: Region, sourc
     let buffer = room.take(located.len)?;
     let encoded = array.target.fetch(located, buffer, &resources.meter).await?;
     let meter = resources.meter.clone();
-    resources.workers.run(move || {
-        let target = &array.transfer.target;
-        let (mut staged, mut found, mut scratch) = (room.take(layout.len())?, room.take(chunk_len)?, room.take(scratch_len)?);
-        sources.gather(&mut staged, &layout, &target.chunks, &target.fill);
-        for ((place, index), encoded) in places.into_iter().zip(chunks).zip(encoded) {
-            match &encoded {
-                Some(encoded) => target.codecs.decode(encoded, &mut found, &mut scratch),
-                None => Ok(block::fill(&mut found, &target.fill)),
+    resources
+        .workers
+        .run(move || {
+            let target = &array.transfer.target;
+            let (mut staged, mut found, mut scratch) =
+                (room.take(layout.len())?, room.take(chunk_len)?, room.take(scratch_len)?);
+            sources.gather(&mut staged, &layout, &target.chunks, &target.fill);
+            for ((place, index), encoded) in places.into_iter().zip(chunks).zip(encoded) {
+                match &encoded {
+                    Some(encoded) => target.codecs.decode(encoded, &mut found, &mut scratch),
+                    None => Ok(block::fill(&mut found, &target.fill)),
+                }
+                .map_err(|problem| array.target.error(&index, problem))?;
+                let expected = &staged[place * found.len()..][..found.len()];
+                if expected != &*found {
+                    let items = expected.chunks_exact(array.item()).zip(found.chunks_exact(array.item()));
+                    let hex = |item: &[u8]| {
+                        format!("the bytes {}", join(item.iter().take(32).map(|b| format!("{b:02x}")), " "))
+                    };
+                    first_difference(&array, &index, encoded.is_some(), items, hex)?;
+                }
             }
-            .map_err(|problem| array.target.error(&index, problem))?;
-            let expected = &staged[place * found.len()..][..found.len()];
-            if expected != &*found {
-                let items = expected.chunks_exact(array.item()).zip(found.chunks_exact(array.item()));
-                let hex = |item: &[u8]| format!("the bytes {}", join(item.iter().take(32).map(|b| format!("{b:02x}")), " "));
-                first_difference(&array, &index, encoded.is_some(), items, hex)?;
-            }
-        }
-        array.count_moved(&region);
-        meter.data_bytes.add(array.spec().bytes(&region.shape()));
-        Ok(())
-    }).await
+            array.count_moved(&region);
+            meter.data_bytes.add(array.spec().bytes(&region.shape()));
+            Ok(())
+        })
+        .await
 }
 
 /// Names the first pair of a chunk's items, in stored order, that differs. Padding past the array's edge may.
@@ -69,10 +75,14 @@ pub fn first_difference<'a>(
         target.order.iter().zip(unravel(position as u64, &stored_shape)).for_each(|(&axis, i)| index[axis] += i);
         if region.contains(&index) {
             let key = array.target.store.url(&target.key(&array.target.place(chunk).0));
-            let found = if is_stored { format!("{key} has {}", show(found)) } else { format!("its chunk, {key}, is missing") };
+            let found =
+                if is_stored { format!("{key} has {}", show(found)) } else { format!("its chunk, {key}, is missing") };
             let difference = format!("at index {} the source has {}, and {found}", tuple(index), show(expected));
             let path = &array.transfer.path;
-            return Err(Error::Different { node: if path.is_empty() { "/".to_owned() } else { path.clone() }, difference });
+            return Err(Error::Different {
+                node: if path.is_empty() { "/".to_owned() } else { path.clone() },
+                difference,
+            });
         }
     }
     Ok(())

@@ -89,7 +89,8 @@ pub fn describe(transfer: &Transfer, stored: &Stored) -> ArraySpec {
     }
     // A few absent chunks do not change the plan, so that a run does what `plan` printed from metadata alone.
     let present = stored.present.as_ref().filter(|_| stays_sparse(transfer));
-    let chunks = present.map(|present| present.len().saturating_mul(product(source.object()) / product(&source.chunks)));
+    let chunks =
+        present.map(|present| present.len().saturating_mul(product(source.object()) / product(&source.chunks)));
     spec.present = chunks.filter(|&chunks| chunks <= spec.steps(&spec.whole()).len() / 2);
     spec
 }

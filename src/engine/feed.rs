@@ -52,7 +52,8 @@ impl Feed<'_> {
                 let scratch = needed(&context.scratch, "--scratch")?;
                 for wave in array.boxes(region, &array.step.wave) {
                     let grid = Arc::new(staging.grid(spec, &wave));
-                    let files: Vec<u64> = (0..grid.blocks.len()).filter(|&file| array.needs(&grid.blocks.tile(file))).collect();
+                    let files: Vec<u64> =
+                        (0..grid.blocks.len()).filter(|&file| array.needs(&grid.blocks.tile(file))).collect();
                     let bytes = self.scatter(&grid, &files, scratch).await?;
                     self.gather(&grid, &files, scratch, &wave).await?;
                     scratch.delete(files.iter().map(|&file| spill::key(array.number, file)).collect()).await?;

@@ -61,14 +61,17 @@ async fn fill(resources: &Resources, mut tile: Filling, load: Region) -> Result<
     let mut room = resources.input.reserve(&[located.len, spare_len, scratch_len]).await?;
     let buffer = room.take(located.len)?;
     let encoded = array.source.fetch(located, buffer, meter).await?;
-    resources.workers.run(move || {
-        let (mut spare, mut scratch) = (room.take(spare_len)?, room.take(scratch_len)?);
-        for (crop, encoded) in crops.iter().zip(encoded) {
-            let placed = tile.place(crop, encoded, &mut spare, &mut scratch);
-            placed.map_err(|problem| array.source.error(&crop.chunk, problem))?;
-        }
-        Ok(tile)
-    }).await
+    resources
+        .workers
+        .run(move || {
+            let (mut spare, mut scratch) = (room.take(spare_len)?, room.take(scratch_len)?);
+            for (crop, encoded) in crops.iter().zip(encoded) {
+                let placed = tile.place(crop, encoded, &mut spare, &mut scratch);
+                placed.map_err(|problem| array.source.error(&crop.chunk, problem))?;
+            }
+            Ok(tile)
+        })
+        .await
 }
 
 /// The part of one source chunk that a tile takes.
@@ -123,7 +126,8 @@ impl Filling {
         let first = Crop::new(&array, &region, &steps.start()).region.shape();
         let in_cells = (0..first.len()).all(|axis| {
             let (source, range) = (&spec.axes[axis], &region.0[axis]);
-            let crop_len = |step| source.positions(step).end.min(range.end) - source.positions(step).start.max(range.start);
+            let crop_len =
+                |step| source.positions(step).end.min(range.end) - source.positions(step).start.max(range.start);
             steps.0[axis].clone().all(|step| crop_len(step) == first[axis])
         });
         let cell = if in_cells { first } else { region.shape() };
@@ -144,7 +148,13 @@ impl Filling {
         self.in_cells && one_run && self.array.spec().content != Content::Chunks
     }
 
-    fn place(&mut self, crop: &Crop, encoded: Option<Bytes>, spare: &mut [u8], scratch: &mut [u8]) -> Result<(), String> {
+    fn place(
+        &mut self,
+        crop: &Crop,
+        encoded: Option<Bytes>,
+        spare: &mut [u8],
+        scratch: &mut [u8],
+    ) -> Result<(), String> {
         let array = self.array.clone();
         let (source, span) = (&array.transfer.source, crop.span(&array));
         if array.spec().content == Content::Chunks {
@@ -152,7 +162,7 @@ impl Filling {
         }
         let (in_place, whole) = (self.takes_in_place(crop), 0..self.chunk_len);
         let range = if self.decodes_ranges() { span.clone() } else { whole.clone() };
-        let decoded = if in_place { &mut self.buffer[self.layout.offset(&crop.region.start())..] } else { spare };
+        let decoded = if in_place { &mut self.buffer[self.layout.offset(&crop.region.start())..] } else { &mut *spare };
         let decoded = &mut decoded[..(range.end - range.start) as usize];
         match encoded {
             None => block::fill(decoded, &source.fill),
@@ -170,7 +180,13 @@ impl Filling {
     }
 
     /// Decodes only to find damage and all-fill chunks: that is quick, and encoding is not.
-    fn keep_encoded(&mut self, crop: &Crop, encoded: &[u8], spare: &mut [u8], scratch: &mut [u8]) -> Result<(), String> {
+    fn keep_encoded(
+        &mut self,
+        crop: &Crop,
+        encoded: &[u8],
+        spare: &mut [u8],
+        scratch: &mut [u8],
+    ) -> Result<(), String> {
         let transfer = &self.array.transfer;
         transfer.source.codecs.decode(encoded, spare, scratch)?;
         if !(self.array.sparse && block::is_filled(spare, &transfer.target.fill)) {

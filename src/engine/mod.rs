@@ -92,7 +92,8 @@ pub async fn run(plan: &TaskPlan, work: Vec<Work>, context: &Context) -> Result<
     for (step, work) in plan.steps.iter().zip(work) {
         arrays.push(Arc::new(Array::new(step, work, plan, context).await?));
     }
-    let (strings, fixed): (Vec<_>, Vec<_>) = arrays.into_iter().partition(|array| array.spec().content == Content::Strings);
+    let (strings, fixed): (Vec<_>, Vec<_>) =
+        arrays.into_iter().partition(|array| array.spec().content == Content::Strings);
 
     Tasks::scope(|tasks| async {
         let resources = Resources::new(plan, plan.pools, context, tasks)?;
@@ -101,8 +102,10 @@ pub async fn run(plan: &TaskPlan, work: Vec<Work>, context: &Context) -> Result<
     })
     .await?;
     if !strings.is_empty() {
-        Tasks::scope(|tasks| async { strings::run(&Resources::new(plan, strings::pools(plan), context, tasks)?, strings).await })
-            .await?;
+        Tasks::scope(|tasks| async {
+            strings::run(&Resources::new(plan, strings::pools(plan), context, tasks)?, strings).await
+        })
+        .await?;
     }
     context.meter.done.raise_to(context.meter.total.get());
     Ok(())

@@ -77,7 +77,8 @@ impl Packer {
     pub async fn finish(mut self) -> Result<u64> {
         let meter = self.resources.meter.clone();
         let _waiting = (self.side)(&meter).waiting.hold();
-        let rest = self.part.take().map(|part| part.freeze().slice(..(self.len - self.sent) as usize)).unwrap_or_default();
+        let rest =
+            self.part.take().map(|part| part.freeze().slice(..(self.len - self.sent) as usize)).unwrap_or_default();
         let Some(upload) = self.upload.clone() else {
             self.store.put(&self.key, rest).await?;
             (self.side)(&meter).bytes.add(self.len);

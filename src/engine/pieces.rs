@@ -29,7 +29,11 @@ const FOOTERS_AT_ONCE: usize = 16;
 /// gathering copies long runs. Part of the spill format.
 fn piece_layout(array: &Array, piece: &Region) -> (Layout, Vec<u64>) {
     let along = piece.0.iter().zip(&array.spec().chunks).map(|(range, &chunk)| {
-        if range.start.is_multiple_of(chunk) && range.end.is_multiple_of(chunk) { chunk } else { range.end - range.start }
+        if range.start.is_multiple_of(chunk) && range.end.is_multiple_of(chunk) {
+            chunk
+        } else {
+            range.end - range.start
+        }
     });
     let cell = Some(along.collect::<Vec<u64>>()).filter(|cell| product(cell) * array.spec().item >= SMALLEST_CELL);
     let cell = cell.unwrap_or_else(|| piece.shape());
@@ -82,7 +86,12 @@ impl SpillFile {
     }
 
     /// Appends the pieces in their order, so that two attempts at a block write the same bytes.
-    async fn pack(self, resources: Arc<Resources>, array: Arc<Array>, mut cut: mpsc::UnboundedReceiver<Cutting>) -> Result<()> {
+    async fn pack(
+        self,
+        resources: Arc<Resources>,
+        array: Arc<Array>,
+        mut cut: mpsc::UnboundedReceiver<Cutting>,
+    ) -> Result<()> {
         let (key, meter) = (spill::key(array.number, self.number), &resources.meter);
         let mut packer = Packer::new(&resources, &self.store, key, array.step.spill_part(), |meter| &meter.scratch);
         let mut append = async |bytes: Bytes| {
@@ -135,7 +144,12 @@ impl Files {
         let _waiting = traffic.waiting.hold();
         let fetched = self.store.read(vec![Read { key: spill::key(self.array.number, file), part }], buffer).await?;
         traffic.count(fetched.requests, fetched.bytes);
-        fetched.parts.into_iter().flatten().next().ok_or_else(|| self.error(file, "this part of the intermediate is gone"))
+        fetched
+            .parts
+            .into_iter()
+            .flatten()
+            .next()
+            .ok_or_else(|| self.error(file, "this part of the intermediate is gone"))
     }
 
     async fn footer(&self, file: u64, pieces: u64) -> Result<(u64, Footer)> {
@@ -155,7 +169,8 @@ impl SpillReader {
         store: &Store,
     ) -> Result<Self> {
         let files = Arc::new(Files { resources: resources.clone(), array: array.clone(), store: store.clone() });
-        let footers = futures::stream::iter(numbers.to_vec()).map(|file| files.footer(file, grid.pieces_of(file).len()));
+        let footers =
+            futures::stream::iter(numbers.to_vec()).map(|file| files.footer(file, grid.pieces_of(file).len()));
         let footers = footers.buffer_unordered(FOOTERS_AT_ONCE).try_collect().await?;
         Ok(Self { files, grid: grid.clone(), footers, reading: TaskTracker::new() })
     }
@@ -175,7 +190,8 @@ impl SpillReader {
         let files = self.files.clone();
         Ok(Some(resources.tasks.spawn(self.reading.track_future(async move {
             let bytes = files.read(file, Part::Range(piece.range()), room.take(layout.len())?).await?;
-            let check = move || Ok((spill::checksum(&bytes) == piece.checksum).then_some(Tile::Items { layout, bytes }));
+            let check =
+                move || Ok((spill::checksum(&bytes) == piece.checksum).then_some(Tile::Items { layout, bytes }));
             let tile = files.resources.workers.run(check).await?;
             drop(slot);
             tile.ok_or_else(|| files.error(file, "a piece fails its checksum"))

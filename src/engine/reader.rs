@@ -65,7 +65,8 @@ impl Reader {
     /// The object that holds a chunk, and the chunk's position inside.
     pub fn place(&self, chunk: &[u64]) -> (Vec<u64>, u64) {
         let Some(shards) = &self.encoding.shards else { return (chunk.to_vec(), 0) };
-        let grid: Vec<u64> = shards.shape.iter().zip(&self.encoding.chunks).map(|(shard, chunk)| shard / chunk).collect();
+        let grid: Vec<u64> =
+            shards.shape.iter().zip(&self.encoding.chunks).map(|(shard, chunk)| shard / chunk).collect();
         let (shard, inner): (Vec<u64>, Vec<u64>) = chunk.iter().zip(&grid).map(|(i, n)| (i / n, i % n)).unzip();
         (shard, ravel(&inner, &grid))
     }
@@ -95,13 +96,16 @@ impl Reader {
         if exists(&shard)
             && let Some(index) = cached.get_or_try_init(|| self.read_index(&key, shards, pool, meter)).await?
         {
-            ranges.extend(chunks.iter().enumerate().filter_map(|(place, chunk)| Some((place, index.get(self.place(chunk).1)?))));
+            ranges.extend(
+                chunks.iter().enumerate().filter_map(|(place, chunk)| Some((place, index.get(self.place(chunk).1)?))),
+            );
         }
         ranges.sort_by_key(|(_, range)| range.start);
         let mut len = 0;
         for (place, range) in ranges {
             if range.end - range.start > limit {
-                let problem = format!("the shard's index gives it {} bytes, and {limit} is the most", range.end - range.start);
+                let problem =
+                    format!("the shard's index gives it {} bytes, and {limit} is the most", range.end - range.start);
                 return Err(self.error(&chunks[place], problem));
             }
             len += range.end - range.start;
@@ -136,14 +140,19 @@ impl Reader {
         let mut chunks = vec![None; located.count];
         let (places, reads): (Vec<usize>, Vec<Read>) = located.reads.into_iter().unzip();
         if !reads.is_empty() {
-            places.into_iter().zip(self.read(reads, buffer, meter).await?).for_each(|(place, bytes)| chunks[place] = bytes);
+            places
+                .into_iter()
+                .zip(self.read(reads, buffer, meter).await?)
+                .for_each(|(place, bytes)| chunks[place] = bytes);
         }
         Ok(chunks)
     }
 
     async fn read(&self, reads: Vec<Read>, buffer: Buffer, meter: &Meter) -> Result<Vec<Option<Bytes>>> {
-        let known_to_exist = |read: &Read| self.present().is_some() || matches!(&read.part, Part::Range(range) if range.start > 0);
-        let expected: Vec<Option<String>> = reads.iter().map(|read| known_to_exist(read).then(|| read.key.clone())).collect();
+        let known_to_exist =
+            |read: &Read| self.present().is_some() || matches!(&read.part, Part::Range(range) if range.start > 0);
+        let expected: Vec<Option<String>> =
+            reads.iter().map(|read| known_to_exist(read).then(|| read.key.clone())).collect();
         let traffic = (self.side)(meter);
         let _waiting = traffic.waiting.hold();
         let fetched = self.store.read(reads, buffer).await?;

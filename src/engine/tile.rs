@@ -9,9 +9,16 @@ use crate::block::{self, Layout};
 use crate::grid::{Region, Tiling};
 
 pub enum Tile {
-    Items { layout: Layout, bytes: Bytes },
+    Items {
+        layout: Layout,
+        bytes: Bytes,
+    },
     /// The chunks at `indices`, still encoded. One without a span is not stored.
-    Chunks { indices: Region, spans: Vec<Option<Range<usize>>>, bytes: Bytes },
+    Chunks {
+        indices: Region,
+        spans: Vec<Option<Range<usize>>>,
+        bytes: Bytes,
+    },
 }
 
 /// The tiles of a block. `None` stands for fill, or for something that nobody wants.
@@ -33,9 +40,14 @@ impl Tiles {
         let mut sources = Sources { tiles: Vec::new(), complete: true };
         for number in self.tiling.meeting(part) {
             let tile = &mut self.tiles[number as usize];
-            let is_last = self.tiling.tile(number).0.iter().zip(&block.0).zip(&part.0).all(|((tile, block), part)| {
-                tile.end.min(block.end) <= part.end
-            });
+            let is_last = self
+                .tiling
+                .tile(number)
+                .0
+                .iter()
+                .zip(&block.0)
+                .zip(&part.0)
+                .all(|((tile, block), part)| tile.end.min(block.end) <= part.end);
             sources.complete &= tile.is_some();
             sources.tiles.extend(if is_last { tile.take() } else { tile.clone() });
         }

@@ -97,7 +97,8 @@ impl Admitted<'_> {
 }
 
 async fn write_chunks(resources: &Resources, array: &Array, Encoded { chunks, bytes }: Encoded) -> Result<()> {
-    let stored = chunks.iter().filter_map(|(index, span)| Some((array.transfer.target.key(index), bytes.slice(span.clone()?))));
+    let stored =
+        chunks.iter().filter_map(|(index, span)| Some((array.transfer.target.key(index), bytes.slice(span.clone()?))));
     let objects: Vec<(String, Bytes)> = stored.collect();
     let traffic = &resources.meter.target;
     if !objects.is_empty() {
@@ -120,14 +121,17 @@ async fn write_shard(
     mut batches: mpsc::UnboundedReceiver<ToShard>,
 ) -> Result<()> {
     let target = &array.transfer.target;
-    let mut packer = Packer::new(&resources, &array.target.store, target.key(&index), array.step.shard_part(), |m| &m.target);
+    let mut packer =
+        Packer::new(&resources, &array.target.store, target.key(&index), array.step.shard_part(), |m| &m.target);
     let mut stored = Vec::new();
     while let ToShard::Batch(batch, _slots) = batches.recv().await.ok_or(Error::Cancelled)? {
         let Encoded { chunks, bytes } = batch.get().await?;
         let offset = packer.append(bytes).await?;
         for (chunk, span) in chunks {
             array.count_moved(&array.chunk_region(&chunk));
-            stored.extend(span.map(|span| (array.target.place(&chunk).1, offset + span.start as u64..offset + span.end as u64)));
+            stored.extend(
+                span.map(|span| (array.target.place(&chunk).1, offset + span.start as u64..offset + span.end as u64)),
+            );
         }
     }
     let written = !stored.is_empty();

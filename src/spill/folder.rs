@@ -86,7 +86,8 @@ pub fn sweep(parent: &Path) {
     let prefix = prefix();
     for entry in fs::read_dir(parent).into_iter().flatten().flatten() {
         let name = entry.file_name();
-        let ours = name.to_str().and_then(|name| name.strip_prefix(&prefix)).is_some_and(|rest| rest.len() == RANDOM_LEN);
+        let ours =
+            name.to_str().and_then(|name| name.strip_prefix(&prefix)).is_some_and(|rest| rest.len() == RANDOM_LEN);
         if !ours || !entry.file_type().is_ok_and(|kind| kind.is_dir()) {
             continue;
         }
@@ -114,7 +115,8 @@ fn existing(path: &Path) -> &Path {
 pub fn is_in_memory(path: &Path) -> bool {
     const TMPFS: u32 = 0x0102_1994;
     const RAMFS: u32 = 0x8584_58f6;
-    cfg!(target_os = "linux") && rustix::fs::statfs(existing(path)).is_ok_and(|fs| [TMPFS, RAMFS].contains(&(fs.f_type as u32)))
+    cfg!(target_os = "linux")
+        && rustix::fs::statfs(existing(path)).is_ok_and(|fs| [TMPFS, RAMFS].contains(&(fs.f_type as u32)))
 }
 
 pub fn check_space(path: &Path, needed: u64) -> Result<()> {

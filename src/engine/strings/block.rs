@@ -68,7 +68,12 @@ impl StringBlock {
             };
             resources.workers.run(keep).await.map_err(Some)
         };
-        match futures::stream::iter(0..steps.len()).map(|number| load(number)).buffered(CHUNKS_AT_ONCE).try_collect().await {
+        match futures::stream::iter(0..steps.len())
+            .map(|number| load(number))
+            .buffered(CHUNKS_AT_ONCE)
+            .try_collect()
+            .await
+        {
             Ok(tiles) => {
                 let tiling = Tiling::new(region, |axis| array.spec().axes[axis].cuts(&region.0[axis], 1));
                 Ok(Some(Self { array: array.clone(), tiling, tiles }))
@@ -78,7 +83,11 @@ impl StringBlock {
     }
 
     /// The strings of the target chunk that holds `region`, in stored order, with its padding.
-    pub fn gather<'a>(&'a self, region: &Region, handles: &'a mut [u8]) -> impl Iterator<Item = &'a [u8]> + Clone + use<'a> {
+    pub fn gather<'a>(
+        &'a self,
+        region: &Region,
+        handles: &'a mut [u8],
+    ) -> impl Iterator<Item = &'a [u8]> + Clone + use<'a> {
         let (source, target) = (&self.array.transfer.source, &self.array.transfer.target);
         let layout = Layout::cells(region, &target.chunks, &target.order, HANDLE);
         block::fill(handles, &TARGET_FILL.to_ne_bytes());

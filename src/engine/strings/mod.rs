@@ -9,11 +9,11 @@ mod framing;
 use std::sync::Arc;
 
 use self::block::{StringBlock, read_chunk};
+use super::Mode;
 use super::array::Array;
 use super::compare::first_difference;
 use super::resources::Resources;
 use super::writer::{Encoded, Writer};
-use super::Mode;
 use crate::budget::footprint;
 use crate::error::{Error, Result};
 use crate::grid::{Region, product};
