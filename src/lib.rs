@@ -9,6 +9,7 @@ mod events;
 mod grid;
 mod machine;
 mod plan;
+mod request;
 mod spill;
 mod store;
 #[cfg(test)]
@@ -21,6 +22,7 @@ mod zarr;
 pub use error::{Error, ErrorKind, Result};
 pub use events::{Cancel, Progress, Report};
 pub use plan::Strategy;
+pub use request::{Chunks, Selection, Split};
 pub use store::{Access, Location};
 pub use units::{Rate, Size};
 pub use zarr::{ArrayInfo, Compressor, Info, ZarrFormat};

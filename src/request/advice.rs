@@ -1,0 +1,57 @@
+//! Warnings about layouts that work but are rarely what anyone wants.
+
+use super::names::{Names, is_dimension_coordinate, title};
+use super::select::length;
+use crate::grid::product;
+use crate::text::tuple;
+use crate::units::Size;
+use crate::zarr::Choice;
+
+/// Below this, a request or a file costs far more than the bytes in it.
+const SMALL_OBJECT: u64 = 16_000;
+/// Below this, a chunk's index entry and codec header rival its data.
+const SMALL_INNER_CHUNK: u64 = 256;
+/// Fewer small chunks than this do no harm.
+const NOTICEABLE_COUNT: u64 = 1_000;
+/// About what a shared file system's or a Ceph allocation's quota allows.
+const MANY_OBJECTS: u64 = 1_000_000;
+
+pub fn warnings(names: &Names, choices: &[Choice]) -> Vec<String> {
+    let (mut small, mut unsharded, mut objects) = (Vec::new(), Vec::new(), 0u64);
+    for choice in choices {
+        let array = names.array(choice.array);
+        let Ok(encoding) = &array.encoding else { continue };
+        let count = |cell: &[u64]| {
+            product(&choice.ranges.iter().zip(cell).map(|(ranges, &n)| length(ranges).div_ceil(n)).collect::<Vec<_>>())
+        };
+        let object = choice.shards.as_ref().unwrap_or(&choice.chunks);
+        objects = objects.saturating_add(count(object));
+        let unit = if choice.shards.is_some() { "shards" } else { "chunks" };
+        small.extend([(unit, object, SMALL_OBJECT), ("chunks", &choice.chunks, SMALL_INNER_CHUNK)].iter().find_map(
+            |&(unit, cell, least)| {
+                let bytes = product(cell).saturating_mul(encoding.item? as u64);
+                (bytes < least && count(cell) >= NOTICEABLE_COUNT).then(|| {
+                    format!("{} gets {} {unit} of only {}, {}", title(array), count(cell), Size(bytes), tuple(cell))
+                })
+            },
+        ));
+        if let (Some(shards), None, false) = (&encoding.shards, &choice.shards, is_dimension_coordinate(array)) {
+            unsharded.push(format!("{} has shards of {} in the source", title(array), tuple(&shards.shape)));
+        }
+    }
+    let many = (objects > MANY_OBJECTS).then(|| {
+        format!("the target gets up to {objects} objects, more than many quotas allow: use larger chunks, or --shards")
+    });
+    let small = summary(&small, "such small pieces are slow to write and to read; aim for 1 MB or more");
+    let unsharded = summary(&unsharded, "the target is not sharded unless --shards says so");
+    [small, many, unsharded].into_iter().flatten().collect()
+}
+
+/// One line however many arrays it concerns.
+fn summary(cases: &[String], advice: &str) -> Option<String> {
+    match cases {
+        [] => None,
+        [only] => Some(format!("{only}: {advice}")),
+        [first, rest @ ..] => Some(format!("{first} (and likewise {} more): {advice}", rest.len())),
+    }
+}

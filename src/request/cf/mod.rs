@@ -1,0 +1,11 @@
+//! What the stored values of a coordinate mean, by the CF conventions and NumPy's types.
+
+mod calendar;
+mod coordinate;
+mod date;
+mod number;
+mod time;
+
+pub use coordinate::{Coordinate, Label};
+pub use number::{Number, NumberType};
+pub use time::TimeScale;

@@ -1,0 +1,30 @@
+//! Reading coordinates within the memory cap.
+
+use std::ops::Range;
+
+use crate::error::Result;
+use crate::grid::Region;
+use crate::store::Store;
+use crate::zarr::{Array, read_region};
+
+pub struct Source<'a> {
+    pub store: &'a Store,
+    pub memory: u64,
+}
+
+impl Source<'_> {
+    pub async fn whole(&self, array: &Array) -> Result<Vec<u8>> {
+        read_region(self.store, array, &Region::whole(&array.shape), self.memory).await
+    }
+
+    pub async fn stretch(&self, coordinate: &Array, indices: Range<u64>) -> Result<Vec<u8>> {
+        read_region(self.store, coordinate, &Region(vec![indices]), self.memory).await
+    }
+
+    /// Consecutive stretches of whole chunks that cover a coordinate, each small enough to read at once.
+    pub fn stretches(&self, coordinate: &Array, item_size: usize) -> impl Iterator<Item = Range<u64>> + use<> {
+        let (length, chunk) = (coordinate.shape[0], coordinate.chunks[0].max(1));
+        let step = (self.memory / 8 / item_size as u64 / chunk).max(1) * chunk;
+        (0..length.div_ceil(step)).map(move |number| number * step..(number * step).saturating_add(step).min(length))
+    }
+}
