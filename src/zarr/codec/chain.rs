@@ -35,8 +35,7 @@ impl Chain {
 
     /// Room for the results between steps: none for one compressor with checksums after it.
     pub fn decode_scratch(&self, len: u64) -> u64 {
-        let widest = self.inputs(len).skip(1).map(|(_, len)| len).max().unwrap_or(0);
-        widest.saturating_mul(if self.moving > 2 { 2 } else { 1 })
+        self.widest_between(len).saturating_mul(if self.moving > 2 { 2 } else { 1 })
     }
 
     pub fn encode_scratch(&self, len: u64) -> u64 {
@@ -45,7 +44,8 @@ impl Chain {
 
     /// The most heap that a thread holds during and after decoding.
     pub fn decode_workspace(&self, len: u64) -> u64 {
-        self.inputs(len).map(|(codec, len)| codec.decode_workspace(len)).fold(0, u64::saturating_add)
+        let outputs = std::iter::once(len).chain(std::iter::repeat(self.widest_between(len)));
+        self.codecs.iter().zip(outputs).map(|(codec, len)| codec.decode_workspace(len)).fold(0, u64::saturating_add)
     }
 
     /// The most heap that a thread holds during and after encoding.
@@ -155,6 +155,10 @@ impl Chain {
     fn inputs(&self, len: u64) -> impl Iterator<Item = (&Codec, u64)> {
         let advance = |len: &mut u64, codec| Some((codec, std::mem::replace(len, Codec::max_encoded(codec, *len))));
         self.codecs[..self.moving].iter().scan(len, advance)
+    }
+
+    fn widest_between(&self, len: u64) -> u64 {
+        self.inputs(len).skip(1).map(|(_, len)| len).max().unwrap_or(0)
     }
 
     /// Exactly the scratch that was promised, since the workspace bounds follow from the size of each buffer.

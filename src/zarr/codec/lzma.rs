@@ -120,7 +120,8 @@ impl Lzma {
     pub(super) fn encode_workspace(&self, len: u64) -> u64 {
         // A raw stream's filters each take a copy of the input.
         let copies = if self.container == Container::Xz { 0 } else { self.filters.len().min(2) as u64 };
-        (u64::from(self.options(len).get_memory_usage()) << 10).saturating_add(copies.saturating_mul(len)) + (1 << 20)
+        let encoder = (u64::from(self.options(len).get_memory_usage()) << 10) + (1 << 20);
+        encoder.saturating_add(copies.saturating_mul(len))
     }
 
     pub(super) fn decode(&self, input: &[u8], output: &mut [u8]) -> Written {

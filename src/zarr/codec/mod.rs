@@ -16,6 +16,10 @@ mod metadata;
 mod pcodec;
 mod read_only;
 mod settings;
+#[cfg(test)]
+mod tests;
+#[cfg(test)]
+mod workspace_tests;
 mod zstd;
 
 use std::fmt::Display;

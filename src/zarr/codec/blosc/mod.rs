@@ -10,6 +10,8 @@ mod header;
 mod method;
 mod shuffle;
 mod table;
+#[cfg(test)]
+mod tests;
 
 use std::fmt::{self, Display};
 
