@@ -74,13 +74,13 @@ impl Access {
     #[must_use]
     pub fn or(self, shared: &Self) -> Self {
         // A store that names its own credentials takes no other kind from the shared settings.
-        let own_identity = self.anon || self.instance_credentials || self.profile.is_some();
-        let own_keys = own_identity || self.env_file.is_some();
+        let own_keys = self.anon || self.instance_credentials || self.profile.is_some() || self.env_file.is_some();
+        let shared_file = shared.env_file.clone().filter(|_| self.profile.is_none());
         Self {
             endpoint: self.endpoint.or_else(|| shared.endpoint.clone()),
             region: self.region.or_else(|| shared.region.clone()),
             profile: self.profile.or_else(|| shared.profile.clone().filter(|_| !own_keys)),
-            env_file: self.env_file.or_else(|| shared.env_file.clone()),
+            env_file: self.env_file.or(shared_file),
             anon: self.anon || (shared.anon && !own_keys),
             instance_credentials: self.instance_credentials || (shared.instance_credentials && !own_keys),
             local_references: self.local_references || shared.local_references,

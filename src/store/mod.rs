@@ -4,6 +4,7 @@
 
 mod access;
 mod backend;
+mod credentials;
 mod indexed;
 mod key;
 mod local;
@@ -12,6 +13,7 @@ mod open;
 mod pacer;
 mod read;
 mod remote;
+mod zip;
 
 use std::ops::ControlFlow;
 use std::path::Path;

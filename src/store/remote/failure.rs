@@ -1,11 +1,12 @@
 //! Why an attempt failed, and whether another is worth making.
 
 use std::error::Error as StdError;
-use std::fmt::{self, Display};
 use std::io::{self, ErrorKind};
 use std::time::Duration;
 
 use object_store::client::HttpError;
+
+use super::answer::Answer;
 
 #[derive(Debug, Clone, thiserror::Error)]
 pub enum Failure {
@@ -23,35 +24,6 @@ pub enum Failure {
     /// Something that no retry will change.
     #[error("{0}")]
     Final(String),
-}
-
-#[derive(Debug, Clone, Default)]
-pub struct Answer {
-    pub status: u16,
-    /// The store's name for the error, such as `NoSuchKey`.
-    pub code: String,
-    pub message: String,
-    pub retry_after: Option<Duration>,
-    /// The region that the bucket is said to be in.
-    pub region: Option<String>,
-}
-
-impl Display for Answer {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let reason = http::StatusCode::from_u16(self.status).ok().and_then(|status| status.canonical_reason());
-        write!(f, "{} {}", self.status, if self.code.is_empty() { reason.unwrap_or("") } else { &self.code })?;
-        if self.message.is_empty() { Ok(()) } else { write!(f, ": {}", self.message) }
-    }
-}
-
-impl Answer {
-    pub fn lacks_bucket(&self) -> bool {
-        matches!(self.code.as_str(), "NoSuchBucket" | "ContainerNotFound" | "InvalidBucketName")
-    }
-
-    pub fn is_full(&self) -> bool {
-        self.status == 507 || self.code.contains("Quota") || self.code.contains("StorageFull")
-    }
 }
 
 impl Failure {

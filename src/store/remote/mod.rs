@@ -1,65 +1,92 @@
 //! Object stores, behind one policy for retries, concurrency and pacing.
 
+mod answer;
+mod check;
+mod client;
+mod diagnosis;
 mod failure;
 mod fetch;
+mod lenient;
 mod limiter;
 mod list;
 mod retry;
+mod tls;
+mod transport;
 mod upload;
 
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use futures::{StreamExt, TryStreamExt, stream};
-use object_store::list::PaginatedListStore;
-use object_store::multipart::MultipartStore;
+use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use object_store::path::Path;
-use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt};
+use object_store::{ObjectMeta, ObjectStoreExt};
 
+use self::client::Client;
 use self::failure::Failure;
-use self::retry::{GaveUp, Retrier};
-use super::backend::{Backend, Parts, Visit, Writing};
-use super::location::Place;
+use self::retry::{GaveUp, PULSE, Pulse, Retrier};
+use super::backend::{Backend, Parts, Visit, Writing, read_only};
+use super::credentials::{Identity, Variables};
+use super::location::{Cloud, Place};
 use super::read::{Sink, Span};
-use super::{Children, Entry, Location, Policy, key};
+use super::{Access, Children, Entry, Location, Policy};
 use crate::error::{Error, Result};
 
-#[derive(Clone)]
+/// The most that Azure deletes in one request.
+const DELETE_BATCH: usize = 256;
+
 pub struct Remote(Arc<Inner>);
 
 pub struct Inner {
     place: Place,
+    role: &'static str,
     client: Client,
     retrier: Retrier,
     policy: Policy,
 }
 
-/// One store under each of the traits that it has.
-struct Client {
-    objects: Arc<dyn ObjectStore>,
-    pages: Option<Arc<dyn PaginatedListStore>>,
-    multipart: Option<Arc<dyn MultipartStore>>,
-}
-
 impl Remote {
     pub async fn open(location: &Location, role: &'static str, policy: &Policy) -> Result<Self> {
-        let Place::Custom(store) = &location.place else {
-            return Err(Error::invalid("location", location, "this kind of store is not supported"));
-        };
-        let client = Client { objects: store.clone(), pages: None, multipart: None };
-        let retrier = Retrier::new(role, policy, false);
-        Ok(Self(Arc::new(Inner { place: location.place.clone(), client, retrier, policy: policy.clone() })))
+        let mut inner = Inner::new(location, location.access(), role, policy)?;
+        // AWS has an address for each region, and tells which one a bucket is in.
+        let Identity { own_endpoint, region, .. } = &inner.client.identity;
+        if matches!(location.place, Place::Bucket(Cloud::S3, _))
+            && !own_endpoint
+            && location.access().region.is_none()
+            && let Some(found) = inner.true_region(location.path()).await?
+            && Some(&found) != region.as_ref()
+        {
+            inner = Inner::new(location, &location.access().clone().region(found), role, policy)?;
+        }
+        Ok(Self(Arc::new(inner)))
     }
 }
 
 impl Inner {
-    fn error(&self, path: &str, GaveUp { failure, waited }: GaveUp) -> Error {
-        let location = self.place.url(path);
+    fn new(location: &Location, access: &Access, role: &'static str, policy: &Policy) -> Result<Self> {
+        let client = match &location.place {
+            Place::Custom(store) => {
+                Ok(Client { bulk_delete: Some(store.clone()), ..Client::plain(store.clone(), Identity::default()) })
+            }
+            Place::Web(origin) => Client::web(origin, &Variables::load(access)?, policy),
+            Place::Bucket(cloud, name) => Client::bucket(*cloud, name, access, &Variables::load(access)?, policy),
+            Place::Disk | Place::NotUnicode => Err("it is not an object store".into()),
+        };
+        let client = client.map_err(|problem| Error::Access { location: format!("the {role} {location}"), problem })?;
+        let retrier = Retrier::new(role, policy, !matches!(location.place, Place::Custom(_)));
+        Ok(Self { place: location.place.clone(), role, client, retrier, policy: policy.clone() })
+    }
+
+    fn error(&self, path: &str, gave_up: GaveUp) -> Error {
+        self.explain(path, gave_up, false)
+    }
+
+    fn explain(&self, path: &str, GaveUp { failure, waited }: GaveUp, writing: bool) -> Error {
+        let (location, problem) = (self.place.url(path), self.client.identity.explain(self.role, &failure, writing));
         match (failure, waited) {
             (Failure::Object(problem), _) => Error::Chunk { key: location, problem },
-            (failure, Some(waited)) => Error::Unavailable { location, waited, problem: failure.to_string() },
-            (failure, None) => Error::Store { location, problem: failure.to_string() },
+            (_, Some(waited)) => Error::Unavailable { location, waited, problem },
+            (_, None) => Error::Store { location, problem },
         }
     }
 
@@ -68,6 +95,33 @@ impl Inner {
         F: Future<Output = Result<T, Failure>>,
     {
         self.retrier.run(attempt).await.map_err(|gave_up| self.error(path, gave_up))
+    }
+
+    /// [`Self::run`] for a request that changes the store.
+    async fn write<T, F>(&self, path: &str, attempt: impl FnMut() -> F) -> Result<T>
+    where
+        F: Future<Output = Result<T, Failure>>,
+    {
+        if matches!(self.place, Place::Web(_)) {
+            return Err(read_only(self.place.url(path)));
+        }
+        self.retrier.run(attempt).await.map_err(|gave_up| self.explain(path, gave_up, true))
+    }
+
+    /// Runs an upload. object_store hashes the payload when first polled, which must not hold up an I/O thread.
+    async fn signed<T: Send + 'static>(
+        &self,
+        upload: impl Future<Output = object_store::Result<T>> + Send + 'static,
+    ) -> Result<T, Failure> {
+        if !self.client.hashes_payload {
+            return Ok(upload.await?);
+        }
+        let (mut upload, pulse) = (Box::pin(upload), Pulse::current());
+        let start = move || (PULSE.sync_scope(pulse, || upload.as_mut().now_or_never()), upload);
+        match tokio::task::spawn_blocking(start).await.map_err(|error| Failure::Final(error.to_string()))? {
+            (Some(result), _) => Ok(result?),
+            (None, upload) => Ok(upload.await?),
+        }
     }
 
     /// Keeps the text as it is, where `Path::from` would percent-encode it.
@@ -88,23 +142,37 @@ impl Inner {
 
     async fn put_one(&self, path: &str, bytes: Bytes) -> Result<()> {
         let object = self.parse(path)?;
-        self.run(path, || async {
+        self.write(path, || async {
             self.pace_custom_upload(bytes.len()).await;
-            Ok(self.client.objects.put(&object, bytes.clone().into()).await.map(drop)?)
+            let (store, object, bytes) = (self.client.objects.clone(), object.clone(), bytes.clone());
+            self.signed(async move { store.put(&object, bytes.into()).await.map(drop) }).await
         })
         .await
     }
 
-    async fn delete_batch(&self, paths: &[String]) -> Result<()> {
-        let objects = paths.iter().map(|path| self.parse(path)).collect::<Result<Vec<_>>>()?;
-        self.run(&paths[0], || async {
-            let mut deleted = self.client.objects.delete_stream(stream::iter(objects.clone()).map(Ok).boxed());
-            while let Some(result) = deleted.next().await {
-                unless_absent(result)?;
+    async fn delete_one(&self, path: &str) -> Result<()> {
+        let object = self.parse(path)?;
+        self.write(path, || async { unless_absent(self.client.objects.delete(&object).await) }).await.map(drop)
+    }
+
+    async fn delete_batch(&self, paths: Vec<String>) -> Result<()> {
+        if let (Some(store), [first, _, ..]) = (&self.client.bulk_delete, paths.as_slice()) {
+            let objects = paths.iter().map(|path| self.parse(path)).collect::<Result<Vec<_>>>()?;
+            let in_bulk = || async {
+                let mut deleted = store.delete_stream(stream::iter(objects.clone()).map(Ok).boxed());
+                while let Some(result) = deleted.next().await {
+                    unless_absent(result)?;
+                }
+                Ok(())
+            };
+            match self.write(first, in_bulk).await {
+                // Not every store has bulk deletion, and one by one a refusal names its key.
+                Err(Error::Store { .. }) => {}
+                result => return result,
             }
-            Ok(())
-        })
-        .await
+        }
+        let one = |path: String| async move { self.delete_one(&path).await };
+        stream::iter(paths).map(Ok).try_for_each_concurrent(self.fan_out(), one).await
     }
 
     /// Requests started at once by one call. The limiter decides how many of them run.
@@ -131,18 +199,24 @@ impl Backend for Remote {
     }
 
     fn describe(&self) -> String {
-        "the caller's object store".into()
+        self.0.client.identity.describe()
+    }
+
+    fn endpoint(&self) -> Option<&str> {
+        let identity = &self.0.client.identity;
+        identity.own_endpoint.then_some(&identity.endpoint)
     }
 
     fn is_remote(&self) -> bool {
         true
     }
 
+    async fn check_readable(&self, root: &str) -> Result<()> {
+        self.0.check_readable(root).await
+    }
+
     async fn check_writable(&self, root: &str) -> Result<()> {
-        // Always the same name, so that the next run removes what a killed one left.
-        let probe = key::join(root, &key::temporary_name("check", 0));
-        self.0.put_one(&probe, Bytes::new()).await?;
-        self.0.delete_batch(&[probe]).await
+        self.0.check_writable(root).await
     }
 
     async fn fetch(&self, spans: Vec<Span>, sink: &Sink) -> Result<Vec<Option<u64>>> {
@@ -178,10 +252,8 @@ impl Backend for Remote {
     }
 
     async fn delete(&self, paths: Vec<String>, _root: &str) -> Result<()> {
-        let batches = stream::iter(paths).chunks(256).map(Ok);
-        batches
-            .try_for_each_concurrent(self.0.fan_out(), |batch| async move { self.0.delete_batch(&batch).await })
-            .await
+        let batches = stream::iter(paths).chunks(DELETE_BATCH).map(Ok);
+        batches.try_for_each_concurrent(8, |batch| self.0.delete_batch(batch)).await
     }
 
     async fn upload(&self, path: &str, _writing: &Writing) -> Result<Box<dyn Parts>> {

@@ -20,17 +20,17 @@ use crate::store::backend::Parts;
 pub async fn start(remote: Arc<Inner>, path: &str) -> Result<Box<dyn Parts>> {
     let object = remote.parse(path)?;
     let Some(store) = remote.client.multipart.clone() else {
-        let upload = remote.run(path, || async { Ok(remote.client.objects.put_multipart(&object).await?) }).await?;
+        let upload = remote.write(path, || async { Ok(remote.client.objects.put_multipart(&object).await?) }).await?;
         return Ok(Box::new(InOrder { remote, object, upload: upload.into(), next: watch::Sender::new(0) }));
     };
-    let id = remote.run(path, || async { Ok(store.create_multipart(&object).await?) }).await?;
+    let id = remote.write(path, || async { Ok(store.create_multipart(&object).await?) }).await?;
     Ok(Box::new(Numbered { remote, store, object, id, parts: Mutex::default() }))
 }
 
 pub async fn abort(remote: &Inner, path: &str, id: &str) -> Result<()> {
     let Some(store) = &remote.client.multipart else { return Ok(()) };
     let (object, id) = (remote.parse(path)?, id.to_owned());
-    remote.run(path, || async { unless_absent(store.abort_multipart(&object, &id).await) }).await.map(drop)
+    remote.write(path, || async { unless_absent(store.abort_multipart(&object, &id).await) }).await.map(drop)
 }
 
 /// An upload whose parts can be sent in any order, and sent again.
@@ -50,8 +50,11 @@ impl Parts for Numbered {
     }
 
     async fn put(&self, number: usize, _offset: u64, bytes: Bytes) -> Result<()> {
-        let send = || async { Ok(self.store.put_part(&self.object, &self.id, number, bytes.clone().into()).await?) };
-        let part = self.remote.run(self.object.as_ref(), send).await?;
+        let send = || {
+            let (store, object, id, bytes) = (self.store.clone(), self.object.clone(), self.id.clone(), bytes.clone());
+            self.remote.signed(async move { store.put_part(&object, &id, number, bytes.into()).await })
+        };
+        let part = self.remote.write(self.object.as_ref(), send).await?;
         lock(&self.parts).insert(number, (part, bytes.len() as u64));
         Ok(())
     }
@@ -76,7 +79,7 @@ impl Parts for Numbered {
             }
             Err(failure)
         };
-        self.remote.run(self.object.as_ref(), complete).await
+        self.remote.write(self.object.as_ref(), complete).await
     }
 
     async fn abort(&self) -> Result<()> {

@@ -1,0 +1,88 @@
+//! Account, endpoint and keys for Azure Blob Storage.
+
+use object_store::azure::{AzureConfigKey, MicrosoftAzureBuilder};
+
+use super::{Identity, Layer, METADATA_SERVICE, Resolved, Variables, endpoint_url, is_label};
+use crate::store::Access;
+
+const ACCOUNT: &[&str] = &["AZURE_STORAGE_ACCOUNT_NAME", "AZURE_STORAGE_ACCOUNT"];
+const ENDPOINT: &[&str] = &["AZURE_STORAGE_ENDPOINT"];
+const KEY: &[&str] = &["AZURE_STORAGE_ACCOUNT_KEY", "AZURE_STORAGE_ACCESS_KEY", "AZURE_STORAGE_KEY"];
+const SAS: &[&str] = &["AZURE_STORAGE_SAS_TOKEN", "AZURE_STORAGE_SAS_KEY"];
+/// Each kind of secret, with object_store's names for its setting and for its kind.
+const SECRETS: [(&[&str], AzureConfigKey, &str); 4] = [
+    (KEY, AzureConfigKey::AccessKey, "access_key"),
+    (SAS, AzureConfigKey::SasKey, "sas_token"),
+    (&["AZURE_STORAGE_TOKEN"], AzureConfigKey::Token, "bearer_token"),
+    (&["AZURE_CLIENT_SECRET"], AzureConfigKey::ClientSecret, "client_secret"),
+];
+const PASSED_ON: [(&str, AzureConfigKey); 5] = [
+    ("AZURE_CLIENT_ID", AzureConfigKey::ClientId),
+    ("AZURE_TENANT_ID", AzureConfigKey::AuthorityId),
+    ("AZURE_AUTHORITY_HOST", AzureConfigKey::AuthorityHost),
+    ("AZURE_FEDERATED_TOKEN_FILE", AzureConfigKey::FederatedTokenFile),
+    ("IDENTITY_ENDPOINT", AzureConfigKey::MsiEndpoint),
+];
+
+pub fn azure(access: &Access, variables: &Variables) -> Result<Resolved<MicrosoftAzureBuilder>, String> {
+    let variables = Variables { file: unpacked(&variables.file), environment: unpacked(&variables.environment) };
+    let account = variables.get(ACCOUNT).filter(|account| is_label(account));
+    let account = account.ok_or("set AZURE_STORAGE_ACCOUNT_NAME to the name of its storage account")?;
+    let endpoint = variables.get(ENDPOINT);
+    let mut identity = Identity {
+        endpoint: endpoint_url(endpoint.unwrap_or(&format!("{account}.blob.core.windows.net")))?,
+        own_endpoint: endpoint.is_some(),
+        ..Identity::default()
+    };
+    let mut builder = MicrosoftAzureBuilder::new().with_account(account).with_endpoint(identity.endpoint.clone());
+    for (name, key) in PASSED_ON {
+        if let Some(value) = variables.get(&[name]) {
+            builder = builder.with_config(key, value);
+        }
+    }
+    if access.anon {
+        builder = builder.with_skip_signature(true).with_bearer_token_authorization("");
+    } else if access.instance_credentials {
+        identity.origin = Some(METADATA_SERVICE.into());
+    } else {
+        let mut choices = variables.layers().into_iter().flat_map(|layer| SECRETS.map(|secret| (layer, secret)));
+        let (layer, (names, key, kind)) = choices
+            .find(|(layer, (names, ..))| layer.get(names).is_some())
+            .ok_or_else(|| variables.no_credentials(&format!("{} or {}", KEY[0], SAS[0])))?;
+        let secret = layer.token(names)?.unwrap_or_default();
+        builder = builder.with_config(key, secret).with_credential_type(kind);
+        identity.secrets.push(secret.to_owned());
+        identity.origin = Some(layer.origin.clone());
+    }
+    Ok(Resolved { builder, identity })
+}
+
+/// The layer with the fields of its connection string as variables of their own.
+fn unpacked(layer: &Layer) -> Layer {
+    let mut values = layer.values.clone();
+    let fields = layer.get(&["AZURE_STORAGE_CONNECTION_STRING"]).unwrap_or_default().split(';');
+    for (field, value) in fields.filter_map(|field| field.trim().split_once('=')) {
+        let names = match field.to_ascii_lowercase().as_str() {
+            "accountname" => ACCOUNT,
+            "accountkey" => KEY,
+            "blobendpoint" => ENDPOINT,
+            "sharedaccesssignature" => SAS,
+            _ => continue,
+        };
+        values.entry(names[0].to_owned()).or_insert_with(|| value.to_owned());
+    }
+    Layer { origin: layer.origin.clone(), values }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_connection_string_says_everything_and_no_key_is_an_error() {
+        let file = "AZURE_STORAGE_CONNECTION_STRING=AccountName=me;AccountKey=a2V5==;BlobEndpoint=http://h/me;";
+        let identity = azure(&Access::default(), &Variables::of(file, "")).unwrap().identity;
+        assert_eq!((identity.endpoint.as_str(), identity.secrets), ("http://h/me", vec!["a2V5==".to_owned()]));
+        assert!(azure(&Access::default(), &Variables::of("AZURE_STORAGE_ACCOUNT=me", "")).is_err());
+    }
+}

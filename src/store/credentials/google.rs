@@ -1,0 +1,70 @@
+//! Endpoint and keys for Google Cloud Storage.
+
+use std::path::Path;
+
+use object_store::gcp::GoogleCloudStorageBuilder;
+use serde_json::Value;
+
+use super::{Identity, METADATA_SERVICE, Resolved, Variables, endpoint_url};
+use crate::store::Access;
+
+const KEY_PATH: &[&str] = &["GOOGLE_APPLICATION_CREDENTIALS", "GOOGLE_SERVICE_ACCOUNT", "GOOGLE_SERVICE_ACCOUNT_PATH"];
+const KEY_TEXT: &[&str] = &["GOOGLE_SERVICE_ACCOUNT_KEY"];
+const TOKEN: &[&str] = &["GOOGLE_OAUTH_ACCESS_TOKEN", "GOOGLE_BEARER_TOKEN"];
+
+pub fn google(access: &Access, variables: &Variables) -> Result<Resolved<GoogleCloudStorageBuilder>, String> {
+    let mut identity = Identity::default();
+    let mut builder = GoogleCloudStorageBuilder::new();
+    let mut endpoint = variables.get(&["STORAGE_EMULATOR_HOST", "GOOGLE_BASE_URL"]).map(str::to_owned);
+    let layer = variables.layers().into_iter().find(|layer| layer.get(&[KEY_PATH, KEY_TEXT, TOKEN].concat()).is_some());
+    if access.anon {
+        builder = builder.with_skip_signature(true).with_bearer_token("");
+    } else if access.instance_credentials {
+        identity.origin = Some(METADATA_SERVICE.into());
+    } else if let Some(token) = layer.map(|layer| layer.token(TOKEN)).transpose()?.flatten() {
+        builder = builder.with_bearer_token(token);
+        identity.secrets.push(token.to_owned());
+        identity.origin = layer.map(|layer| layer.origin.clone());
+    } else {
+        let login = variables.in_home(".config/gcloud/application_default_credentials.json").filter(|p| p.exists());
+        let path = layer.map_or(login.as_deref(), |layer| layer.get(KEY_PATH).map(Path::new));
+        let (text, origin) = match (path, layer) {
+            (Some(path), _) => {
+                let text = crate::text::read_file("Google key file", path).map_err(|error| error.to_string())?;
+                (text, path.display().to_string())
+            }
+            (None, Some(layer)) => (layer.get(KEY_TEXT).unwrap_or_default().to_owned(), layer.origin.clone()),
+            (None, None) => return Err(variables.no_credentials(KEY_PATH[0])),
+        };
+        let key: Value = serde_json::from_str(&text).map_err(|_| format!("the Google key in {origin} is not JSON"))?;
+        let field = |name: &str| key[name].as_str().map(str::to_owned);
+        builder = match (path, field("type").as_deref()) {
+            (Some(path), Some("authorized_user")) => builder.with_application_credentials(path.to_string_lossy()),
+            _ if field("private_key").is_some() => builder.with_service_account_key(text),
+            _ => return Err(format!("{origin} holds neither a service account's key nor a gcloud login")),
+        };
+        endpoint = endpoint.or_else(|| field("gcs_base_url"));
+        identity.secrets.extend(["private_key", "client_secret", "refresh_token"].into_iter().filter_map(field));
+        identity.origin = Some(origin);
+    }
+    identity.own_endpoint = endpoint.is_some();
+    identity.endpoint = match endpoint {
+        // By Google's convention an emulator without a scheme speaks plain HTTP.
+        Some(host) if !host.contains("://") => endpoint_url(&format!("http://{host}"))?,
+        Some(url) => endpoint_url(&url)?,
+        None => "https://storage.googleapis.com".into(),
+    };
+    Ok(Resolved { builder: builder.with_base_url(&identity.endpoint), identity })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_s3_endpoint_never_applies_and_no_key_is_an_error() {
+        let (access, variables) = (Access::default().endpoint("http://s3"), Variables::of("AWS_ENDPOINT_URL=s3", ""));
+        assert!(google(&access, &variables).err().unwrap().contains("GOOGLE_APPLICATION_CREDENTIALS"));
+        assert_eq!(google(&access.anon(true), &variables).unwrap().identity.endpoint, "https://storage.googleapis.com");
+    }
+}

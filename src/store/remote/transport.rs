@@ -1,0 +1,182 @@
+//! The HTTP client under object_store. It paces uploads, reports progress, and keeps all that an error answer says.
+
+use std::net::IpAddr;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use futures::{Stream, StreamExt, stream};
+use http::header::{CONTENT_LENGTH, RANGE};
+use http_body::Frame;
+use http_body_util::{BodyExt, StreamBody};
+use object_store::ClientOptions;
+use object_store::client::{
+    HttpClient, HttpConnector, HttpError, HttpErrorKind, HttpRequest, HttpResponse, HttpResponseBody, HttpService,
+};
+use reqwest::redirect;
+use rustls::RootCertStore;
+use rustls::pki_types::CertificateDer;
+use url::{Host, Url};
+
+use super::answer::Answer;
+use super::failure::{Failure, causes};
+use super::retry::Pulse;
+use super::{lenient, tls};
+use crate::store::{Pacer, Policy};
+
+/// An upload reports progress after each step.
+const STEP: usize = 256 << 10;
+const MAX_ERROR_BODY: usize = 16 << 10;
+
+#[derive(Debug, Clone)]
+pub struct Transport(Arc<Shared>);
+
+#[derive(Debug)]
+struct Shared {
+    /// Requests to any other origin are for credentials.
+    store: url::Origin,
+    follows_redirects: bool,
+    pacer: Option<Pacer>,
+    max_requests: usize,
+    certificates: Vec<CertificateDer<'static>>,
+    /// By whether it needs certificates and whether it may use a proxy. Each is made when first needed.
+    clients: [[OnceLock<Result<reqwest::Client, Failure>>; 2]; 2],
+}
+
+impl Transport {
+    pub fn new(endpoint: &Url, follows_redirects: bool, ca_bundle: Option<&str>, policy: &Policy) -> Result<Self, String> {
+        Ok(Self(Arc::new(Shared {
+            store: endpoint.origin(),
+            follows_redirects,
+            pacer: policy.upload.clone(),
+            max_requests: policy.max_requests,
+            certificates: ca_bundle.map(tls::read_bundle).transpose()?.unwrap_or_default(),
+            clients: Default::default(),
+        })))
+    }
+}
+
+/// Whether `url` is this machine, or its cloud's metadata service. Neither is reached through a proxy.
+pub fn is_nearby(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Ipv4(address)) => address.is_loopback() || address.is_link_local(),
+        Some(Host::Ipv6(address)) => IpAddr::from(address).is_loopback(),
+        host => matches!(host, Some(Host::Domain("localhost" | "metadata.google.internal"))),
+    }
+}
+
+impl Shared {
+    fn client(&self, url: &Url) -> Result<reqwest::Client, Failure> {
+        let (secure, proxied) = (url.scheme() == "https" || self.follows_redirects, !is_nearby(url));
+        let build = || {
+            let roots = if secure { tls::roots(&self.certificates) } else { RootCertStore::empty() };
+            let builder = reqwest::Client::builder()
+                .tls_backend_preconfigured(tls::config(roots).map_err(|error| Failure::Final(error.to_string()))?)
+                .user_agent(concat!("rechunk/", env!("CARGO_PKG_VERSION")))
+                .redirect(if self.follows_redirects { redirect::Policy::limited(10) } else { redirect::Policy::none() })
+                .pool_max_idle_per_host(self.max_requests)
+                // Shorter than S3's own, which would close a connection just as it is used again.
+                .pool_idle_timeout(Duration::from_secs(15))
+                .http1_only();
+            if proxied { builder } else { builder.no_proxy() }.build().map_err(broken)
+        };
+        self.clients[usize::from(secure)][usize::from(proxied)].get_or_init(build).clone()
+    }
+
+    async fn send(&self, request: HttpRequest) -> Result<HttpResponse, Failure> {
+        let pulse = Pulse::current();
+        let (head, body) = request.into_parts();
+        let url = Url::parse(&head.uri.to_string()).map_err(|error| Failure::Final(error.to_string()))?;
+        let (client, is_for_store) = (self.client(&url)?, url.origin() == self.store);
+        let range = head.headers.get(RANGE).cloned();
+        let mut request = reqwest::Request::new(head.method, url);
+        *request.headers_mut() = head.headers;
+        if body.content_length() > 0 {
+            request.headers_mut().insert(CONTENT_LENGTH, body.content_length().into());
+            let parts: Vec<Bytes> = body.into_data_stream().filter_map(async |part| part.ok()).collect().await;
+            *request.body_mut() = Some(reqwest::Body::wrap_stream(self.in_steps(parts, &pulse)));
+        }
+        let response = client.execute(request).await.map_err(broken)?;
+        pulse.beat();
+        if !response.status().is_success() {
+            return Err(match refusal(response).await {
+                // Above all, the 404 of a token service must not read as a missing chunk.
+                failure if !is_for_store && !failure.is_transient() => {
+                    Failure::Final(format!("the service that issues its credentials answered {failure}"))
+                }
+                failure => failure,
+            });
+        }
+        let (mut head, body) = http::Response::<reqwest::Body>::from(response).into_parts();
+        let body = body.into_data_stream().inspect(move |_| pulse.beat()).map(|bytes| bytes.map_err(broken));
+        let body = lenient::adapt(range.as_ref(), &mut head, body);
+        let frames = body.map(|bytes| bytes.map(Frame::data).map_err(wrapped));
+        Ok(HttpResponse::from_parts(head, HttpResponseBody::new(StreamBody::new(frames))))
+    }
+
+    /// The connection asks for the next step only when it has room, so each step is a sign of life.
+    fn in_steps(&self, parts: Vec<Bytes>, pulse: &Pulse) -> impl Stream<Item = Result<Bytes, Failure>> + use<> {
+        let (pacer, pulse) = (self.pacer.clone(), pulse.clone());
+        let step = pacer.as_ref().map_or(STEP, Pacer::step);
+        let steps = parts.into_iter().flat_map(move |part| {
+            (0..part.len()).step_by(step).map(move |start| part.slice(start..part.len().min(start + step)))
+        });
+        stream::iter(steps).then(move |bytes| {
+            let (pacer, pulse) = (pacer.clone(), pulse.clone());
+            async move {
+                match pacer {
+                    Some(pacer) => pulse.excuse(pacer.pass(bytes.len())).await,
+                    None => pulse.beat(),
+                }
+                Ok(bytes)
+            }
+        })
+    }
+}
+
+async fn refusal(mut response: reqwest::Response) -> Failure {
+    let mut body = Vec::new();
+    while body.len() < MAX_ERROR_BODY {
+        match response.chunk().await {
+            Ok(Some(bytes)) => body.extend_from_slice(&bytes),
+            Ok(None) => break,
+            Err(error) => return broken(error),
+        }
+    }
+    Failure::Answer(Answer::parse(response.status().as_u16(), response.headers(), &String::from_utf8_lossy(&body)))
+}
+
+fn broken(error: reqwest::Error) -> Failure {
+    // A signed URL is a secret.
+    let error = error.without_url();
+    let root = causes(&error).last().map_or_else(String::new, ToString::to_string);
+    match causes(&error).find_map(|cause| cause.downcast_ref::<rustls::Error>()) {
+        Some(rustls::Error::InvalidCertificate(_)) => Failure::Final(format!(
+            "its certificate is not trusted ({root}); for a private authority, set AWS_CA_BUNDLE or SSL_CERT_FILE"
+        )),
+        Some(rustls::Error::InvalidMessage(_)) if error.is_connect() => {
+            Failure::Final("it does not speak HTTPS: does its address start with http://?".into())
+        }
+        _ if error.is_redirect() || error.is_builder() => Failure::Final(root),
+        _ if error.is_connect() => Failure::Connection(format!("cannot connect: {root}")),
+        _ => Failure::Connection(format!("the connection broke: {root}")),
+    }
+}
+
+fn wrapped(failure: Failure) -> HttpError {
+    HttpError::new(HttpErrorKind::Unknown, failure)
+}
+
+#[async_trait]
+impl HttpService for Transport {
+    async fn call(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
+        self.0.send(request).await.map_err(wrapped)
+    }
+}
+
+impl HttpConnector for Transport {
+    fn connect(&self, _: &ClientOptions) -> object_store::Result<HttpClient> {
+        Ok(HttpClient::new(self.clone()))
+    }
+}
