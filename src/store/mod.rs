@@ -13,6 +13,8 @@ mod open;
 mod pacer;
 mod read;
 mod remote;
+#[cfg(test)]
+mod tests;
 mod zip;
 
 use std::ops::ControlFlow;

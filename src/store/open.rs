@@ -6,12 +6,16 @@ use super::backend::Backend;
 use super::local::Disk;
 use super::location::Place;
 use super::remote::Remote;
-use super::{Location, Policy, Store};
+use super::{Entry, Location, Part, Policy, Store, credentials, zip};
 use crate::error::{Error, Result};
 
 impl Store {
     /// Resolves the credentials, and writes nothing. Messages call the store by its `role`.
     pub async fn open(location: &Location, role: &'static str, policy: &Policy) -> Result<Self> {
+        // Refused even where it does not apply, because a job's record would keep the secret in it.
+        if let Some(Err(problem)) = location.access().endpoint.as_deref().map(credentials::endpoint_url) {
+            return Err(Error::Access { location: format!("the {role} {location}"), problem });
+        }
         let backend: Arc<dyn Backend> = match &location.place {
             Place::Disk => Arc::new(Disk::new(policy)),
             Place::NotUnicode => {
@@ -24,6 +28,26 @@ impl Store {
 
     /// Like [`Self::open`], but the location may also be a zip or kerchunk references.
     pub async fn open_source(location: &Location, policy: &Policy) -> Result<Self> {
-        Self::open(location, "source", policy).await
+        let store = Self::open(location, "source", policy).await?;
+        store.unpacked(policy).await.map_err(Error::into_refusal)
+    }
+
+    /// The store inside the zip that the root is, or passes through. Otherwise this store.
+    async fn unpacked(self, policy: &Policy) -> Result<Self> {
+        let ends = self.root.match_indices('/').map(|(end, _)| end).chain([self.root.len()]);
+        for (path, folder) in ends.map(|end| self.root.split_at(end)) {
+            let is_named = [".zip", ".ozx"].iter().any(|ending| path.to_lowercase().ends_with(ending));
+            if !is_named && (self.is_remote() || !folder.is_empty()) {
+                continue;
+            }
+            let file = self.with_path(path);
+            file.check_readable().await?;
+            let Some(Entry { size, .. }) = file.head("").await? else { continue };
+            let magic = || file.get_part("", Part::Range(0..size.min(4)));
+            if is_named || magic().await?.is_some_and(|magic| magic == b"PK\x03\x04"[..]) {
+                return zip::open(file, size, folder.trim_start_matches('/'), policy).await;
+            }
+        }
+        Ok(self)
     }
 }

@@ -10,7 +10,8 @@ use super::{Layer, Variables};
 pub fn load(name: &str, variables: &Variables) -> Result<Option<Layer>, String> {
     let mut profile = None;
     // The credentials file comes last, and so wins.
-    for (variable, default) in [("AWS_CONFIG_FILE", ".aws/config"), ("AWS_SHARED_CREDENTIALS_FILE", ".aws/credentials")] {
+    for (variable, default) in [("AWS_CONFIG_FILE", ".aws/config"), ("AWS_SHARED_CREDENTIALS_FILE", ".aws/credentials")]
+    {
         let path = variables.get(&[variable]).map(PathBuf::from).or_else(|| variables.in_home(default));
         let Some(path) = path.filter(|path| path.exists()) else { continue };
         let text = crate::text::read_file("AWS profile file", &path).map_err(|error| error.to_string())?;

@@ -38,7 +38,8 @@ impl Client {
     where
         S: ObjectStore + PaginatedListStore + MultipartStore,
     {
-        let unusable = |error| identity.scrub(format!("its settings are not usable ({}): {error}", identity.describe()));
+        let unusable =
+            |error| identity.scrub(format!("its settings are not usable ({}): {error}", identity.describe()));
         let store = Arc::new(store.map_err(unusable)?);
         Ok(Self { pages: Some(store.clone()), multipart: Some(store.clone()), ..Self::plain(store, identity) })
     }
@@ -50,7 +51,13 @@ impl Client {
         Ok(Self::plain(Arc::new(store.map_err(|error| error.to_string())?), identity))
     }
 
-    pub fn bucket(cloud: Cloud, name: &str, access: &Access, variables: &Variables, policy: &Policy) -> Result<Self, String> {
+    pub fn bucket(
+        cloud: Cloud,
+        name: &str,
+        access: &Access,
+        variables: &Variables,
+        policy: &Policy,
+    ) -> Result<Self, String> {
         let transport =
             |identity: &Identity| Transport::new(&parse(&identity.endpoint)?, false, variables.ca_bundle(), policy);
         match cloud {

@@ -47,7 +47,7 @@ impl Identity {
                     None => "the region or the endpoint is wrong for this bucket: set --region".into(),
                 });
             }
-            (300..400, _) => "the store redirects elsewhere: check the endpoint and the region",
+            (300..=399, _) => "the store redirects elsewhere: check the endpoint and the region",
             (401 | 403, _) => match (self.origin.is_some(), writing) {
                 (true, true) => "this key has no write permission here",
                 (true, false) => "this key has no permission to read here",

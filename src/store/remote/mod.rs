@@ -10,6 +10,8 @@ mod lenient;
 mod limiter;
 mod list;
 mod retry;
+#[cfg(test)]
+mod tests;
 mod tls;
 mod transport;
 mod upload;

@@ -45,7 +45,12 @@ struct Shared {
 }
 
 impl Transport {
-    pub fn new(endpoint: &Url, follows_redirects: bool, ca_bundle: Option<&str>, policy: &Policy) -> Result<Self, String> {
+    pub fn new(
+        endpoint: &Url,
+        follows_redirects: bool,
+        ca_bundle: Option<&str>,
+        policy: &Policy,
+    ) -> Result<Self, String> {
         Ok(Self(Arc::new(Shared {
             store: endpoint.origin(),
             follows_redirects,

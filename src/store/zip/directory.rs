@@ -191,7 +191,10 @@ fn find_extent(tail: &[u8], tail_start: u64) -> Result<Extent, String> {
     let (disk, _, _, entries) = (end.get_u16_le(), end.get_u16_le(), end.get_u16_le(), end.get_u16_le());
     let (mut entries, mut len, mut offset) = (entries.into(), end.get_u32_le().into(), u64::from(end.get_u32_le()));
     if tail[at.saturating_sub(LOCATOR_LEN)..].starts_with(b"PK\x06\x07") {
-        at = at.checked_sub(LOCATOR_LEN + ZIP64_END_LEN).filter(|&at| tail[at..].starts_with(b"PK\x06\x06")).ok_or(DAMAGED)?;
+        at = at
+            .checked_sub(LOCATOR_LEN + ZIP64_END_LEN)
+            .filter(|&at| tail[at..].starts_with(b"PK\x06\x06"))
+            .ok_or(DAMAGED)?;
         let mut end = &tail[at + 32..];
         (entries, len, offset) = (end.get_u64_le(), end.get_u64_le(), end.get_u64_le());
     } else if disk != 0 {

@@ -113,7 +113,14 @@ impl Zip {
         Ok(Some(len))
     }
 
-    async fn inflate(&self, path: &str, mut stored: Range<u64>, wanted: Range<u64>, at: u64, sink: &Sink) -> Result<()> {
+    async fn inflate(
+        &self,
+        path: &str,
+        mut stored: Range<u64>,
+        wanted: Range<u64>,
+        at: u64,
+        sink: &Sink,
+    ) -> Result<()> {
         let _turn = self.inflating.acquire().await;
         let mut inflater = Inflater { state: Decompress::new(false), wanted, at, sink: sink.clone() };
         while !inflater.is_done() {

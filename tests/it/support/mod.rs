@@ -1,7 +1,11 @@
 //! What the topics share: a sandbox to run the binary in, and datasets to run it on.
 
 mod dataset;
+mod proxy;
+mod s3;
 mod sandbox;
 
 pub use dataset::{Array, files_under, opens, write_group};
+pub use proxy::{Action, Proxy, Request, Traffic};
+pub use s3::S3;
 pub use sandbox::{Run, Sandbox, signal, wait_until};
