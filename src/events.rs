@@ -140,6 +140,8 @@ pub(crate) struct Meter {
     pub retries: Counter,
     pub done: Counter,
     pub total: Counter,
+    /// An estimate of the work that is not in `total` yet.
+    pub ahead: Counter,
     pub data_bytes: Counter,
     pub written: Counter,
     pub empty: Counter,
@@ -176,7 +178,7 @@ impl Meter {
         Progress {
             stage: *lock(&self.stage),
             done: self.done.get(),
-            total: self.total.get(),
+            total: self.total.get().saturating_add(self.ahead.get()),
             waiting_for: self.waiting_for(),
             memory_bytes,
             report: Report {

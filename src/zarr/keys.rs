@@ -38,7 +38,7 @@ pub fn is_contained(path: &str) -> bool {
 }
 
 /// How an object's index becomes its key.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Keys {
     /// Whether keys start with `c`, as they do by default in v3.
     pub prefixed: bool,

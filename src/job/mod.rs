@@ -1,0 +1,55 @@
+//! A job from its options to a published target: tasks, the record, resuming and publishing.
+//!
+//! `docs/job-record.md` describes what is stored and the order in which it is read and written.
+
+mod arrays;
+mod claim;
+mod destination;
+mod fingerprint;
+mod heartbeat;
+mod intermediate;
+mod layout;
+mod options;
+mod overwrite;
+mod prediction;
+mod publish;
+mod recall;
+mod record;
+mod resources;
+mod run;
+mod runtime;
+mod scheduler;
+mod session;
+mod standing;
+mod status;
+mod survey;
+mod turn;
+mod verify;
+mod verify_metadata;
+
+pub use arrays::{Element, info, info_async, read_region, read_region_async, write_array, write_array_async};
+pub(crate) use destination::expected_parts;
+pub use options::Job;
+pub use prediction::{ArrayPlan, Plan};
+pub use record::Stage;
+pub(crate) use runtime::block_on;
+pub use status::{Recorded, Status, TaskState, TaskStatus};
+
+/// How many small requests (listings, record files) are in flight at once.
+const SMALL_REQUESTS: usize = 16;
+
+/// `name` inside `folder`, which may be the root.
+fn key_in(folder: &str, name: &str) -> String {
+    let separator = if folder.is_empty() || folder.ends_with('/') { "" } else { "/" };
+    [folder, separator, name].concat()
+}
+
+/// Every way to cut `key` into a folder and the rest, deepest folder first and the root last.
+fn splits(key: &str) -> impl Iterator<Item = (&str, &str)> {
+    key.rmatch_indices('/').map(|(at, _)| (&key[..at], &key[at + 1..])).chain([("", key)])
+}
+
+/// An array's or a group's path, for messages.
+fn node_name(path: &str) -> &str {
+    if path.is_empty() { "/" } else { path }
+}

@@ -1,0 +1,281 @@
+//! The description of a job, and the calls that act on it.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::record::Stage;
+use super::runtime::{Observer, block_on, observed, until};
+use super::{Plan, prediction, run, verify};
+use crate::error::{Error, Result};
+use crate::events::{Cancel, Meter, Progress, Report};
+use crate::request::{Chunks, Request, Selection, Split};
+use crate::store::Location;
+use crate::units::{Rate, Size};
+use crate::zarr::{Compressor, ZarrFormat};
+
+/// The options that the record keeps. None is a secret.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct Options {
+    pub request: Request,
+    pub tasks: Option<u32>,
+    pub task_base: Option<u32>,
+    pub max_mem: Option<u64>,
+    pub threads: Option<usize>,
+    pub scratch: Option<PathBuf>,
+    pub max_scratch: Option<u64>,
+    pub max_bandwidth: Option<u64>,
+    pub max_read_bandwidth: Option<u64>,
+    pub job_bandwidth: Option<u64>,
+    pub concurrent: Option<u32>,
+    pub retry_for: Option<Duration>,
+}
+
+impl Options {
+    /// Whether any option says what the target is to look like.
+    pub fn has_layout(&self) -> bool {
+        self.request != Request::default()
+    }
+
+    pub fn has_tasks(&self) -> bool {
+        self.tasks.is_some() || self.request.split.is_some()
+    }
+}
+
+/// A rechunking job. Each builder is the command-line option of the same name.
+///
+/// Nothing is read or written before [`plan`](Self::plan), [`init`](Self::init), [`run`](Self::run) or
+/// [`verify`](Self::verify). Each of these blocks, also inside a tokio runtime, and has an `_async` twin that
+/// uses the caller's runtime, which needs its time and I/O drivers.
+#[derive(Clone)]
+#[must_use]
+pub struct Job {
+    pub(super) source: Location,
+    pub(super) target: Option<Location>,
+    pub(super) state: Option<Location>,
+    pub(super) shared_scratch: Option<Location>,
+    pub(super) options: Options,
+    pub(super) task_id: Option<u32>,
+    pub(super) task_id_from_scheduler: bool,
+    pub(super) stage: Option<Stage>,
+    pub(super) overwrite: bool,
+    pub(super) cancel: Cancel,
+    observer: Option<Observer>,
+}
+
+impl fmt::Debug for Job {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Job").field("source", &self.source).field("target", &self.target).finish_non_exhaustive()
+    }
+}
+
+impl Job {
+    /// A job that rewrites the array or group at `source` into `target`.
+    pub fn new(source: impl Into<Location>, target: impl Into<Location>) -> Self {
+        Self { target: Some(target.into()), ..Self::from_source(source) }
+    }
+
+    /// A job with no target, which can only be planned.
+    pub fn from_source(source: impl Into<Location>) -> Self {
+        Self {
+            source: source.into(),
+            target: None,
+            state: None,
+            shared_scratch: None,
+            options: Options::default(),
+            task_id: None,
+            task_id_from_scheduler: false,
+            stage: None,
+            overwrite: false,
+            cancel: Cancel::new(),
+            observer: None,
+        }
+    }
+
+    fn with(mut self, change: impl FnOnce(&mut Self)) -> Self {
+        change(&mut self);
+        self
+    }
+
+    /// The target's chunks. Repeat it to give single arrays their own.
+    pub fn chunks(self, chunks: Chunks) -> Self {
+        self.with(|job| job.options.request.chunks.push(chunks))
+    }
+
+    /// The target's shards, which implies Zarr v3. Repeatable, like [`chunks`](Self::chunks).
+    pub fn shards(self, shards: Chunks) -> Self {
+        self.with(|job| job.options.request.shards.push(shards))
+    }
+
+    /// Takes only a part of the source. Repeat it for more dimensions.
+    pub fn select(self, selection: Selection) -> Self {
+        self.with(|job| job.options.request.selections.push(selection))
+    }
+
+    /// The size that `auto` chunk lengths fill up to.
+    pub fn chunk_size(self, size: Size) -> Self {
+        self.with(|job| job.options.request.chunk_size = Some(size.0))
+    }
+
+    /// The target's compressor. Default: the source's.
+    pub fn compressor(self, compressor: Compressor) -> Self {
+        self.with(|job| job.options.request.compressor = Some(compressor))
+    }
+
+    /// The target's Zarr version. Default: the source's.
+    pub fn zarr_format(self, format: ZarrFormat) -> Self {
+        self.with(|job| job.options.request.format = Some(format))
+    }
+
+    /// Takes only these arrays, with their coordinates and bounds.
+    pub fn vars(self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.with(|job| job.options.request.vars.extend(names.into_iter().map(Into::into)))
+    }
+
+    /// The cap on the memory that the job uses. Default: 70% of what this process is allowed.
+    pub fn max_mem(self, size: Size) -> Self {
+        self.with(|job| job.options.max_mem = Some(size.0))
+    }
+
+    /// How many threads code and copy. Default: the CPUs that this process was given.
+    pub fn threads(self, threads: usize) -> Self {
+        self.with(|job| job.options.threads = Some(threads))
+    }
+
+    /// The folder under which the intermediate goes. Default: a temporary folder that is on a disk.
+    pub fn scratch(self, folder: impl Into<PathBuf>) -> Self {
+        let folder = folder.into();
+        self.with(|job| job.options.scratch = Some(std::path::absolute(&folder).unwrap_or(folder)))
+    }
+
+    /// The cap on scratch space. Under it the source may be read several times.
+    pub fn max_scratch(self, size: Size) -> Self {
+        self.with(|job| job.options.max_scratch = Some(size.0))
+    }
+
+    /// Divides the job into this many tasks, which may run at once on different machines.
+    pub fn tasks(self, tasks: u32) -> Self {
+        self.with(|job| job.options.tasks = Some(tasks))
+    }
+
+    /// The id of the first task. Default: 0.
+    pub fn task_base(self, first: u32) -> Self {
+        self.with(|job| job.options.task_base = Some(first))
+    }
+
+    /// Makes one task of each slab. With `{task}` in the target, each writes a store of its own.
+    pub fn split(self, split: Split) -> Self {
+        self.with(|job| job.options.request.split = Some(split))
+    }
+
+    /// Runs only this task, taking the options that are not given from the record. Default: all tasks in turn.
+    pub fn task_id(self, id: u32) -> Self {
+        self.with(|job| job.task_id = Some(id))
+    }
+
+    /// Whether a job that has tasks, and no [`task_id`](Self::task_id), takes it from the scheduler's variables.
+    pub fn task_id_from_scheduler(self, enabled: bool) -> Self {
+        self.with(|job| job.task_id_from_scheduler = enabled)
+    }
+
+    /// Storage that every task reaches. The job then runs in two [`Stage`]s and reads the source once.
+    pub fn shared_scratch(self, location: impl Into<Location>) -> Self {
+        self.with(|job| job.shared_scratch = Some(location.into()))
+    }
+
+    /// Runs only this stage of a job with [`shared_scratch`](Self::shared_scratch).
+    pub fn stage(self, stage: Stage) -> Self {
+        self.with(|job| job.stage = Some(stage))
+    }
+
+    /// Where the job's record lives. Default: `<target>.rechunk`.
+    pub fn state(self, location: impl Into<Location>) -> Self {
+        self.with(|job| job.state = Some(location.into()))
+    }
+
+    /// The cap on this process's uploads.
+    pub fn max_bandwidth(self, rate: Rate) -> Self {
+        self.with(|job| job.options.max_bandwidth = Some(rate.0))
+    }
+
+    /// The cap on this process's downloads.
+    pub fn max_read_bandwidth(self, rate: Rate) -> Self {
+        self.with(|job| job.options.max_read_bandwidth = Some(rate.0))
+    }
+
+    /// The cap on the uploads of all tasks together, divided among those that run at once.
+    pub fn job_bandwidth(self, rate: Rate) -> Self {
+        self.with(|job| job.options.job_bandwidth = Some(rate.0))
+    }
+
+    /// How many tasks run at once. Default: all of them.
+    pub fn concurrent(self, tasks: u32) -> Self {
+        self.with(|job| job.options.concurrent = Some(tasks))
+    }
+
+    /// How long a store may make no progress before the run gives up. Default: 15 minutes.
+    pub fn retry_for(self, patience: Duration) -> Self {
+        self.with(|job| job.options.retry_for = Some(patience))
+    }
+
+    /// Whether to delete the Zarr store at the target first. A target that holds any other file is refused.
+    pub fn overwrite(self, overwrite: bool) -> Self {
+        self.with(|job| job.overwrite = overwrite)
+    }
+
+    /// Lets another thread or task stop the job.
+    pub fn cancel(self, cancel: Cancel) -> Self {
+        self.with(|job| job.cancel = cancel)
+    }
+
+    /// Calls `observer` about ten times a second, and once at the end, also on failure. It should return quickly.
+    pub fn observe(self, observer: impl Fn(&Progress) + Send + Sync + 'static) -> Self {
+        self.with(|job| job.observer = Some(Arc::new(observer)))
+    }
+
+    /// Predicts what the job costs, from metadata alone. Writes nothing.
+    pub fn plan(&self) -> Result<Plan> {
+        block_on(self.plan_async())
+    }
+
+    /// Checks the source, the credentials and the target, and records the job for its tasks.
+    pub fn init(&self) -> Result<Plan> {
+        block_on(self.init_async())
+    }
+
+    /// Runs the job, or its one task, and continues where an earlier run stopped.
+    pub fn run(&self) -> Result<Report> {
+        block_on(self.run_async())
+    }
+
+    /// Compares every value and attribute of the target with the source. [`Error::Different`] names the first difference.
+    pub fn verify(&self) -> Result<Report> {
+        block_on(self.verify_async())
+    }
+
+    /// [`plan`](Self::plan) on the caller's runtime.
+    pub async fn plan_async(&self) -> Result<Plan> {
+        until(&self.cancel, prediction::plan(self)).await.map_err(Error::into_refusal)
+    }
+
+    /// [`init`](Self::init) on the caller's runtime.
+    pub async fn init_async(&self) -> Result<Plan> {
+        until(&self.cancel, run::init(self)).await
+    }
+
+    /// [`run`](Self::run) on the caller's runtime. Dropping the future stops the run, which can be resumed.
+    pub async fn run_async(&self) -> Result<Report> {
+        let meter = Arc::new(Meter::default());
+        observed(&meter, self.observer.as_ref(), run::run(self, &meter)).await
+    }
+
+    /// [`verify`](Self::verify) on the caller's runtime.
+    pub async fn verify_async(&self) -> Result<Report> {
+        let meter = Arc::new(Meter::default());
+        let verified = async { until(&self.cancel, verify::verify(self, &meter)).await.map(|()| true) };
+        observed(&meter, self.observer.as_ref(), verified).await
+    }
+}

@@ -1,0 +1,193 @@
+//! `--overwrite`: deleting a Zarr store, or this tool's own work, and nothing else.
+
+use std::collections::BTreeSet;
+use std::ops::{ControlFlow, Range};
+
+use futures::{StreamExt, TryStreamExt, stream};
+use serde::{Deserialize, Serialize};
+
+use super::destination::{Targets, keep_apart};
+use super::layout::Source;
+use super::record::{FORMAT, Manifest, Record, State, delete_where, read_json, write_json};
+use super::standing::list;
+use super::{SMALL_REQUESTS, key_in, splits};
+use crate::error::{Error, Result};
+use crate::store::{Entry, Location, Store, is_temporary};
+use crate::zarr::{Attributes, is_metadata_key};
+
+const CLEARING: &str = "clearing.json";
+
+/// What is known to be Zarr. It is saved before anything is deleted: chunks without their metadata prove nothing.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Clearing {
+    format: u32,
+    /// A task id for each store to be cleared.
+    stores: BTreeSet<u32>,
+    /// Relative to each store.
+    arrays: BTreeSet<String>,
+    documents: BTreeSet<String>,
+}
+
+impl Clearing {
+    /// The one that a killed overwrite left.
+    async fn interrupted(state: &State) -> Result<Option<Self>> {
+        Ok(read_json(&state.store, CLEARING).await?.flatten())
+    }
+
+    /// Refuses to work on the remains of a killed overwrite, and says whether its note is left on an empty target.
+    pub async fn check_none(state: &State, targets: &Targets) -> Result<bool> {
+        let Some(clearing) = Self::interrupted(state).await? else { return Ok(false) };
+        let Some((target, _)) = targets.occupant(clearing.stores.into_iter()).await? else { return Ok(true) };
+        let problem = "an --overwrite began to delete it and did not finish: repeat it".to_owned();
+        Err(Error::TargetInTheWay { target: target.to_string(), problem })
+    }
+
+    /// Reads only: checks that everything in the stores of these task ids, and of the old record's, may be deleted.
+    pub async fn prepare(
+        state: &State,
+        old: Option<&Record>,
+        targets: &Targets,
+        ids: Range<u32>,
+        memory: u64,
+    ) -> Result<Self> {
+        let mut clearing = Self { format: FORMAT, ..Self::interrupted(state).await?.unwrap_or_default() };
+        let old_ids = old.map_or(0..0, |record| record.fingerprint.ids());
+        clearing.stores.extend(targets.destination.distinct(ids.chain(old_ids)));
+        if let Some(record) = old {
+            let ledger = state.ledger(&record.fingerprint);
+            if let Some(host) = ledger.live_host().await? {
+                let problem =
+                    format!("a task is writing it on {host}. Stop it first, or wait a minute if it was killed");
+                let target = targets.destination.location(record.fingerprint.task_base).to_string();
+                return Err(Error::TargetInTheWay { target, problem });
+            }
+            clearing.arrays.extend(record.fingerprint.arrays.keys().cloned());
+            let parts = if record.fingerprint.parts.is_some() { record.fingerprint.tasks } else { 0 };
+            for part in [None].into_iter().chain((0..parts).map(Some)) {
+                if let Some(Manifest { documents, .. }) = ledger.manifest(part).await? {
+                    clearing.documents.extend(documents.into_iter().map(|document| document.key));
+                    break;
+                }
+            }
+        }
+        for id in clearing.stores.clone() {
+            let store = targets.store(id);
+            clearing.learn(&store, memory).await?;
+            clearing.check(&store).await?;
+        }
+        Ok(clearing)
+    }
+
+    /// Adds the documents and arrays of the Zarr store whose root is `store`, if there is one.
+    async fn learn(&mut self, store: &Store, memory: u64) -> Result<()> {
+        let mut is_zarr = false;
+        for name in ["zarr.json", ".zgroup", ".zarray"] {
+            is_zarr = is_zarr || store.head(name).await?.is_some();
+        }
+        if !is_zarr {
+            return Ok(());
+        }
+        let (mut documents, mut holders) = (BTreeSet::new(), BTreeSet::new());
+        let mut visit = |entry: Entry| {
+            if is_metadata_key(&entry.key) {
+                documents.insert(entry.key);
+            }
+            ControlFlow::Continue(())
+        };
+        list(store, &mut visit).await?;
+        // A v3 group and a v3 array have the same file name, so those that would own a chunk are read.
+        let mut visit = |entry: Entry| {
+            let holder = splits(&entry.key)
+                .find(|(path, rest)| is_chunk_name(rest) && documents.contains(&key_in(path, "zarr.json")));
+            holders.extend(holder.map(|(path, _)| path.to_owned()));
+            ControlFlow::Continue(())
+        };
+        list(store, &mut visit).await?;
+        let limit = memory / SMALL_REQUESTS as u64;
+        let if_array = |path: String| async move {
+            let bytes = store.get(&key_in(&path, "zarr.json"), limit).await?.unwrap_or_default();
+            let node_type = Attributes::parse(&bytes, limit).ok().and_then(|node| node.get("node_type"));
+            Ok::<_, Error>(node_type.is_some_and(|kind| kind == "array").then_some(path))
+        };
+        let v3: Vec<_> = stream::iter(holders).map(if_array).buffered(SMALL_REQUESTS).try_collect().await?;
+        let v2 = documents.iter().filter_map(|key| splits(key).next().filter(|(_, name)| *name == ".zarray"));
+        self.arrays.extend(v2.map(|(path, _)| path.to_owned()).chain(v3.into_iter().flatten()));
+        self.documents.extend(documents);
+        Ok(())
+    }
+
+    fn is_chunk(&self, key: &str) -> bool {
+        splits(key).any(|(path, rest)| is_chunk_name(rest) && self.arrays.contains(path))
+    }
+
+    async fn check(&self, store: &Store) -> Result<()> {
+        let mut problem = None;
+        let mut visit = |Entry { key, through_link, .. }: Entry| {
+            let what = if through_link {
+                "is, or lies behind, a symbolic link"
+            } else if self.documents.contains(&key) || self.is_chunk(&key) || is_temporary(&key) {
+                return ControlFlow::Continue(());
+            } else {
+                "is not part of a Zarr store there"
+            };
+            problem = Some(format!(
+                "{key} {what}, and --overwrite deletes only Zarr data. Move it away, or choose another target"
+            ));
+            ControlFlow::Break(())
+        };
+        list(store, &mut visit).await?;
+        problem.map_or(Ok(()), |problem| Err(Error::TargetInTheWay { target: store.url(""), problem }))
+    }
+
+    /// Refuses a local source whose chunks are links into a store that is about to be deleted.
+    pub async fn check_source(&self, source: &Source, targets: &Targets) -> Result<()> {
+        let Some(root) = source.store.local_path() else { return Ok(()) };
+        let doomed: Vec<Location> = self.stores.iter().map(|&id| targets.destination.location(id)).collect();
+        let mut outcome = Ok(());
+        let mut visit = |entry: Entry| {
+            if entry.through_link {
+                let linked = Location::from(root.join(&entry.key));
+                outcome =
+                    doomed.iter().try_for_each(|target| keep_apart(("target", target), ("source's link", &linked)));
+            }
+            if outcome.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        };
+        source.store.list("", &mut visit).await?;
+        outcome
+    }
+
+    /// Deletes the metadata, then the chunks, then the record.
+    pub async fn carry_out(&self, state: &State, targets: &Targets) -> Result<()> {
+        write_json(&state.store, CLEARING, self).await?;
+        state.store.sync().await?;
+        let mut documents: Vec<String> = self.documents.iter().cloned().collect();
+        // The reverse of publishing: consolidated metadata, then nodes from the root down, then attributes.
+        let rank = |key: &String| (key.ends_with(".zattrs"), !key.ends_with(".zmetadata"), key.matches('/').count());
+        documents.sort_by_key(rank);
+        let levels: Vec<&[String]> = documents.chunk_by(|a, b| rank(a) == rank(b)).collect();
+        for &id in &self.stores {
+            let store = targets.store(id);
+            for level in &levels {
+                store.delete(level.to_vec()).await?;
+            }
+            store.sync().await?;
+            delete_where(&store, |key| self.is_chunk(key) || is_temporary(key)).await?;
+            store.sync().await?;
+        }
+        Self::finish(state).await
+    }
+
+    /// The last steps, once the target is empty.
+    pub async fn finish(state: &State) -> Result<()> {
+        state.remove_ledgers(None).await?;
+        state.remove_record().await?;
+        state.store.delete(vec![CLEARING.to_owned()]).await
+    }
+}
+
+/// `0.1`, `0/1`, `c/0/1`, `c.0.1` or `c`.
+fn is_chunk_name(name: &str) -> bool {
+    let numbers = name.strip_prefix("c/").or(name.strip_prefix("c.")).unwrap_or(name);
+    name == "c"
+        || numbers.split(['.', '/']).all(|number| !number.is_empty() && number.bytes().all(|b| b.is_ascii_digit()))
+}

@@ -1,0 +1,77 @@
+//! Writing a finished store's metadata, which makes it open, and taking it back.
+
+use bytes::Bytes;
+
+use super::intermediate::Intermediate;
+use super::record::{Filed, Stage};
+use super::standing::{Site, Standing};
+use crate::error::Result;
+use crate::store::{Store, temporary_owner};
+
+impl Site {
+    /// Publishes a finished store, if it is not yet, and removes what its attempts left behind.
+    pub async fn conclude(&self, standing: &Standing, intermediate: Option<&Intermediate>) -> Result<()> {
+        if !standing.published
+            && let Err(error) = self.publish().await
+        {
+            // Two last tasks publish at once, and the first to finish may sweep away the other's temporary file.
+            if error.kind() != crate::ErrorKind::Failed || !self.standing(&self.tasks).await?.published {
+                return Err(error);
+            }
+        }
+        if let Some(intermediate) = intermediate {
+            intermediate.remove().await?;
+        }
+        let attempts = self.ledger.attempts(|turn| self.tasks.contains(&turn.task)).await?;
+        let (live, over): (Vec<_>, Vec<_>) = attempts
+            .into_iter()
+            .partition(|filed| filed.attempt.as_ref().is_some_and(|attempt| attempt.is_surely_alive()));
+        let is_live = |key: &String| live.iter().any(|filed| temporary_owner(key) == Some(&filed.id));
+        self.store.delete(standing.temporaries.iter().filter(|key| !is_live(key)).cloned().collect()).await?;
+        for filed in &over {
+            let store = (filed.turn.stage == Stage::Gather).then_some(&self.store);
+            self.clear_attempt(filed, store, &[]).await?;
+        }
+        Ok(())
+    }
+
+    /// Each level is on disk before the next, so nothing that opens refers to anything missing.
+    async fn publish(&self) -> Result<()> {
+        for level in self.manifest.levels() {
+            let documents = level.iter().map(|document| (document.key.clone(), Bytes::from(document.text.clone())));
+            let documents = documents.collect();
+            self.store.put_many(documents).await?;
+            self.store.sync().await?;
+        }
+        Ok(())
+    }
+
+    pub async fn unpublish(&self) -> Result<()> {
+        let levels: Vec<Vec<String>> =
+            self.manifest.levels().map(|level| level.iter().map(|document| document.key.clone()).collect()).collect();
+        for keys in levels.into_iter().rev() {
+            self.store.delete(keys).await?;
+        }
+        self.store.sync().await
+    }
+
+    /// Removes an attempt's uploads and temporary files from the store that it wrote to, and then its own file.
+    pub async fn clear_attempt(&self, filed: &Filed, store: Option<&Store>, temporaries: &[String]) -> Result<()> {
+        if let Some(store) = store {
+            abort_uploads(filed, store).await;
+            let own = temporaries.iter().filter(|key| temporary_owner(key) == Some(&filed.id)).cloned().collect();
+            store.delete(own).await?;
+        }
+        self.ledger.remove_attempt(filed.turn, &filed.id).await
+    }
+}
+
+/// An upload that stays costs space but harms no result, so a refusal to abort it is only a warning.
+pub async fn abort_uploads(filed: &Filed, store: &Store) {
+    let Some(attempt) = &filed.attempt else { return };
+    for (key, id) in &attempt.uploads {
+        if let Err(error) = store.abort_upload(key, id).await {
+            tracing::warn!("an unfinished upload stays: {error}");
+        }
+    }
+}

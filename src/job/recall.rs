@@ -1,0 +1,98 @@
+//! Which options come from the record, and which task this process is.
+
+use super::destination::Targets;
+use super::options::{Job, Options};
+use super::record::{Attempt, Record, Stage, State};
+use super::scheduler::Element;
+use crate::error::{Error, Result};
+use crate::request::Request;
+
+impl Job {
+    /// The id of the one task to run, and the variable that gave it, if a scheduler did.
+    pub(super) fn chosen_task(&self) -> Result<Option<(u32, Option<String>)>> {
+        match (self.task_id, Element::current()) {
+            (Some(id), _) => Ok(Some((id, None))),
+            (None, Some(element)) if self.task_id_from_scheduler && self.options.has_tasks() => {
+                Ok(Some((element.task_id()?, Some(element.variable))))
+            }
+            _ => Ok(None),
+        }
+    }
+
+    /// This job with every option that it leaves out taken from `record`, except memory and threads.
+    pub(super) fn completed_from(&self, record: &Record) -> Result<Self> {
+        let mut job = self.divided_like(record)?;
+        let (given, recorded) = (job.options, record.options.clone());
+        job.options = Options {
+            request: complete_request(given.request, recorded.request),
+            scratch: given.scratch.or(recorded.scratch),
+            max_scratch: given.max_scratch.or(recorded.max_scratch),
+            max_bandwidth: given.max_bandwidth.or(recorded.max_bandwidth),
+            max_read_bandwidth: given.max_read_bandwidth.or(recorded.max_read_bandwidth),
+            job_bandwidth: given.job_bandwidth.or(recorded.job_bandwidth),
+            concurrent: given.concurrent.or(recorded.concurrent),
+            retry_for: given.retry_for.or(recorded.retry_for),
+            ..given
+        };
+        job.source = self.source.clone().with_access(self.source.access().clone().or(&record.source.access));
+        Ok(job)
+    }
+
+    /// This job with the record's tasks, unless it has its own.
+    fn divided_like(&self, record: &Record) -> Result<Self> {
+        let mut job = self.clone();
+        job.options.tasks = self.options.tasks.or(record.options.tasks);
+        job.options.task_base = self.options.task_base.or(record.options.task_base);
+        if let (None, Some(place)) = (&self.shared_scratch, &record.shared_scratch) {
+            job.shared_scratch = Some(place.to_location()?);
+        }
+        Ok(job)
+    }
+}
+
+fn complete_request(given: Request, recorded: Request) -> Request {
+    fn or<T>(given: Vec<T>, recorded: Vec<T>) -> Vec<T> {
+        if given.is_empty() { recorded } else { given }
+    }
+    Request {
+        chunks: or(given.chunks, recorded.chunks),
+        shards: or(given.shards, recorded.shards),
+        chunk_size: given.chunk_size.or(recorded.chunk_size),
+        compressor: given.compressor.or(recorded.compressor),
+        format: given.format.or(recorded.format),
+        vars: or(given.vars, recorded.vars),
+        selections: or(given.selections, recorded.selections),
+        split: given.split.or(recorded.split),
+    }
+}
+
+/// The job that a run means, and whether the record's limits apply to it too.
+pub async fn recall(job: &Job, record: &Record, state: &State, targets: &Targets, init: bool) -> Result<(Job, bool)> {
+    let same_layout = job.options.request == record.options.request;
+    let is_task = || Ok::<_, Error>(job.stage.is_some() || job.completed_from(record)?.chosen_task()?.is_some());
+    if !job.options.has_layout()
+        || !init && is_task()? && (same_layout || !is_abandoned(record, state, targets).await?)
+    {
+        Ok((job.completed_from(record)?, true))
+    } else if same_layout && !init && !job.overwrite {
+        Ok((job.divided_like(record)?, false))
+    } else {
+        Ok((job.clone(), false))
+    }
+}
+
+/// Whether even a single task may replace `record`: its objects were deleted, or all that it ever did was fail.
+///
+/// An empty target is not enough, for that is also how a job looks whose tasks are about to start.
+pub async fn is_abandoned(record: &Record, state: &State, targets: &Targets) -> Result<bool> {
+    let ledger = state.ledger(&record.fingerprint);
+    let attempts: Vec<Attempt> =
+        ledger.attempts(|_| true).await?.into_iter().filter_map(|filed| filed.attempt).collect();
+    let markers = ledger.markers(|turn| turn.stage == Stage::Gather).await?;
+    let had_objects = attempts.iter().any(|attempt| attempt.has_written)
+        || markers.values().any(|done| done.written.values().any(|objects| !objects.is_empty()));
+    let only_failed = !record.by_init && !attempts.is_empty() && ledger.marked().await?.is_empty();
+    Ok((had_objects || only_failed)
+        && !attempts.iter().any(Attempt::seems_alive)
+        && targets.occupant(record.fingerprint.ids()).await?.is_none())
+}

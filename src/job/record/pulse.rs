@@ -1,0 +1,96 @@
+//! Whether the writer of a file in the record is still at work.
+
+use std::collections::BTreeSet;
+use std::sync::Mutex;
+use std::time::{Duration, SystemTime};
+
+use serde::{Deserialize, Serialize};
+
+use crate::budget::lock;
+use crate::machine::Process;
+
+/// Four missed heartbeats.
+const STALLED_AFTER: Duration = Duration::from_secs(60);
+
+/// The ids at work in this process. A library's process outlives its runs, so its being alive says nothing of them.
+static PRESENT: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+
+/// A fresh id, which counts as alive until this is dropped.
+pub struct Presence {
+    pub id: String,
+}
+
+impl Presence {
+    pub fn new() -> Self {
+        // Seeded by the system, unlike `fastrand`, whose clock and thread id may agree between nodes.
+        let random = std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), SystemTime::now());
+        let id = format!("{random:016x}");
+        lock(&PRESENT).insert(id.clone());
+        Self { id }
+    }
+
+    pub fn pulse(&self) -> Pulse {
+        Pulse { id: self.id.clone(), process: Process::current(), at: now() }
+    }
+}
+
+impl Drop for Presence {
+    fn drop(&mut self) {
+        lock(&PRESENT).remove(&self.id);
+    }
+}
+
+fn now() -> u64 {
+    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_secs())
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Pulse {
+    pub id: String,
+    pub process: Process,
+    /// Seconds since 1970, by the writer's clock.
+    pub at: u64,
+}
+
+impl Pulse {
+    /// Known only for a writer under this same kernel.
+    pub fn is_alive(&self) -> Option<bool> {
+        let this = Process::current();
+        if self.process == this { Some(lock(&PRESENT).contains(&self.id)) } else { this.sees_alive(&self.process) }
+    }
+
+    pub fn silence(&self) -> Duration {
+        Duration::from_secs(now().saturating_sub(self.at))
+    }
+
+    pub fn is_stalled(&self) -> bool {
+        self.silence() > STALLED_AFTER
+    }
+
+    pub fn seems_alive(&self) -> bool {
+        self.is_alive().unwrap_or_else(|| !self.is_stalled())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_run_in_this_process_is_dead_once_dropped() {
+        let presence = Presence::new();
+        let pulse = presence.pulse();
+        assert_eq!(pulse.is_alive(), Some(true));
+        drop(presence);
+        assert_eq!(pulse.is_alive(), Some(false));
+    }
+
+    #[test]
+    fn a_run_on_another_host_is_judged_by_its_silence() {
+        let mut pulse = Presence::new().pulse();
+        pulse.process.host += ".elsewhere";
+        assert!(pulse.is_alive().is_none() && pulse.seems_alive());
+        pulse.at -= 61;
+        assert!(!pulse.seems_alive());
+    }
+}

@@ -1,0 +1,180 @@
+//! The memory, threads, scratch and bandwidth that a run may use, and who decided them.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use tokio::sync::OnceCell;
+use tracing::{info, warn};
+
+use super::options::Options;
+use crate::error::{Error, Result};
+use crate::events::Meter;
+use crate::machine::{self, DEFAULT_MEMORY_PERCENT, Limit};
+use crate::spill::ScratchFolder;
+use crate::store::{Pacer, Policy, Store};
+use crate::units::{MIB, Size};
+use crate::{plan, spill};
+
+const MAX_THREADS: usize = 1024;
+/// The cap where the system does not say how much memory there is.
+const FALLBACK_MEMORY: u64 = 1_000_000_000;
+/// Metadata is read under at least this cap, so that a hopeless budget gets the planner's advice.
+const METADATA_FLOOR: u64 = 32 * MIB;
+
+pub struct Resources {
+    pub memory: Limit,
+    pub threads: Limit,
+}
+
+impl Resources {
+    /// The limits for a plan, which may run on a larger machine than this one.
+    pub fn anywhere(options: &Options) -> Result<Self> {
+        let given = |amount, option: &str| Limit { amount, set_by: option.to_owned() };
+        let threads = match options.threads {
+            Some(threads @ 1..=MAX_THREADS) => given(threads as u64, "--threads"),
+            Some(other) => return Err(Error::invalid("--threads", other, format!("give 1 to {MAX_THREADS}"))),
+            None => machine::cpus(),
+        };
+        let memory = match (options.max_mem, machine::memory(threads.amount as usize)) {
+            (Some(bytes), _) => given(bytes, "--max-mem"),
+            (None, Some(allowed)) => Limit {
+                amount: allowed.amount / 100 * DEFAULT_MEMORY_PERCENT,
+                set_by: format!("{DEFAULT_MEMORY_PERCENT}% of what {} allows", allowed.set_by),
+            },
+            (None, None) => given(FALLBACK_MEMORY, "default"),
+        };
+        Ok(Self { memory, threads })
+    }
+
+    /// The limits for work in this process. Recorded ones apply where none is given, as far as this machine allows.
+    pub fn here(given: &Options, recorded: &Options) -> Result<Self> {
+        let from_record = |amount| Limit { amount, set_by: "the job's record".to_owned() };
+        let mut resources = Self::anywhere(given)?;
+        let fewer =
+            |threads: &usize| given.threads.is_none() && (1..resources.threads.amount).contains(&(*threads as u64));
+        if let Some(threads) = recorded.threads.filter(fewer) {
+            resources.threads = from_record(threads as u64);
+        }
+        let allowed = machine::memory(resources.threads.amount as usize);
+        match (given.max_mem, recorded.max_mem, allowed) {
+            (Some(given), _, Some(allowed)) if given > allowed.amount => {
+                return Err(Error::BudgetTooLarge { given, allowed: allowed.amount, limit: allowed.set_by });
+            }
+            (None, Some(bytes), allowed) if allowed.as_ref().is_none_or(|allowed| bytes <= allowed.amount) => {
+                resources.memory = from_record(bytes);
+            }
+            _ => {}
+        }
+        Ok(resources)
+    }
+
+    pub fn log(&self) {
+        let Self { memory, threads } = self;
+        info!(
+            "memory cap {} ({}), threads {} ({})",
+            Size(memory.amount),
+            memory.set_by,
+            threads.amount,
+            threads.set_by
+        );
+    }
+
+    /// The cap under which metadata, indexes and coordinates are read.
+    pub fn for_metadata(&self) -> u64 {
+        self.memory.amount.max(METADATA_FLOOR)
+    }
+
+    /// The rules for a store, without a cap on uploads.
+    pub fn policy(&self, options: &Options, meter: &Arc<Meter>) -> Policy {
+        let usual = Policy::default();
+        Policy {
+            retry_for: options.retry_for.unwrap_or(usual.retry_for),
+            max_requests: plan::max_requests(self.memory.amount),
+            download: options.max_read_bandwidth.map(Pacer::new),
+            index_memory: self.for_metadata() / 2,
+            meter: meter.clone(),
+            ..usual
+        }
+    }
+}
+
+/// This process's cap on uploads, when it is one of `tasks` that may run at once.
+pub fn upload_rate(options: &Options, tasks: u32) -> Option<u64> {
+    let at_once = options.concurrent.unwrap_or(tasks).clamp(1, tasks);
+    let share = options.job_bandwidth.map(|rate| (rate / u64::from(at_once)).max(1));
+    share.into_iter().chain(options.max_bandwidth).min()
+}
+
+/// The local folder for intermediates.
+pub struct Scratch {
+    /// None where the only folder is in memory, or the user allows none.
+    parent: Option<PathBuf>,
+    pub cap: Option<u64>,
+    /// Why there is none although the user allows some.
+    lacking: Option<String>,
+    /// Made when it is first needed, and removed with this.
+    folder: OnceCell<ScratchFolder>,
+}
+
+impl Scratch {
+    /// Also removes what dead runs left there.
+    pub async fn find(options: &Options) -> Result<Self> {
+        let (given, cap) = (options.scratch.clone(), options.max_scratch);
+        Ok(tokio::task::spawn_blocking(move || {
+            let parent = given.or_else(spill::default_parent);
+            parent.as_deref().inspect(|parent| spill::sweep(parent));
+            let lacking = match &parent {
+                None => Some("no temporary folder is on a disk".to_owned()),
+                Some(parent) if spill::is_in_memory(parent) => Some(format!("{} is in memory", parent.display())),
+                Some(_) => None,
+            };
+            let folder = OnceCell::new();
+            match lacking {
+                _ if cap == Some(0) => Self { parent: None, cap, lacking: None, folder },
+                Some(_) => Self { parent: None, cap: Some(0), lacking, folder },
+                None => Self { parent, cap, lacking, folder },
+            }
+        })
+        .await?)
+    }
+
+    /// Says why the source is read more than once, if a missing disk is the reason.
+    pub fn explain_rescan(&self) {
+        if let Some(reason) = &self.lacking {
+            warn!("{reason}, so the source is read more than once instead: name a folder on a disk with --scratch");
+        }
+    }
+
+    /// The run's own folder, if a plan needs `bytes` of scratch. Refuses if they are not free.
+    pub async fn store_for(&self, bytes: u64, policy: &Policy) -> Result<Option<Store>> {
+        let Some(parent) = self.parent.as_deref().filter(|_| bytes > 0) else { return Ok(None) };
+        spill::check_space(parent, bytes)?;
+        let folder = self.folder.get_or_try_init(|| async { ScratchFolder::create(parent) }).await?;
+        let policy = Policy { upload: None, download: None, ..policy.clone() };
+        Ok(Some(Store::open(&folder.path().into(), "scratch", &policy).await?.transient()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_jobs_bandwidth_is_divided_among_the_tasks_that_run_at_once() {
+        let job = Options { job_bandwidth: Some(400), ..Options::default() };
+        assert_eq!(upload_rate(&job, 20), Some(20));
+        assert_eq!(upload_rate(&Options { concurrent: Some(4), ..job.clone() }, 20), Some(100));
+        assert_eq!(upload_rate(&Options { concurrent: Some(50), ..job.clone() }, 20), Some(20));
+        assert_eq!(upload_rate(&Options { max_bandwidth: Some(7), ..job }, 20), Some(7));
+        assert_eq!(upload_rate(&Options::default(), 20), None);
+    }
+
+    #[test]
+    fn a_recorded_cap_applies_only_where_it_fits() {
+        let recorded = |bytes| Options { max_mem: Some(bytes), ..Options::default() };
+        let memory = |given: &Options, bytes| Resources::here(given, &recorded(bytes)).unwrap().memory.amount;
+        assert_eq!(memory(&Options::default(), 50 * MIB), 50 * MIB);
+        assert_eq!(memory(&recorded(60 * MIB), 50 * MIB), 60 * MIB);
+        assert!(memory(&Options::default(), u64::MAX) < u64::MAX);
+    }
+}

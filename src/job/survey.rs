@@ -1,0 +1,156 @@
+//! What the source holds inside the selection: which objects exist, how large they are, and in which versions.
+
+use std::ops::{ControlFlow, Range};
+use std::sync::Arc;
+
+use futures::{StreamExt, TryStreamExt, stream};
+use xxhash_rust::xxh3::{Xxh3, xxh3_128};
+
+use super::layout::Source;
+use super::{SMALL_REQUESTS, key_in};
+use crate::engine::Stored;
+use crate::error::Result;
+use crate::grid::{ChunkSet, Region, product, unravel};
+use crate::store::{Entry, Store};
+use crate::units::{KIB, MIB};
+use crate::zarr::{self, Array, Encoding, Transfer};
+
+/// Objects are asked for one by one if the selection holds no more than one in this many.
+const SMALL_SHARE: u64 = 100;
+/// Past this many objects, a store is listed if it can be, and sampled if it cannot.
+const MAX_HEADS: u64 = 50_000;
+const SAMPLE: u64 = 1_000;
+/// The largest coordinate that is known by its values, and the largest that is read beside others.
+const MAX_COORDINATE: u64 = 16 * MIB;
+const SMALL_COORDINATE: u64 = 128 * KIB;
+
+/// For each array of a job.
+pub struct Survey {
+    pub stored: Vec<Arc<Stored>>,
+    /// Changes when anything inside the selection is rewritten, and not when the array grows outside it.
+    pub digests: Vec<u128>,
+}
+
+impl Survey {
+    pub async fn take(source: &Source, transfers: &[Arc<Transfer>], memory: u64) -> Result<Self> {
+        let one_large_at_a_time = &tokio::sync::Mutex::new(());
+        let survey = |number: usize| async move {
+            let (array, transfer) = (source.array(number), &transfers[number]);
+            let (stored, mut digest) = objects(&source.store, &array.path, &transfer.source, &transfer.ranges).await?;
+            if let Some(bytes) = coordinate_bytes(array, transfer).filter(|&bytes| bytes <= MAX_COORDINATE) {
+                let _turn = if bytes > SMALL_COORDINATE { Some(one_large_at_a_time.lock().await) } else { None };
+                digest = values(&source.store, array, &transfer.ranges[0], memory).await?;
+            }
+            Ok::<_, crate::Error>((Arc::new(stored), digest))
+        };
+        let (stored, digests) =
+            stream::iter(0..transfers.len()).map(survey).buffered(SMALL_REQUESTS).try_collect().await?;
+        Ok(Self { stored, digests })
+    }
+}
+
+/// If `array` is a dimension coordinate, the larger of its selection and its chunk. Appending rewrites such an
+/// array's last chunk, or all of it, so the versions of its objects would make every grown source a changed one.
+fn coordinate_bytes(array: &Array, transfer: &Transfer) -> Option<u64> {
+    let name = array.path.rsplit('/').next();
+    let is_coordinate = matches!(&array.dims[..], [dim] if dim.as_deref() == name);
+    let item = transfer.source.item.filter(|_| is_coordinate)? as u64;
+    let (length, chunk) = (transfer.target.shape[0], transfer.source.chunks[0]);
+    (length / chunk <= SAMPLE).then(|| length.max(chunk).saturating_mul(item))
+}
+
+async fn values(store: &Store, array: &Array, ranges: &[Range<u64>], memory: u64) -> Result<u128> {
+    let mut digest = Xxh3::new();
+    for range in ranges {
+        digest.update(&zarr::read_region(store, array, &Region(vec![range.clone()]), memory).await?);
+    }
+    Ok(digest.digest128())
+}
+
+/// The objects that a selection meets, as disjoint ranges along each axis.
+struct Selected(Vec<Vec<Range<u64>>>);
+
+impl Selected {
+    fn new(encoding: &Encoding, ranges: &[Vec<Range<u64>>]) -> Self {
+        let along = |(ranges, &object): (&Vec<Range<u64>>, &u64)| {
+            let cells = ranges.iter().filter(|range| !range.is_empty());
+            let mut cells: Vec<_> = cells.map(|range| range.start / object..range.end.div_ceil(object)).collect();
+            cells.sort_by_key(|range| range.start);
+            cells.dedup_by(|next, kept| {
+                let touches = next.start <= kept.end;
+                kept.end = if touches { kept.end.max(next.end) } else { kept.end };
+                touches
+            });
+            cells
+        };
+        Self(ranges.iter().zip(encoding.object()).map(along).collect())
+    }
+
+    fn counts(&self) -> Vec<u64> {
+        self.0.iter().map(|ranges| ranges.iter().map(|range| range.end - range.start).sum()).collect()
+    }
+
+    fn contains(&self, index: &[u64]) -> bool {
+        self.0.iter().zip(index).all(|(ranges, i)| ranges.iter().any(|range| range.contains(i)))
+    }
+
+    fn index_at(&self, position: u64) -> Vec<u64> {
+        let along = |(ranges, step): (&Vec<Range<u64>>, u64)| ranges.iter().cloned().flatten().nth(step as usize);
+        self.0.iter().zip(unravel(position, &self.counts())).filter_map(along).collect()
+    }
+}
+
+struct Tally {
+    present: ChunkSet,
+    largest: Option<u64>,
+    digest: u128,
+}
+
+impl Tally {
+    fn add(&mut self, index: &[u64], entry: &Entry) {
+        if self.present.insert(index) {
+            // Some stores quote a version in a header but not in a listing. A sum does not mind the order.
+            let version = format!("{index:?} {} {}", entry.size, entry.version.trim_matches('"'));
+            self.digest = self.digest.wrapping_add(xxh3_128(version.as_bytes()));
+            self.largest = self.largest.max(Some(entry.size));
+        }
+    }
+}
+
+/// Surveys the objects of the array at `path` that `ranges` meet, and digests their versions.
+pub async fn objects(
+    store: &Store,
+    path: &str,
+    encoding: &Encoding,
+    ranges: &[Vec<Range<u64>>],
+) -> Result<(Stored, u128)> {
+    let (selected, grid) = (Selected::new(encoding, ranges), encoding.objects());
+    let count = product(&selected.counts());
+    let mut tally = Tally { present: ChunkSet::new(&grid), largest: None, digest: 0 };
+    let few = count <= (product(&grid) / SMALL_SHARE).clamp(1, MAX_HEADS);
+
+    let folder = key_in(path, "");
+    let mut visit = |entry: Entry| {
+        let index = entry.key.strip_prefix(&folder).and_then(|key| encoding.index_of(key));
+        if let Some(index) = index.filter(|index| selected.contains(index)) {
+            tally.add(&index, &entry);
+        }
+        ControlFlow::Continue(())
+    };
+    if few || !store.list(path, &mut visit).await? {
+        let step = if count > MAX_HEADS { count / SAMPLE } else { 1 };
+        let head = |position| {
+            let index = selected.index_at(position);
+            async move { store.head(&key_in(path, &encoding.key(&index))).await.map(|entry| (index, entry)) }
+        };
+        let mut answers =
+            stream::iter((0..count).step_by(step as usize)).map(head).buffer_unordered(2 * SMALL_REQUESTS);
+        while let Some((index, entry)) = answers.try_next().await? {
+            entry.inspect(|entry| tally.add(&index, entry));
+        }
+        if step > 1 {
+            return Ok((Stored::default(), tally.digest));
+        }
+    }
+    Ok((Stored { present: Some(tally.present), largest: tally.largest }, tally.digest))
+}

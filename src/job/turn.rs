@@ -1,0 +1,279 @@
+//! One attempt at one task: taking over from earlier attempts, running the engine, and marking the task done.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use tokio::time::{sleep, timeout};
+use tracing::{debug, info};
+
+use super::heartbeat::{Heartbeat, OpenUploads};
+use super::intermediate::Scattered;
+use super::layout::{Output, TurnPlan};
+use super::publish::abort_uploads;
+use super::record::{Attempt, Checkpoint, Done, Filed, Stage, Turn};
+use super::run::Run;
+use super::runtime::until;
+use super::standing::{Site, Standing};
+use crate::budget::lock;
+use crate::engine::{self, Context, Mode, Outcome, Work};
+use crate::error::{Error, ErrorKind, Result};
+use crate::grid::ChunkSet;
+use crate::machine::Process;
+use crate::plan::{ArraySpec, Route};
+use crate::store::Store;
+
+const HEARTBEAT: Duration = Duration::from_secs(15);
+const CHECKPOINT: Duration = Duration::from_secs(30);
+/// How long an attempt that is stopping tries to leave its checkpoint and its reason.
+const LAST_WORDS: Duration = Duration::from_millis(1000);
+
+/// A turn, and what was found of the stores before it.
+pub struct Taking<'a> {
+    pub run: &'a Run,
+    pub site: &'a Site,
+    pub output: &'a Output,
+    pub specs: &'a [ArraySpec],
+    pub standing: &'a Standing,
+    pub scattered: Option<&'a Scattered>,
+    pub turn: Turn,
+}
+
+/// An attempt that is on record.
+struct Begun {
+    heartbeat: Arc<Heartbeat>,
+    plan: TurnPlan,
+    scratch: Option<Store>,
+    outcomes: BTreeMap<usize, Arc<Mutex<Outcome>>>,
+    blocks: BTreeMap<usize, Range<u64>>,
+}
+
+impl Taking<'_> {
+    pub async fn take(&self) -> Result<()> {
+        let cancel = &self.run.session.job.cancel;
+        let begun = until(cancel, self.begin()).await?;
+        let Err(error) = until(cancel, self.work(&begun)).await else { return Ok(()) };
+        let heartbeat = &begun.heartbeat;
+        // A twin that finishes first takes away this attempt's temporary files, or the intermediate.
+        if error.kind() == ErrorKind::Failed && matches!(until(cancel, self.is_done()).await, Ok(true)) {
+            info!("another attempt finished this task meanwhile");
+            return until(cancel, self.site.clear_attempt(&heartbeat.filed(), Some(self.store()), &[])).await;
+        }
+        if !matches!(error, Error::JobChanged { .. }) {
+            heartbeat.update(|attempt| attempt.error = Some(error.to_string()));
+            let filed = heartbeat.filed();
+            let checkpoint = async { self.checkpoint(&begun).await.and(heartbeat.beat().await) };
+            let last_words = async { tokio::join!(heartbeat.beat(), checkpoint, abort_uploads(&filed, self.store())) };
+            timeout(LAST_WORDS, last_words).await.ok();
+        }
+        Err(error)
+    }
+
+    /// The store that this turn writes to.
+    fn store(&self) -> &Store {
+        let intermediate = self.run.intermediate.as_ref().filter(|_| self.turn.stage == Stage::Scatter);
+        intermediate.map_or(&self.site.store, |intermediate| &intermediate.store)
+    }
+
+    fn temporaries(&self) -> &[String] {
+        self.scattered.map_or(&self.standing.temporaries, |scattered| &scattered.temporaries)
+    }
+
+    /// Whether a marker that counts has appeared.
+    pub async fn is_done(&self) -> Result<bool> {
+        let task = self.turn.task;
+        if let Some(intermediate) = self.run.intermediate.as_ref().filter(|_| self.turn.stage == Stage::Scatter)
+            && intermediate.scattered(|other| other == task).await?.done.contains_key(&task)
+        {
+            return Ok(true);
+        }
+        let needed = if self.turn.stage == Stage::Scatter { self.site.tasks.clone() } else { task..task + 1 };
+        if !self.site.ledger.marked().await?.contains(&Turn::gather(task)) {
+            return Ok(false);
+        }
+        let done = self.site.standing(&needed).await?.done;
+        Ok(needed.into_iter().all(|task| done.contains_key(&task)))
+    }
+
+    async fn begin(&self) -> Result<Begun> {
+        let (session, ledger) = (&self.run.session, &self.site.ledger);
+        let earlier = ledger.attempts(|turn| turn == self.turn).await?;
+        let doubts = self.store().local_path().is_some() && !earlier.iter().all(left_whole_files);
+        if doubts {
+            info!("an earlier attempt ran on another machine or before a restart, so only its checkpoint counts");
+        }
+        let mut routes = session.layout.routes(self.specs, &self.run.record.stagings, self.turn);
+        let blocks = self.skip_blocks(&mut routes, doubts);
+        let checkpoint = self.take_over(&routes, &earlier, doubts);
+        let outcome = |(&array, written): (&usize, &ChunkSet)| {
+            (array, Arc::new(Mutex::new(Outcome { written: written.clone(), empty: checkpoint.empty[&array].clone() })))
+        };
+        let outcomes = checkpoint.written.iter().map(outcome).collect();
+        let plan = TurnPlan::new(self.specs, routes, &self.run.budget)?;
+        let scratch = self.run.scratch.store_for(plan.plan.scratch, &session.policy).await?;
+        self.run.explain(self.output, &plan);
+
+        // The attempt is on disk before its first chunk, and before anything that it takes over is removed.
+        let meter = session.policy.meter.clone();
+        let heartbeat = Arc::new(Heartbeat::new(ledger.clone(), self.turn, checkpoint, doubts, meter));
+        heartbeat.beat().await?;
+        let claim = session.claim();
+        if let Err(error) = claim.check_no_rival().await.and(claim.check_stands(&self.run.record).await) {
+            ledger.remove_attempt(self.turn, heartbeat.id()).await?;
+            return Err(error);
+        }
+        if self.standing.stale.contains(&self.turn)
+            || self.scattered.is_some_and(|found| found.stale.contains(&self.turn))
+        {
+            ledger.remove_markers(&[self.turn]).await?;
+        }
+        ledger.sync().await?;
+        for filed in
+            earlier.iter().filter(|filed| filed.attempt.as_ref().is_none_or(Attempt::is_dead)).collect::<Vec<_>>()
+        {
+            self.site.clear_attempt(filed, Some(self.store()), self.temporaries()).await?;
+        }
+        Ok(Begun { heartbeat, plan, scratch, outcomes, blocks })
+    }
+
+    /// Takes the blocks that exist out of a scatter, and returns all that it is answerable for.
+    fn skip_blocks(&self, routes: &mut Vec<(usize, Route)>, doubts: bool) -> BTreeMap<usize, Range<u64>> {
+        let (mut all, mut skipped) = (BTreeMap::new(), 0);
+        routes.retain_mut(|(array, route)| {
+            let (Route::Scatter(_, blocks), Some(scattered)) = (route, self.scattered) else { return true };
+            let count = blocks.len();
+            all.insert(*array, blocks[0]..blocks[count - 1] + 1);
+            blocks.retain(|&block| doubts || !scattered.holds(*array, block));
+            skipped += count - blocks.len();
+            !blocks.is_empty()
+        });
+        if skipped > 0 {
+            info!("resuming: skipping {skipped} blocks of the intermediate that an earlier run wrote");
+        }
+        all
+    }
+
+    /// The objects of this turn that need no more work, with an entry for each of its arrays.
+    fn take_over(&self, routes: &[(usize, Route)], earlier: &[Filed], doubts: bool) -> Checkpoint {
+        let (mut settled, mut owned) = (Checkpoint::default(), 0u64);
+        for (array, route) in routes {
+            let encoding = &self.output.transfers[*array].target;
+            let none = || ChunkSet::new(&encoding.objects());
+            let written = settled.written.entry(*array).or_insert_with(none);
+            let empty = settled.empty.entry(*array).or_insert_with(none);
+            let (Route::Own(region) | Route::Gather(_, region)) = route else { continue };
+            let cells = region.cells_touched(encoding.object());
+            owned = owned.saturating_add(cells.len());
+            let mut vouched = none();
+            for Attempt { checkpoint, .. } in earlier.iter().filter_map(|filed| filed.attempt.as_ref()) {
+                checkpoint.written.get(array).inspect(|set| vouched.add(set));
+                checkpoint.empty.get(array).inspect(|set| empty.add(set));
+            }
+            for index in self.standing.objects[*array].within(&cells).filter(|index| !doubts || vouched.contains(index))
+            {
+                written.insert(&index);
+            }
+        }
+        let skipped: u64 = settled.written.values().chain(settled.empty.values()).map(ChunkSet::len).sum();
+        if skipped > 0 {
+            info!("resuming: skipping {skipped} of {owned} target objects that an earlier run finished");
+            self.run.session.policy.meter.resumed.add(skipped);
+        }
+        settled
+    }
+
+    async fn work(&self, begun: &Begun) -> Result<()> {
+        let (session, ledger, heartbeat) = (&self.run.session, &self.site.ledger, &begun.heartbeat);
+        let moving = async {
+            self.run_engine(begun).await?;
+            session.policy.meter.enter("syncing");
+            self.store().sync().await
+        };
+        tokio::select! {
+            outcome = moving => outcome?,
+            replaced = self.keep_beating(heartbeat) => return Err(replaced),
+            never = self.keep_checkpoints(begun) => match never {},
+        }
+        session.claim().check_stands(&self.run.record).await?;
+        let written = begun.outcomes.iter().map(|(&array, outcome)| (array, lock(outcome).written.clone())).collect();
+        ledger
+            .put_marker(self.turn, &Done { worker: heartbeat.worker(), written, blocks: begun.blocks.clone() })
+            .await?;
+
+        // A twin elsewhere that loses its files now finds the task done.
+        for filed in ledger.attempts(|turn| turn == self.turn).await? {
+            if filed.id != heartbeat.id() && !filed.attempt.as_ref().is_some_and(Attempt::is_surely_alive) {
+                self.site.clear_attempt(&filed, Some(self.store()), self.temporaries()).await?;
+            }
+        }
+        ledger.remove_attempt(self.turn, heartbeat.id()).await
+    }
+
+    async fn run_engine(&self, Begun { heartbeat, plan, scratch, outcomes, .. }: &Begun) -> Result<()> {
+        let session = &self.run.session;
+        let uploads = Arc::new(OpenUploads(Arc::downgrade(heartbeat)));
+        let own = |store: &Store| store.with_attempt(heartbeat.id()).with_upload_log(uploads.clone());
+        let target = own(&self.site.store);
+        let work = |&array: &usize| {
+            let outcome = outcomes[&array].clone();
+            let mut finished = lock(&outcome).written.clone();
+            finished.add(&lock(&outcome).empty);
+            Work {
+                array,
+                transfer: self.output.transfers[array].clone(),
+                stored: session.survey.stored[array].clone(),
+                source: session.layout.source.store.clone(),
+                target: target.clone(),
+                finished: Arc::new(finished),
+                outcome,
+            }
+        };
+        let work = plan.arrays.iter().map(work).collect();
+        let context = Context {
+            meter: session.policy.meter.clone(),
+            mode: Mode::Write,
+            scratch: scratch.clone(),
+            shared_scratch: self.run.intermediate.as_ref().map(|intermediate| own(&intermediate.store)),
+        };
+        engine::run(&plan.plan, work, &context).await
+    }
+
+    /// Returns only if the job is no longer the recorded one. A missed beat is no reason to stop the work.
+    async fn keep_beating(&self, heartbeat: &Heartbeat) -> Error {
+        loop {
+            sleep(HEARTBEAT).await;
+            match self.run.session.claim().check_stands(&self.run.record).await {
+                Err(replaced @ Error::JobChanged { .. }) => return replaced,
+                _ => heartbeat.beat().await.unwrap_or_else(|error| debug!("missed a heartbeat: {error}")),
+            }
+        }
+    }
+
+    async fn keep_checkpoints(&self, begun: &Begun) -> std::convert::Infallible {
+        loop {
+            sleep(CHECKPOINT).await;
+            self.checkpoint(begun).await.unwrap_or_else(|error| debug!("missed a checkpoint: {error}"));
+        }
+    }
+
+    /// Gives the next heartbeat what has been settled so far, once it is on disk.
+    async fn checkpoint(&self, begun: &Begun) -> Result<()> {
+        let mut checkpoint = Checkpoint::default();
+        for (&array, outcome) in &begun.outcomes {
+            let outcome = lock(outcome);
+            checkpoint.written.insert(array, outcome.written.clone());
+            checkpoint.empty.insert(array, outcome.empty.clone());
+        }
+        self.store().sync().await?;
+        begun.heartbeat.update(|attempt| attempt.checkpoint = checkpoint);
+        Ok(())
+    }
+}
+
+/// Whether every local file that an attempt renamed into place is whole. Under one running kernel it is, synced or not.
+fn left_whole_files(filed: &Filed) -> bool {
+    let whole =
+        |attempt: &Attempt| !attempt.doubts && Process::current().shares_kernel_with(&attempt.worker.pulse.process);
+    filed.attempt.as_ref().is_some_and(whole)
+}
