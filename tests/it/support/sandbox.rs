@@ -24,10 +24,7 @@ pub struct Run {
 }
 
 impl Sandbox {
-    pub const BINARY: &str = match option_env!("CARGO_BIN_EXE_rechunk") {
-        Some(path) => path,
-        None => "rechunk",
-    };
+    pub const BINARY: &str = env!("CARGO_BIN_EXE_rechunk");
 
     /// Under cargo's folder, since the system's may be in memory, where rechunk puts no scratch.
     pub fn new() -> Self {

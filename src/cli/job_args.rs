@@ -1,0 +1,278 @@
+//! The options that describe a job, and the [`Job`] that they come to.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::{Args, ValueHint};
+use rechunk::{Access, Chunks, Compressor, Job, Location, Rate, Recorded, Selection, Size, Split, Stage, ZarrFormat};
+
+use super::args::{problem, value};
+use super::store_args::{Shared, Source, StoreArgs, Target, location};
+use super::{Context, Result};
+
+pub const EMPTY_TASK_ID: &str = "--task-id is empty. If it came from a variable such as $ARRAY_ID, that variable is \
+    not set here. Slurm's is $SLURM_ARRAY_TASK_ID, and only inside a job array (sbatch --array); without --task-id, \
+    rechunk finds the scheduler's variable by itself";
+
+#[derive(Debug, Args)]
+pub struct JobArgs {
+    /// The array or group to read
+    ///
+    /// A path, or a file://, s3://, gs://, az:// or http(s):// URL. It may also be a .zip, or kerchunk references.
+    #[arg(long, value_name = "STORE", required = true, value_hint = ValueHint::AnyPath)]
+    pub source: Option<OsString>,
+
+    /// Where to write: a path, s3://, gs:// or az://
+    ///
+    /// With --split, {task} or {task:02} in it gives each task a store of its own.
+    #[arg(long, value_name = "STORE", required = true, value_hint = ValueHint::DirPath)]
+    pub target: Option<OsString>,
+
+    /// The new chunks: time=-1,lat=20 or 744,24,24
+    ///
+    /// -1 is the whole axis, and `auto` fills up to --chunk-size. A dimension left out keeps its chunk length. Repeat
+    /// it as ARRAY:SPEC for one array.
+    #[arg(long, value_name = "SPEC", allow_hyphen_values = true, value_parser = value::<Chunks>)]
+    chunks: Vec<Chunks>,
+
+    /// The cap on the whole process's memory: 500MB, 20GiB
+    ///
+    /// The default is a share of what the allocation, cgroup, rlimit and machine allow; the log states it.
+    #[arg(long, value_name = "SIZE", allow_hyphen_values = true, value_parser = value::<Size>)]
+    pub max_mem: Option<Size>,
+
+    #[command(flatten, next_help_heading = "Layout")]
+    layout: LayoutArgs,
+    #[command(flatten, next_help_heading = "Selection")]
+    selection: SelectionArgs,
+    #[command(flatten, next_help_heading = "Resources")]
+    pub resources: ResourceArgs,
+    #[command(flatten, next_help_heading = "Job arrays")]
+    pub array: ArrayArgs,
+    #[command(flatten, next_help_heading = "Resuming")]
+    pub resume: ResumeArgs,
+
+    /// Start afresh: delete the target and its record first. Only a Zarr store or rechunk's own files are deleted
+    #[arg(long, hide_short_help = true)]
+    pub overwrite: bool,
+
+    #[command(flatten, next_help_heading = "Both stores (secrets are never arguments)")]
+    stores: StoreArgs<Shared>,
+    #[command(flatten, next_help_heading = "One store (before the options for both)")]
+    source_store: StoreArgs<Source>,
+    #[command(flatten)]
+    target_store: StoreArgs<Target>,
+
+    /// Write the run's figures as JSON, also when it fails
+    #[arg(long, value_name = "FILE", help_heading = "Output", hide_short_help = true)]
+    pub report: Option<PathBuf>,
+}
+
+#[derive(Debug, Args)]
+struct LayoutArgs {
+    /// The chunks as JSON, in the form of rechunker's target_chunks
+    #[arg(long, value_name = "FILE", hide_short_help = true)]
+    chunks_file: Option<PathBuf>,
+
+    /// The decoded size that `auto` fills a chunk to [default: 16MB]
+    #[arg(long, value_name = "SIZE", hide_short_help = true, value_parser = value::<Size>)]
+    chunk_size: Option<Size>,
+
+    /// Pack the chunks into shards of this shape, written as for --chunks. Implies Zarr v3
+    #[arg(long, value_name = "SPEC", allow_hyphen_values = true, hide_short_help = true, value_parser = value::<Chunks>)]
+    shards: Vec<Chunks>,
+
+    /// none, zstd:3, gzip:5, blosc:lz4:5:shuffle, … [default: as the source]
+    #[arg(long, value_name = "CODEC", hide_short_help = true, value_parser = value::<Compressor>)]
+    compressor: Option<Compressor>,
+
+    /// The target's Zarr format [default: as the source]
+    #[arg(long, value_name = "2|3", hide_short_help = true, value_parser = value::<ZarrFormat>)]
+    zarr_format: Option<ZarrFormat>,
+}
+
+#[derive(Debug, Args)]
+struct SelectionArgs {
+    /// Only these arrays, with their coordinates and bounds: t2m,sp
+    #[arg(long, value_name = "NAMES", value_delimiter = ',', hide_short_help = true)]
+    vars: Vec<String>,
+
+    /// Select by index, half-open: time=0:34560
+    #[arg(long, value_name = "RANGES", allow_hyphen_values = true, hide_short_help = true)]
+    #[arg(value_parser = |text: &str| Selection::by_index(text).map_err(problem))]
+    isel: Vec<Selection>,
+
+    /// Select by label, both ends included, in either order: time=1950..2022,latitude=65..25
+    #[arg(long, value_name = "RANGES", allow_hyphen_values = true, hide_short_help = true)]
+    #[arg(value_parser = |text: &str| Selection::by_label(text).map_err(problem))]
+    sel: Vec<Selection>,
+}
+
+#[derive(Debug, Args)]
+pub struct ResourceArgs {
+    /// Threads for codecs and copies [default: the CPUs that this process was given]
+    #[arg(long, value_name = "N", allow_negative_numbers = true, hide_short_help = true, value_parser = count)]
+    pub threads: Option<u32>,
+
+    /// The folder for the intermediate [default: the job's or the system's temporary folder]
+    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath, hide_short_help = true)]
+    pub scratch: Option<PathBuf>,
+
+    /// The cap on scratch space, 0 for none. With too little, the source is read more than once
+    #[arg(long, value_name = "SIZE", allow_hyphen_values = true, hide_short_help = true, value_parser = value::<Size>)]
+    max_scratch: Option<Size>,
+
+    /// The cap on this process's uploads: 50MB/s, 400Mbit
+    #[arg(long, value_name = "RATE", allow_hyphen_values = true, hide_short_help = true, value_parser = value::<Rate>)]
+    max_bandwidth: Option<Rate>,
+
+    /// The cap on this process's downloads
+    #[arg(long, value_name = "RATE", allow_hyphen_values = true, hide_short_help = true, value_parser = value::<Rate>)]
+    max_read_bandwidth: Option<Rate>,
+}
+
+#[derive(Debug, Args)]
+pub struct ArrayArgs {
+    /// Divide the job into this many tasks
+    #[arg(long, value_name = "N", allow_negative_numbers = true, hide_short_help = true, value_parser = count)]
+    tasks: Option<u32>,
+
+    /// Divide the job into one task for each slab of this length: time=34560
+    #[arg(long, value_name = "DIM=LEN", hide_short_help = true, value_parser = value::<Split>)]
+    split: Option<Split>,
+
+    /// Run only this task [default: the scheduler's task id, or else every task in turn]
+    #[arg(long, value_name = "ID", allow_negative_numbers = true, hide_short_help = true, value_parser = task_id)]
+    pub task_id: Option<u32>,
+
+    /// The id of the first task [default: 0]
+    #[arg(long, value_name = "ID", allow_negative_numbers = true, hide_short_help = true, value_parser = task_id)]
+    pub task_base: Option<u32>,
+
+    /// Run in two rounds, through storage that every task reaches, so that the tasks read the source once between them
+    #[arg(long, value_name = "STORE", value_hint = ValueHint::DirPath, hide_short_help = true)]
+    shared_scratch: Option<OsString>,
+
+    /// Run only this round of a job with --shared-scratch
+    #[arg(long, value_name = "ROUND", hide_short_help = true, value_parser = stage())]
+    pub stage: Option<Stage>,
+
+    /// The cap on all the tasks' uploads together, divided among those that run at once
+    #[arg(long, value_name = "RATE", allow_hyphen_values = true, hide_short_help = true, value_parser = value::<Rate>)]
+    job_bandwidth: Option<Rate>,
+
+    /// How many tasks run at once [default: all of them]
+    #[arg(long, value_name = "N", allow_negative_numbers = true, hide_short_help = true, value_parser = count)]
+    pub concurrent: Option<u32>,
+}
+
+#[derive(Debug, Args)]
+pub struct ResumeArgs {
+    /// Where the job's record lives [default: TARGET.rechunk, beside the target]
+    #[arg(long, value_name = "STORE", value_hint = ValueHint::DirPath, hide_short_help = true)]
+    state: Option<OsString>,
+
+    /// How long a store may make no progress before the run gives up: 90s, 2h [default: 15m]
+    #[arg(long, value_name = "TIME", allow_hyphen_values = true, hide_short_help = true, value_parser = duration)]
+    retry_for: Option<Duration>,
+}
+
+/// Calls `builder.NAME(value)` for each value that was given.
+macro_rules! set {
+    ($builder:ident; $($name:ident: $values:expr),+ $(,)?) => {
+        $($builder = $values.into_iter().fold($builder, |builder, value| builder.$name(value));)+
+    };
+}
+
+impl JobArgs {
+    pub fn to_job(&self, context: &Context) -> Result<Job> {
+        let Self { layout, selection, resources, array, resume, .. } = self;
+        let target_access = self.target_access();
+        let near_target = |option, text: &Option<OsString>| optional(option, text, &target_access);
+        let source_access = self.source_store.access().or(&self.stores.access());
+        let source = location("--source", self.source.as_deref().unwrap_or_default(), &source_access)?;
+        let chunks_from_file = layout.chunks_file.as_deref().map(Chunks::from_file).transpose()?;
+
+        let mut job = match near_target("--target", &self.target)? {
+            Some(target) => Job::new(source, target),
+            None => Job::from_source(source),
+        };
+        set!(job;
+            chunks: chunks_from_file.unwrap_or_default(),
+            chunks: self.chunks.clone(),
+            chunk_size: layout.chunk_size,
+            shards: layout.shards.clone(),
+            compressor: layout.compressor.clone(),
+            zarr_format: layout.zarr_format,
+            vars: (!selection.vars.is_empty()).then(|| selection.vars.iter().map(|name| name.trim())),
+            select: selection.isel.clone(),
+            select: selection.sel.clone(),
+            max_mem: self.max_mem,
+            threads: resources.threads.map(|threads| threads as usize),
+            scratch: resources.scratch.clone(),
+            max_scratch: resources.max_scratch,
+            max_bandwidth: resources.max_bandwidth,
+            max_read_bandwidth: resources.max_read_bandwidth,
+            tasks: array.tasks,
+            split: array.split.clone(),
+            task_id: array.task_id,
+            task_base: array.task_base,
+            shared_scratch: near_target("--shared-scratch", &array.shared_scratch)?,
+            stage: array.stage,
+            job_bandwidth: array.job_bandwidth,
+            concurrent: array.concurrent,
+            state: near_target("--state", &resume.state)?,
+            retry_for: resume.retry_for,
+        );
+        Ok(job.overwrite(self.overwrite).cancel(context.cancel.clone()))
+    }
+
+    pub fn to_recorded(&self, context: &Context) -> Result<Recorded> {
+        self.resume.to_recorded(self.target.as_ref().unwrap_or(&OsString::new()), &self.target_access(), context)
+    }
+
+    fn target_access(&self) -> Access {
+        self.target_store.access().or(&self.stores.access())
+    }
+}
+
+impl ResumeArgs {
+    pub fn to_recorded(&self, target: &OsString, access: &Access, context: &Context) -> Result<Recorded> {
+        let mut recorded = Recorded::new(location("--target", target, access)?);
+        set!(recorded; state: optional("--state", &self.state, access)?, retry_for: self.retry_for);
+        Ok(recorded.cancel(context.cancel.clone()))
+    }
+}
+
+fn optional(option: &str, text: &Option<OsString>, access: &Access) -> Result<Option<Location>> {
+    text.as_ref().map(|text| location(option, text, access)).transpose()
+}
+
+fn count(text: &str) -> std::result::Result<u32, &'static str> {
+    text.trim().parse().ok().filter(|&count| count > 0).ok_or("write a whole number, 1 or more")
+}
+
+fn task_id(text: &str) -> std::result::Result<u32, &'static str> {
+    text.trim().parse().map_err(|_| {
+        if text.contains(['$', '%']) || text == "undefined" {
+            "the scheduler's variable was not filled in: check its quoting, and that this runs inside a job array"
+        } else {
+            "write a whole number, 0 or more"
+        }
+    })
+}
+
+fn stage() -> impl TypedValueParser<Value = Stage> {
+    PossibleValuesParser::new(["scatter", "gather"])
+        .map(|name| if name == "scatter" { Stage::Scatter } else { Stage::Gather })
+}
+
+/// A bare number is seconds.
+fn duration(text: &str) -> std::result::Result<Duration, &'static str> {
+    const YEAR: Duration = Duration::from_secs(365 * 86_400);
+    let seconds = text.trim().parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    let time = seconds.or_else(|| humantime::parse_duration(text.trim()).ok());
+    time.map(|time| time.min(YEAR)).ok_or("write a time, such as 90s, 15m or 2h")
+}

@@ -1,0 +1,130 @@
+//! A bar on a terminal, and a plain line at regular intervals anywhere else.
+
+use std::collections::VecDeque;
+
+use indicatif::{ProgressBar, ProgressStyle};
+use rechunk::{Progress, Rate, Size};
+
+use super::format::{counted, duration, printable};
+
+/// Rates are averaged over this many seconds, and the time left over the longer period, since blocks end in bursts.
+const RATE_SECONDS: f64 = 10.0;
+const FORECAST_SECONDS: f64 = 300.0;
+
+pub struct Display {
+    bar: Option<ProgressBar>,
+    history: VecDeque<Sample>,
+    next_line_at: f64,
+}
+
+#[derive(Debug, Clone, Copy, Default)]
+struct Sample {
+    seconds: f64,
+    done: u64,
+    read: u64,
+    written: u64,
+}
+
+impl Display {
+    pub fn new(quiet: bool) -> Self {
+        let style = ProgressStyle::with_template("{wide_bar} {prefix}\n{wide_msg}").expect("the template is valid");
+        let bar = Some(ProgressBar::no_length().with_style(style)).filter(|bar| !quiet && !bar.is_hidden());
+        Self { bar, history: VecDeque::from([Sample::default()]), next_line_at: 2.0 }
+    }
+
+    pub fn bar(&self) -> Option<ProgressBar> {
+        self.bar.clone()
+    }
+
+    pub fn show(&mut self, progress: &Progress) {
+        let report = &progress.report;
+        let now = Sample {
+            seconds: report.seconds,
+            done: progress.done,
+            read: report.bytes_read,
+            written: report.bytes_written,
+        };
+        self.remember(now);
+        let share = share_done(progress);
+        let left = self.seconds_left(now, progress.total).map(|seconds| format!("{} left", duration(seconds.ceil())));
+        let (read, written) = self.rates(now);
+        let figures = format!(
+            "read {read}, write {written}, {}, memory {}",
+            counted(report.retries, "retry", "retries"),
+            Size(progress.memory_bytes)
+        );
+        let Progress { stage, waiting_for, .. } = progress;
+        match &self.bar {
+            Some(bar) if bar.is_finished() => {}
+            Some(bar) => {
+                bar.update(|state| {
+                    state.set_len(progress.total.max(1));
+                    state.set_pos(progress.done);
+                });
+                bar.set_prefix(format!("{share:>3}% {:>12}", left.unwrap_or_default()));
+                bar.set_message(printable(&format!("{stage}: {figures}, waiting for {waiting_for}")));
+            }
+            None if now.seconds >= self.next_line_at => {
+                // Often at first, when someone is watching; then a night's log stays readable.
+                self.next_line_at = now.seconds + if now.seconds < 300.0 { 5.0 } else { 30.0 };
+                let left = left.unwrap_or_else(|| "time left unknown".to_owned());
+                let elapsed = duration(now.seconds.round());
+                tracing::info!("[{elapsed}] {stage}: {share}% done, {figures}, {left}, waiting for {waiting_for}");
+            }
+            None => {}
+        }
+    }
+
+    pub fn clear(&self) {
+        if let Some(bar) = &self.bar {
+            bar.finish_and_clear();
+        }
+    }
+
+    fn remember(&mut self, now: Sample) {
+        if self.history.back().is_none_or(|last| now.seconds >= last.seconds + 1.0) {
+            self.history.push_back(now);
+        }
+        while self.history.len() > 1 && self.history[0].seconds < now.seconds - FORECAST_SECONDS {
+            self.history.pop_front();
+        }
+    }
+
+    fn rates(&self, now: Sample) -> (Rate, Rate) {
+        let then = self.history.iter().find(|then| then.seconds >= now.seconds - RATE_SECONDS).unwrap_or(&now);
+        let rate = |bytes: u64| Rate((bytes as f64 / (now.seconds - then.seconds).max(0.1)) as u64);
+        (rate(now.read.saturating_sub(then.read)), rate(now.written.saturating_sub(then.written)))
+    }
+
+    fn seconds_left(&self, now: Sample, total: u64) -> Option<f64> {
+        let then = self.history.front()?;
+        let moved = now.done.checked_sub(then.done).filter(|&moved| moved > 0)?;
+        Some(total.checked_sub(now.done)? as f64 / moved as f64 * (now.seconds - then.seconds))
+    }
+}
+
+/// Rounded down, so that 100% means done.
+fn share_done(progress: &Progress) -> u128 {
+    (u128::from(progress.done) * 100).checked_div(progress.total.into()).unwrap_or(0).min(100)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn rates_follow_the_recent_past_and_a_stall_has_no_forecast() {
+        let mut display = Display::new(true);
+        let at = |second: u64| {
+            let moved = second.min(100) * 1000;
+            Sample { seconds: second as f64, done: moved, read: 2 * moved, written: moved }
+        };
+        (1..=50).for_each(|second| display.remember(at(second)));
+        assert_eq!(display.rates(at(50)), (Rate(2000), Rate(1000)));
+        assert_eq!(display.seconds_left(at(50), 200_000), Some(150.0));
+
+        (51..=500).for_each(|second| display.remember(at(second)));
+        assert_eq!(display.rates(at(500)), (Rate(0), Rate(0)));
+        assert_eq!(display.seconds_left(at(500), 200_000), None);
+    }
+}

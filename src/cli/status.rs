@@ -1,0 +1,112 @@
+//! `rechunk status` and `rechunk finalize`.
+
+use std::ffi::OsString;
+
+use rechunk::{Recorded, Size, Stage, Status, TaskState, TaskStatus};
+use tracing::info;
+
+use super::console::{print_json, print_result};
+use super::format::{id_ranges, printable, table};
+use super::job_args::ResumeArgs;
+use super::store_args::{Shared, StoreArgs, Target};
+use super::{Context, Failure, Result};
+
+/// With more tasks than this, only those that need watching get a row.
+const ROWS_FOR_ALL: usize = 50;
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// Print the status as JSON
+    #[arg(long)]
+    json: bool,
+
+    #[command(flatten)]
+    record: RecordArgs,
+}
+
+#[derive(Debug, clap::Args)]
+pub struct RecordArgs {
+    /// The job's --target, as it was given
+    #[arg(long, value_name = "STORE", value_hint = clap::ValueHint::DirPath)]
+    target: OsString,
+
+    #[command(flatten)]
+    resume: ResumeArgs,
+    #[command(flatten, next_help_heading = "The store (secrets are never arguments)")]
+    store: StoreArgs<Shared>,
+    #[command(flatten)]
+    target_store: StoreArgs<Target>,
+}
+
+impl RecordArgs {
+    fn to_recorded(&self, context: &Context) -> Result<Recorded> {
+        self.resume.to_recorded(&self.target, &self.target_store.access().or(&self.store.access()), context)
+    }
+}
+
+pub fn status(args: &Args, context: &Context) -> Result {
+    let status = args.record.to_recorded(context)?.status()?;
+    if args.json { print_json(&status) } else { print_result(&describe(&status)) }?;
+    if status.complete { Ok(()) } else { Err(Failure::Incomplete) }
+}
+
+pub fn finalize(args: &RecordArgs, context: &Context) -> Result {
+    args.to_recorded(context)?.finalize()?;
+    info!("complete: the target's metadata is published");
+    Ok(())
+}
+
+fn describe(status: &Status) -> String {
+    let settings = status.settings.iter().map(|(name, value)| [name.clone(), value.clone()]);
+    let settings: Vec<_> =
+        [["recorded by".to_owned(), format!("rechunk {}", status.version)]].into_iter().chain(settings).collect();
+    let mut sections = vec![table("", &settings)];
+    sections.extend(task_table(status));
+    sections.push(verdict(status));
+    if !status.complete && !status.resubmit.is_empty() {
+        sections.push(format!("to resubmit: {}", printable(&status.resubmit)));
+    }
+    sections.join("\n\n")
+}
+
+pub fn task_table(status: &Status) -> Option<String> {
+    let is_notable = |task: &TaskStatus| !matches!(task.state, TaskState::Done | TaskState::Missing);
+    let tasks = status.details.iter().filter(|task| status.details.len() <= ROWS_FOR_ALL || is_notable(task));
+    let headings = ["task", "round", "state", "progress", "peak memory", "host", "scheduler job", "error"];
+    let rows: Vec<_> = [headings.map(String::from)].into_iter().chain(tasks.map(task_row)).collect();
+    (rows.len() > 1).then(|| table("", &rows))
+}
+
+fn task_row(task: &TaskStatus) -> [String; 8] {
+    let started = !matches!(task.state, TaskState::Missing);
+    [
+        task.id.to_string(),
+        task.stage.map(stage_name).unwrap_or_default().to_owned(),
+        task.state.to_string(),
+        if started { format!("{}%", (task.progress * 100.0).floor()) } else { String::new() },
+        task.peak_memory_bytes.map(|bytes| Size(bytes).to_string()).unwrap_or_default(),
+        task.host.clone().unwrap_or_default(),
+        task.scheduler_job.clone().unwrap_or_default(),
+        task.error.clone().unwrap_or_default(),
+    ]
+}
+
+pub fn stage_name(stage: Stage) -> &'static str {
+    if stage == Stage::Scatter { "scatter" } else { "gather" }
+}
+
+/// One line.
+pub fn verdict(status: &Status) -> String {
+    let done = format!("{} of {} tasks done", status.done.len(), status.tasks);
+    if status.complete {
+        return format!("complete: {done}");
+    }
+    if status.missing.is_empty() {
+        return format!("incomplete: {done}, but the metadata is not published; run `rechunk finalize`");
+    }
+    let lists =
+        [("running", &status.running), ("not scattered", &status.scatter_missing), ("missing", &status.missing)];
+    let lists =
+        lists.iter().filter(|(_, ids)| !ids.is_empty()).map(|(name, ids)| format!("; {name} {}", id_ranges(ids)));
+    format!("incomplete: {done}{}", lists.collect::<String>())
+}

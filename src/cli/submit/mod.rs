@@ -1,0 +1,213 @@
+//! `rechunk submit`: records the job, and gives Slurm the tasks that are neither done nor in its queue.
+
+mod script;
+mod slurm;
+
+use std::ffi::{OsStr, OsString};
+use std::path::Path;
+use std::time::Duration;
+
+use rechunk::{Plan, Size, Stage, Status};
+use tracing::{info, warn};
+
+use super::args::Typed;
+use super::console::print_result;
+use super::format::{counted, id_ranges, join};
+use super::job_args::JobArgs;
+use super::{Context, Failure, Result, status};
+use script::{Array, Template};
+use slurm::Queued;
+
+/// For a task, unless the options or the record say otherwise: the login node's own size says nothing of the others'.
+const DEFAULT_MEMORY: Size = Size(2_000_000_000);
+const DEFAULT_CPUS: u32 = 2;
+/// How often in a row `squeue` may fail during `--wait`.
+const SQUEUE_FAILURES: u32 = 20;
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// Print the batch scripts; record and submit nothing
+    #[arg(long, conflicts_with = "wait")]
+    dry_run: bool,
+
+    /// Wait until the tasks have left the queue; exit 0 only if the job is then complete
+    #[arg(long)]
+    wait: bool,
+
+    /// Passed to sbatch: --partition=compute --time=4:00:00
+    #[arg(last = true, value_name = "SBATCH_OPTIONS")]
+    sbatch_options: Vec<OsString>,
+
+    #[command(flatten)]
+    job: JobArgs,
+
+    #[arg(skip)]
+    pub typed: Typed,
+}
+
+/// The tasks of one stage that are still to do.
+struct Round {
+    stage: Option<Stage>,
+    ids: Vec<u32>,
+}
+
+pub fn run(args: &Args, context: &Context) -> Result {
+    check(args)?;
+    let recorded = args.job.to_recorded(context)?;
+    let name = job_name(args.job.target.as_deref().unwrap_or_default());
+    let queued = if args.dry_run { Vec::new() } else { slurm::queue(&name).map_err(Failure::Refused)? };
+    if args.job.overwrite && !queued.is_empty() {
+        let jobs = join(slurm::arrays(&queued), " ");
+        return Err(Failure::Refused(format!(
+            "--overwrite would delete the work of queued tasks: `scancel {jobs}` first"
+        )));
+    }
+
+    let earlier = if args.job.overwrite { None } else { recorded.status().ok() };
+    let memory = args.job.max_mem.or_else(|| setting(earlier.as_ref(), "max-mem"));
+    let threads = args.job.resources.threads.or_else(|| setting(earlier.as_ref(), "threads"));
+    let concurrent = args.job.array.concurrent.or_else(|| setting(earlier.as_ref(), "concurrent"));
+    let mut job = args.job.to_job(context)?;
+    if memory.is_none() {
+        job = job.max_mem(DEFAULT_MEMORY);
+    }
+    let plan = if args.dry_run { job.plan() } else { job.init() }?;
+    let status = if args.dry_run { earlier } else { Some(recorded.status()?) };
+    if let Some(status) = status.as_ref().filter(|status| status.missing.is_empty()) {
+        if !status.complete && !args.dry_run {
+            recorded.finalize()?;
+        }
+        info!("already done: nothing to submit");
+        return Ok(());
+    }
+
+    let template = Template::new(args, &name, &plan, memory, threads, concurrent)?;
+    let rounds = rounds(&plan, status.as_ref(), args.job.array.task_base.unwrap_or(0));
+    if args.dry_run {
+        return print_result(&template.preview(&rounds));
+    }
+    let submitted = submit(&template, &rounds, queued)?;
+    info!("each task logs to slurm-JOB_TASK.out; `rechunk status` shows them all");
+    if !args.wait {
+        return Ok(());
+    }
+    wait(&name, &submitted)?;
+    let status = recorded.status()?;
+    print_result(&join(status::task_table(&status).into_iter().chain([status::verdict(&status)]), "\n\n"))?;
+    if status.complete {
+        return Ok(());
+    }
+    Err(Failure::Failed("the tasks have left the queue unfinished: read their logs, then submit again".to_owned()))
+}
+
+fn check(args: &Args) -> Result {
+    let refused = |problem: String| Err(Failure::Refused(problem));
+    if args.job.array.task_id.is_some() || args.job.array.stage.is_some() {
+        return refused("submit chooses each task's --task-id and --stage: leave them out".to_owned());
+    }
+    let sets_array = |word: &OsString| word.to_str().is_some_and(|w| w.starts_with("--array") || w.starts_with("-a"));
+    if args.sbatch_options.iter().any(sets_array) {
+        return refused("submit chooses sbatch's --array: use --tasks, and --concurrent for %N".to_owned());
+    }
+    for (option, value) in &args.typed {
+        let path = Path::new(value.as_deref().unwrap_or_default());
+        if option.ends_with("-file") && path.exists() && !path.is_file() {
+            return refused(format!("--{option} {} is not a file that the tasks could read later", path.display()));
+        }
+    }
+    Ok(())
+}
+
+fn setting<T: std::str::FromStr>(status: Option<&Status>, name: &str) -> Option<T> {
+    status?.settings.iter().find(|(key, _)| key == name)?.1.parse().ok()
+}
+
+/// The same for every submission to one target, which is how a later one finds the earlier in the queue.
+fn job_name(target: &OsStr) -> String {
+    let target = target.to_string_lossy();
+    let target = target.strip_prefix("file://").unwrap_or(&target).trim_end_matches('/');
+    let absolute = std::path::absolute(target).ok().filter(|_| !target.contains("://"));
+    let canonical = absolute.as_deref().and_then(|path| {
+        path.ancestors().find_map(|known| {
+            let (real, rest) = (known.canonicalize().ok()?, path.strip_prefix(known).ok()?);
+            Some(real.components().chain(rest.components()).collect::<std::path::PathBuf>())
+        })
+    });
+    let identity = canonical.map_or_else(|| target.to_owned(), |path| path.display().to_string());
+    format!("rechunk-{:08x}", xxhash_rust::xxh3::xxh3_64(identity.as_bytes()) as u32)
+}
+
+fn rounds(plan: &Plan, status: Option<&Status>, first: u32) -> Vec<Round> {
+    let all = || (0..plan.tasks).map(|task| first.saturating_add(task)).collect();
+    let missing = status.map_or_else(all, |status| status.missing.clone());
+    if plan.stages == 1 {
+        return vec![Round { stage: None, ids: missing }];
+    }
+    let unscattered = status.map_or_else(all, |status| status.scatter_missing.clone());
+    vec![Round { stage: Some(Stage::Scatter), ids: unscattered }, Round { stage: Some(Stage::Gather), ids: missing }]
+}
+
+/// Returns the ids of the new arrays.
+fn submit(template: &Template, rounds: &[Round], mut queued: Vec<Queued>) -> Result<Vec<u64>> {
+    let mut submitted = Vec::new();
+    let mut after_earlier_round: Vec<String> = Vec::new();
+    for round in rounds {
+        // Tasks that wait for an array with a failed member would never start, so they make way for new ones.
+        let is_doomed = |task: &mut Queued| {
+            task.stage == round.stage && (task.never_starts || task.is_pending && !submitted.is_empty())
+        };
+        let doomed: Vec<Queued> = queued.extract_if(.., is_doomed).collect();
+        slurm::cancel_pending(&slurm::arrays(&doomed)).map_err(Failure::Failed)?;
+
+        let alive: Vec<&Queued> = queued.iter().filter(|task| task.stage == round.stage && !task.is_ending).collect();
+        let alive_ids: std::collections::BTreeSet<u32> = alive.iter().map(|task| task.id).collect();
+        let (left_alone, ids): (Vec<u32>, Vec<u32>) = round.ids.iter().partition(|id| alive_ids.contains(id));
+        let label = round.stage.map(|stage| format!("{} ", status::stage_name(stage))).unwrap_or_default();
+        if !left_alone.is_empty() {
+            print_result(&format!("already in the queue: {label}tasks {}", id_ranges(&left_alone)))?;
+        }
+
+        let mut after_this_round: Vec<String> =
+            slurm::arrays(alive.iter().copied()).iter().map(|job| format!("afterany:{job}")).collect();
+        let mut previous = None;
+        for Array { ids, script } in template.arrays(round.stage, &ids) {
+            // `%N` holds within one array only.
+            let in_turn = previous.filter(|_| template.concurrent.is_some()).map(|job| format!("afterany:{job}"));
+            let dependency = join(after_earlier_round.iter().cloned().chain(in_turn), ",");
+            let job = slurm::submit(&script, &template.sbatch_options(&dependency)).map_err(Failure::Failed)?;
+            print_result(&format!("submitted job {job}: {label}tasks {}", id_ranges(&ids)))?;
+            after_this_round.push(format!("afterok:{job}"));
+            submitted.push(job);
+            previous = Some(job);
+        }
+        after_earlier_round = after_this_round;
+    }
+    Ok(submitted)
+}
+
+fn wait(name: &str, submitted: &[u64]) -> Result {
+    info!("waiting; stopping this command leaves the tasks in the queue");
+    let (mut pause, mut failures, mut said) = (Duration::from_millis(500), 0, String::new());
+    loop {
+        std::thread::sleep(pause);
+        // Short jobs are noticed soon, and long ones do not burden the controller.
+        pause = pause.mul_f64(1.1).min(Duration::from_secs(30));
+        let tasks = match slurm::queue_with(name, submitted) {
+            Ok(tasks) if tasks.is_empty() => return Ok(()),
+            Ok(tasks) => tasks,
+            Err(problem) if failures < SQUEUE_FAILURES => {
+                warn!("{problem}");
+                failures += 1;
+                continue;
+            }
+            Err(problem) => return Err(Failure::Failed(format!("{problem}; `rechunk status` still shows the job"))),
+        };
+        failures = 0;
+        let pending = tasks.iter().filter(|task| task.is_pending).count();
+        let news = format!("{} running, {pending} pending", counted((tasks.len() - pending) as u64, "task", "tasks"));
+        if news != said {
+            info!("{news}");
+            said = news;
+        }
+    }
+}

@@ -1,0 +1,147 @@
+//! The batch scripts. What the user typed enters them only as quoted words, never in an `#SBATCH` line.
+
+use std::ffi::OsString;
+use std::path::Path;
+
+use rechunk::{Plan, Size, Stage};
+use tracing::info;
+
+use super::{Args, DEFAULT_CPUS, DEFAULT_MEMORY, Round, slurm};
+use crate::cli::format::{id_ranges, join};
+use crate::cli::shell::quote;
+use crate::cli::status::stage_name;
+use crate::cli::{Failure, Result};
+
+const MIB: u64 = 1 << 20;
+
+/// What all of a job's scripts share.
+pub struct Template<'a> {
+    name: &'a str,
+    resources: Vec<String>,
+    folder: String,
+    command: Vec<String>,
+    report: Option<&'a Path>,
+    user_options: &'a [OsString],
+    max_array_size: u32,
+    pub concurrent: Option<u32>,
+}
+
+pub struct Array {
+    pub ids: Vec<u32>,
+    pub script: String,
+}
+
+/// Slurm counts the shell and some of the page cache too, and kills without warning.
+fn with_headroom(bytes: u64) -> u64 {
+    bytes.div_ceil(MIB) + bytes.div_ceil(10 * MIB) + 64
+}
+
+impl<'a> Template<'a> {
+    pub fn new(
+        args: &'a Args,
+        name: &'a str,
+        plan: &Plan,
+        memory: Option<Size>,
+        threads: Option<u32>,
+        concurrent: Option<u32>,
+    ) -> Result<Self> {
+        let lost = |error| Failure::Failed(format!("cannot find this program or the current folder: {error}"));
+        let mut resources =
+            vec!["--ntasks=1".to_owned(), format!("--cpus-per-task={}", threads.unwrap_or(DEFAULT_CPUS))];
+        // Slurm refuses two kinds of memory request at once.
+        if !args.sbatch_options.iter().any(|option| option.to_string_lossy().starts_with("--mem-per-")) {
+            resources.push(format!("--mem={}M", with_headroom(memory.unwrap_or(DEFAULT_MEMORY).0)));
+        }
+        if plan.scratch_bytes > 0 && args.job.resources.scratch.is_none() {
+            let needed = with_headroom(plan.scratch_bytes);
+            if slurm::can_reserve_disk(needed) {
+                resources.push(format!("--tmp={needed}M"));
+            } else {
+                let size = Size(plan.scratch_bytes);
+                info!("each task needs {size} in its node's temporary folder; --scratch names another");
+            }
+        }
+
+        let mut command = vec![format!("exec {}", quote(std::env::current_exe().map_err(lost)?))];
+        for (option, value) in &args.typed {
+            match (option.as_str(), value) {
+                ("overwrite" | "report", _) => {}
+                (_, Some(value)) => command.push(format!("--{option}={}", quote(value))),
+                (_, None) => command.push(format!("--{option}")),
+            }
+        }
+        command.extend(memory.is_none().then(|| format!("--max-mem={}", DEFAULT_MEMORY.0)));
+
+        Ok(Self {
+            name,
+            resources,
+            folder: quote(std::env::current_dir().map_err(lost)?),
+            command,
+            report: args.job.report.as_deref(),
+            user_options: &args.sbatch_options,
+            max_array_size: slurm::max_array_size(),
+            concurrent,
+        })
+    }
+
+    /// More than one where the ids pass the largest index that the cluster allows.
+    pub fn arrays(&self, stage: Option<Stage>, ids: &[u32]) -> Vec<Array> {
+        let batches = ids.chunk_by(|a, b| a / self.max_array_size == b / self.max_array_size);
+        batches.map(|ids| Array { ids: ids.to_vec(), script: self.script(stage, ids) }).collect()
+    }
+
+    fn script(&self, stage: Option<Stage>, ids: &[u32]) -> String {
+        let offset = ids[0] - ids[0] % self.max_array_size;
+        let indexes: Vec<u32> = ids.iter().map(|id| id - offset).collect();
+        let limit = self.concurrent.map(|tasks| format!("%{tasks}")).unwrap_or_default();
+        let mut directives = vec![
+            format!("--job-name={}", slurm::array_name(self.name, stage, offset)),
+            format!("--array={}{limit}", id_ranges(&indexes)),
+        ];
+        directives.extend(self.resources.iter().cloned());
+        directives.push("--kill-on-invalid-dep=yes".to_owned());
+
+        let id = if offset == 0 {
+            "\"$SLURM_ARRAY_TASK_ID\"".to_owned()
+        } else {
+            format!("$((SLURM_ARRAY_TASK_ID + {offset}))")
+        };
+        let mut command = self.command.clone();
+        command.extend(stage.map(|stage| format!("--stage {}", stage_name(stage))));
+        command.extend(self.report.map(|path| {
+            let round = stage.map(|stage| format!("{}-", stage_name(stage))).unwrap_or_default();
+            format!("--report={}.{round}{id}.json", quote(path.with_extension("")))
+        }));
+        command.push(format!("--task-id {id}"));
+
+        let directives = join(directives.iter().map(|directive| format!("#SBATCH {directive}")), "\n");
+        format!("#!/bin/bash\n{directives}\ncd {} || exit\n{}\n", self.folder, command.join(" \\\n  "))
+    }
+
+    /// The dependency comes last, so that one of the user's holds back the first round and not the chain.
+    pub fn sbatch_options(&self, dependency: &str) -> Vec<OsString> {
+        let dependency = (!dependency.is_empty()).then(|| format!("--dependency={dependency}").into());
+        self.user_options.iter().cloned().chain(dependency).collect()
+    }
+
+    /// Each script, and how it would be submitted.
+    pub fn preview(&self, rounds: &[Round]) -> String {
+        let mut scripts = Vec::new();
+        for round in rounds {
+            let dependency = if scripts.is_empty() { "" } else { "afterok:SCATTER_JOB" };
+            let mut words = vec!["sbatch".to_owned()];
+            for option in self.sbatch_options(dependency) {
+                // The value of --export may be a key.
+                let follows_export = words.last().is_some_and(|word| word == "--export");
+                words.push(match option.to_string_lossy().starts_with("--export=") {
+                    true => "--export=…".to_owned(),
+                    false if follows_export => "…".to_owned(),
+                    false => quote(option),
+                });
+            }
+            let arrays = self.arrays(round.stage, &round.ids);
+            scripts.extend(arrays.iter().map(|array| format!("{}# Submitted with: {}", array.script, words.join(" "))));
+        }
+        scripts.join("\n\n")
+    }
+}
