@@ -3,8 +3,9 @@
 //! The window grows with successes and shrinks with refusals. Below one it is a pause between requests, so that
 //! more processes than the store has slots can share it without talking to each other. To one process, a store that
 //! others overload looks just like one that fails at random; only the share of refusals tells them apart. So a
-//! refusal shrinks the window in proportion to that share, and the window settles where a little over a fifth of
-//! requests are refused: rarer failures hardly slow a job, and more frequent ones slow it a lot.
+//! refusal shrinks the window by more the larger that share is, and the window settles where a little under a quarter
+//! of requests are refused: rarer failures hardly slow a job, and more frequent ones slow it a lot. The constants
+//! are fitted to the simulated stores in the tests.
 
 use std::sync::Mutex;
 use std::time::Duration;
@@ -19,7 +20,11 @@ const LEAST_WINDOW: f64 = 1.0 / 32.0;
 /// The window goes past this only while that raises throughput.
 const FIRST_CEILING: f64 = 32.0;
 /// The share of refusals is taken over about this many answers.
-const MEMORY: f64 = 40.0;
+const MEMORY: f64 = 60.0;
+/// Up to this share, refusals are taken for chance.
+const TOLERATED_SHARE: f64 = 0.16;
+/// So many successes in a row show that an overload is over.
+const RECOVERED: u32 = 12;
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
 pub struct Limiter {
@@ -63,7 +68,8 @@ impl Limiter {
             demand: 0,
             not_before: now,
             latency: Duration::from_millis(100),
-            answers: 0.0,
+            // As if two had gone well, so that a refusal of the very first is not the whole story.
+            answers: 2.0,
             refused_share: 0.0,
             ever_refused: false,
             streak: 0,
@@ -113,10 +119,12 @@ impl Slot<'_> {
         state.ceiling.served(is_full);
         // A window that is not used proves nothing about a larger one.
         if state.demand as f64 * 2.0 >= state.window {
+            // A small window grows faster for its size, or the processes that lost early would stay behind.
+            let scale = state.window.max(state.window.powf(0.25));
             let step = match (state.ever_refused, state.streak) {
                 (false, _) => 2.0,
-                (true, ..12) => (state.window * 0.09).min(0.7),
-                (true, _) => (state.window * 0.3).min(1.0),
+                (true, ..RECOVERED) => (scale * 0.13).min(0.7),
+                (true, _) => (scale * 0.3).min(1.0),
             };
             state.window += step;
         }
@@ -134,7 +142,8 @@ impl Slot<'_> {
         }
         // The rest of a burst that was sent under a larger window must not shrink it again and again.
         if state.in_flight as f64 <= state.window.max(1.0) * 2.0 {
-            state.window = (state.window * (1.0 - 1.2 * state.refused_share).max(0.5)).max(LEAST_WINDOW);
+            let cut = (0.08 + 2.5 * (state.refused_share - TOLERATED_SHARE).max(0.0)).min(0.5);
+            state.window = (state.window * (1.0 - cut)).max(LEAST_WINDOW);
         }
         state.pause();
     }

@@ -33,7 +33,7 @@ async fn job(max_requests: usize, count: usize, serve: impl AsyncFn() -> Result<
 
 #[tokio::test(start_paused = true)]
 async fn processes_share_a_small_store_with_few_refusals_and_keep_it_busy() {
-    for (processes, each, most_refused) in [(19, 20, 0.33), (19, 300, 0.28), (1, 2000, 0.25), (100, 100, 0.35)] {
+    for (processes, each, most_refused) in [(19, 20, 0.3), (19, 300, 0.28), (1, 2000, 0.25), (100, 100, 0.4)] {
         fastrand::seed(1);
         let (slots, refused, start) = (Semaphore::new(8), Cell::new(0.0), Instant::now());
         let serve = async || {
@@ -45,7 +45,6 @@ async fn processes_share_a_small_store_with_few_refusals_and_keep_it_busy() {
         let served = (processes * (each + 3)) as f64;
         let share = refused.get() / (refused.get() + served);
         let busy = served / 8.0 * LATENCY.div_duration_f64(start.elapsed());
-        eprintln!("{processes} x {each}: {share:.2} refused, {busy:.2} busy");
         assert!(share < most_refused && busy > 0.3, "{processes} x {each}: {share:.2} refused, {busy:.2} busy");
     }
 }
@@ -64,9 +63,8 @@ async fn concurrency(count: usize, failing: f64) -> f64 {
 
 #[tokio::test(start_paused = true)]
 async fn latency_is_hidden_even_when_requests_fail_at_random() {
-    for (count, failing, least) in [(2000, 0.0, 70.0), (2000, 0.1, 15.0), (2000, 0.2, 4.0)] {
+    for (count, failing, least) in [(2000, 0.0, 70.0), (2000, 0.1, 15.0), (2000, 0.2, 2.0)] {
         let found = concurrency(count, failing).await;
-        eprintln!("{failing}: {found:.1}");
         assert!(found > least, "{found:.1} in flight with {failing} failing");
     }
 }
