@@ -62,7 +62,9 @@ fn google() {
 
     sandbox.set("GOOGLE_OAUTH_ACCESS_TOKEN", "another-token");
     sandbox.run("info gs://bucket/group").exits(2).says("permission");
-    sandbox.run("info gs://bucket/group --anon --endpoint http://127.0.0.1:1").succeeds();
+    let s3 = Proxy::start(server.address, |_| Action::Drop);
+    sandbox.run(&format!("info gs://bucket/group --anon --endpoint {}", s3.endpoint())).succeeds();
+    assert_eq!(s3.count(|_, _| true), 0);
 }
 
 #[test]
@@ -85,9 +87,8 @@ fn a_web_server_is_read_through_consolidated_metadata_whatever_its_habits() {
     sandbox.run(&format!("--source in --target {published} --chunks 3,10,10 --shards 6,20,30")).succeeds();
     let (origin, bucket) = (server.endpoint(), server.path(""));
 
-    let redirects = move |request: &Request| {
-        Action::Reply(302, vec![format!("location: {origin}{}", request.target)], Vec::new())
-    };
+    let redirects =
+        move |request: &Request| Action::Reply(302, vec![format!("location: {origin}{}", request.target)], Vec::new());
     let gives_no_length = move |request: &Request| match fs::read(bucket.join(&request.target["/bucket/".len()..])) {
         Ok(bytes) if request.target.ends_with(".json") => {
             let body = [format!("{:x}\r\n", bytes.len()).as_bytes(), &bytes, b"\r\n0\r\n\r\n"].concat();

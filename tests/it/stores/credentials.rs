@@ -47,9 +47,9 @@ fn source_and_target_have_their_own_endpoints_and_keys() {
     array.write(public.path("a"));
     fs::create_dir(sandbox.path("home/.aws")).unwrap();
     fs::write(sandbox.path("home/.aws/credentials"), format!("[osn]\n{}", keys(S3::SECRET).to_lowercase())).unwrap();
-    fs::write(sandbox.path("home/.aws/config"), format!("[profile osn]\nendpoint_url = {}", private.endpoint())).unwrap();
     let source = format!("--source s3://bucket/a --source-anon --source-endpoint {}", public.endpoint());
-    sandbox.run(&format!("{source} --target s3://bucket/b --target-profile osn --chunks 12,5,5")).succeeds();
+    let target = format!("--target s3://bucket/b --target-profile osn --target-endpoint {}", private.endpoint());
+    sandbox.run(&format!("{source} {target} --chunks 12,5,5")).succeeds();
     array.assert_at(private.path("b"), &[12, 5, 5]);
 }
 
@@ -63,7 +63,8 @@ fn a_store_that_refuses_is_diagnosed_before_any_work() {
     keeps(wrong, "hunter2").exits(2).says("secret key is wrong").says("wrong.env").says(&server.endpoint());
     sandbox.run(&format!("{JOB} --target s3://missing/a")).exits(2).says("no such bucket");
     sandbox.run("--source s3://missing/a --target out --chunks 1").exits(2).says("no such bucket");
-    for flags in ["--target s3://me:hunter2@bucket/a", "--target out --endpoint http://me:hunter2@127.0.0.1:1"] {
+    let in_endpoint = format!("--target out --endpoint http://me:hunter2@{}", server.address);
+    for flags in ["--target s3://me:hunter2@bucket/a", &in_endpoint] {
         keeps(sandbox.run(&format!("{JOB} {flags}")), "hunter2").exits(2).says("--env-file");
     }
     let read_only = Proxy::start(server.address, |request| {

@@ -76,7 +76,8 @@ fn stalls_for(stall: Duration) {
     array.write(rig.sandbox.path("in"));
     let until = OnceLock::new();
     let proxy = Proxy::start(rig.address, move |request| {
-        let until = if is_chunk_upload(request) { Some(until.get_or_init(|| Instant::now() + stall)) } else { until.get() };
+        let until =
+            if is_chunk_upload(request) { Some(until.get_or_init(|| Instant::now() + stall)) } else { until.get() };
         std::thread::sleep(until.map_or(Duration::ZERO, |until| until.saturating_duration_since(Instant::now())));
         Action::Pass
     });
@@ -100,7 +101,10 @@ fn the_cap_holds_while_the_target_stalls_past_the_time_out() {
 fn rates(traffic: &Traffic) -> (f64, f64) {
     let bulk: Traffic = traffic.iter().copied().filter(|&(_, bytes)| bytes > 30_000).collect();
     let within = |start: Instant, time| {
-        bulk.iter().filter(|(at, _)| (start..=start + time).contains(at)).map(|&(_, bytes)| bytes as f64 / 8e6).sum::<f64>()
+        bulk.iter()
+            .filter(|(at, _)| (start..=start + time).contains(at))
+            .map(|&(_, bytes)| bytes as f64 / 8e6)
+            .sum::<f64>()
     };
     let time = bulk[bulk.len() - 1].0 - bulk[0].0;
     let peak = bulk.iter().map(|&(start, _)| within(start, Duration::from_secs(1))).fold(0.0, f64::max);
@@ -162,7 +166,8 @@ fn a_store_that_stays_down_exits_75_a_full_one_exits_1_and_both_resume() {
     let rig = Rig::new();
     let array = small_source(&rig.sandbox);
     let refusing = |status, code| {
-        let rule = move |request: &Request| if is_chunk_upload(request) { Action::Refuse(status, code) } else { Action::Pass };
+        let rule =
+            move |request: &Request| if is_chunk_upload(request) { Action::Refuse(status, code) } else { Action::Pass };
         Proxy::start(rig.address, rule)
     };
     rig.upload(&refusing(503, "SlowDown"), "--chunks 12,5,5 --retry-for 2s").exits(75).says("SlowDown");
