@@ -52,6 +52,11 @@ pub fn with_zstd_decoder(work: impl FnOnce(&mut DCtx<'static>) -> Written) -> Wr
     result
 }
 
+/// Makes way for a codec that takes megabytes of its own, so that one array's workspace never adds to another's.
+pub fn release() {
+    drop((BUFFER.take(), ZSTD_ENCODER.take()));
+}
+
 fn out_of_memory() -> Failure {
     Failure::invalid("the system refused memory for zstd")
 }

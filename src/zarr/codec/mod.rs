@@ -149,7 +149,14 @@ impl Codec {
         }
     }
 
+    fn make_way(&self) {
+        if matches!(self, Self::Bz2 { .. } | Self::Lzma(_) | Self::Pcodec(_)) {
+            kept::release();
+        }
+    }
+
     fn decode(&self, input: &[u8], output: &mut [u8]) -> Written {
+        self.make_way();
         match self {
             Self::Blosc(blosc) => blosc.decode(input, output),
             Self::Zstd { .. } => zstd::decode(input, output),
@@ -168,6 +175,7 @@ impl Codec {
     }
 
     fn encode(&self, input: &[u8], output: &mut [u8]) -> Written {
+        self.make_way();
         match self {
             Self::Blosc(blosc) => blosc.encode(input, output),
             Self::Zstd { level, checksum } => zstd::encode(*level, *checksum, input, output),
