@@ -1,0 +1,63 @@
+"""The benchmark harness, at a size that takes seconds."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+import zarr
+
+RUN = Path(__file__).resolve().parents[2] / "benches/run.py"
+
+
+@pytest.fixture
+def harness(rechunk, tmp_path):
+    """Runs the harness, and returns the sections of its results."""
+
+    def run(*args, binary=rechunk.path, status=0):
+        cores = min(2, len(os.sched_getaffinity(0)))
+        command = [sys.executable, RUN, "--binary", binary, "--python", sys.executable, "--work", tmp_path / "work"]
+        command += ["--scale", "0.0002", "--repeats", "1", "--cores", cores, *args]
+        done = subprocess.run(list(map(str, command)), capture_output=True, text=True, timeout=600, check=False)
+        assert done.returncode == status, done.stdout + done.stderr
+        return json.loads((tmp_path / "work/results.json").read_text())["sections"]
+
+    return run
+
+
+def test_each_workload_runs_beside_its_peers(harness, tmp_path):
+    sections = harness("--peers", "floor", "tensorstore-tuned", "--chart", tmp_path / "chart.svg")
+    assert [section["workload"] for section in sections] == ["maps", "volume", "columns"]
+    for section in sections:
+        assert set(section["runs"]) == {"rechunk", "floor", "tensorstore-tuned"}, section["notes"]
+        assert section["ratios"]["times tensorstore-tuned's compressed size"] == pytest.approx(1, abs=0.02)
+    assert "rechunk" in {node.text for node in ElementTree.parse(tmp_path / "chart.svg").iter()}
+
+
+def test_the_other_modes_check_their_outputs_too(harness, need):
+    minio = os.environ.get("MINIO_BIN") or need("minio")
+    _, growth, s3 = harness("--workloads", "maps", "--modes", "threads", "growth", "s3", "--minio", minio)
+    assert [len(section["runs"]) for section in (growth, s3)] == [2, 3]
+    assert len({runs[0]["stored_bytes"] for runs in s3["runs"].values()}) == 1
+
+
+def test_a_wrong_output_from_a_users_store_is_a_fault(harness, rechunk, tmp_path):
+    array = zarr.create_array(tmp_path / "own.zarr", data=np.arange(600.0).reshape(20, 30), chunks=(1, 30))
+    swapping = tmp_path / "swapping"
+    swapping.write_text(
+        f"#!{sys.executable}\n"
+        "import shutil, subprocess, sys\n"
+        f"subprocess.check_call([{str(rechunk.path)!r}, *sys.argv[1:]])\n"
+        "for target in (arg.removeprefix('--target=') for arg in sys.argv if arg.startswith('--target=')):\n"
+        "    for old, new in [('0/0', 'aside'), ('0/1', '0/0'), ('aside', '0/1')]:\n"
+        "        shutil.move(f'{target}/c/{old}', f'{target}/c/{new}')\n"
+    )
+    swapping.chmod(0o755)
+    own = "--store", array.store.root, "--chunks=-1,5", "--peers", "floor", "tensorstore-memory"
+    [section] = harness(*own, binary=swapping, status=1)
+    assert section["faults"] == ["rechunk failed: its output differs from the source"]
+    assert set(section["runs"]) == {"floor", "tensorstore-memory"}, section["notes"]
