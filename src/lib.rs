@@ -33,6 +33,7 @@ mod error;
 mod events;
 mod grid;
 mod job;
+mod json;
 mod machine;
 mod plan;
 mod request;

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::encoding::Encoding;
 use super::format::ZarrFormat;
-use super::json::{Object, excerpt};
+use crate::json::{Object, excerpt};
 use super::storage::Storage;
 use super::{limits, xarray};
 use crate::error::{Error, Result};

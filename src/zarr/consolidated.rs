@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::documents::group_fields;
 use super::format::ZarrFormat;
-use super::json::{Object, Raw, excerpt, raw};
+use crate::json::{Object, Raw, excerpt, raw};
 use super::keys::{self, V2_GROUP, V3_NODE};
 use super::limits;
 

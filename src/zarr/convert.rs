@@ -15,7 +15,7 @@ use super::documents::{Document, Node, documents};
 use super::encoding::Encoding;
 use super::filters::SwapFields;
 use super::format::ZarrFormat;
-use super::json::{Object, raw};
+use crate::json::{Object, raw};
 use super::recode::Recoder;
 use super::steps::{Role, Step};
 use super::storage::{Storage, sharding_codec};

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use serde_json::{Value, json};
 
-use super::json::excerpt;
+use crate::json::excerpt;
 use super::limits;
 
 #[derive(Debug, Clone, PartialEq)]

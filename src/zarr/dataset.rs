@@ -6,7 +6,7 @@ use bytes::Bytes;
 
 use super::array::Array;
 use super::format::ZarrFormat;
-use super::json::Object;
+use crate::json::Object;
 use super::{discover, ome};
 use crate::error::Result;
 use crate::grid::product;

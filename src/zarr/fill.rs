@@ -5,7 +5,7 @@ use base64::prelude::BASE64_STANDARD;
 use serde_json::{Value, json};
 
 use super::data_type::{DataType, Kind, registered};
-use super::json::excerpt;
+use crate::json::excerpt;
 use super::number::Number;
 
 const NOT_A_TIME: i64 = i64::MIN;

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::json::excerpt;
+use crate::json::excerpt;
 
 pub const V3_NODE: &str = "zarr.json";
 pub const V2_ARRAY: &str = ".zarray";

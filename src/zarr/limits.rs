@@ -6,10 +6,6 @@ use crate::units::Size;
 
 /// Bytes of one metadata document, consolidated ones included.
 pub const DOCUMENT: u64 = 256 << 20;
-/// Bytes of a field or attribute that has to be understood. Those that are only carried over may fill the document.
-pub const FIELD: usize = 512 << 10;
-/// Lists and objects inside one another.
-pub const JSON_DEPTH: usize = 100;
 pub const GROUP_DEPTH: usize = 32;
 pub const NODES: usize = 1_000_000;
 pub const RANK: usize = 32;

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::array::{Array, shown};
 use super::dataset::Group;
 use super::format::ZarrFormat;
-use super::json::{Object, Raw, excerpt, raw};
+use crate::json::{Object, Raw, excerpt, raw};
 use super::keys;
 use crate::error::{Error, Result};
 

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::codec::{Codec, Compressor};
 use super::data_type::DataType;
 use super::format::ZarrFormat;
-use super::json::{Object, Raw, raw};
+use crate::json::{Object, Raw, raw};
 use super::steps::{Config, Place, Role, Step};
 use super::storage::Storage;
 use crate::grid::product;

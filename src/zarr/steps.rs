@@ -6,7 +6,7 @@ use super::codec::Codec;
 use super::data_type::{DataType, Kind};
 use super::filters::{Packing, RunningSum};
 use super::format::ZarrFormat;
-use super::json::{Raw, excerpt, raw};
+use crate::json::{Raw, excerpt, raw};
 use super::number::Number;
 
 pub type Config = Map<String, Value>;

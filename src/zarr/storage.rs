@@ -6,7 +6,7 @@ use super::codec::{Chain, Codec};
 use super::data_type::{DataType, Kind};
 use super::encoding::Encoding;
 use super::format::ZarrFormat;
-use super::json::{Object, Raw, excerpt};
+use crate::json::{Object, Raw, excerpt};
 use super::keys::Keys;
 use super::nested::WholeShard;
 use super::shards::Shards;
@@ -316,6 +316,6 @@ pub fn sharding_codec(chunks: &[u64], codecs: Raw) -> Object {
     config.set("index_codecs", json!([{"name": "bytes", "configuration": {"endian": "little"}}, {"name": "crc32c"}]));
     config.set("index_location", json!("end"));
     codec.set("name", json!(SHARDING));
-    codec.set_raw("configuration", super::json::raw(&config));
+    codec.set_raw("configuration", crate::json::raw(&config));
     codec
 }

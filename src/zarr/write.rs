@@ -10,7 +10,7 @@ use super::dataset::{Dataset, Group};
 use super::documents::group_fields;
 use super::encoding::Encoding;
 use super::format::ZarrFormat;
-use super::json::Object;
+use crate::json::Object;
 use super::read::zeroed;
 use super::{keys, xarray};
 use crate::block::{self, Layout};

@@ -11,7 +11,7 @@ use super::array::Array;
 use super::data_type::{DataType, Kind};
 use super::fill;
 use super::format::ZarrFormat;
-use super::json::Object;
+use crate::json::Object;
 use super::storage::Storage;
 
 pub const DIMENSIONS: &str = "_ARRAY_DIMENSIONS";

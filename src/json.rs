@@ -6,11 +6,14 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
 
-use super::limits;
 use crate::units::Size;
 
 pub type Raw = Box<RawValue>;
 
+/// Bytes of a member that has to be understood. Those that are only carried over may fill the document.
+const MAX_FIELD: usize = 512 << 10;
+/// Lists and objects inside one another.
+const MAX_DEPTH: usize = 100;
 /// Python's bare words, and the strings that stand in for them in memory. A stand-in is an unusual spelling of the
 /// same word: it reads as `"NaN"`, and cannot be confused with a real string, which [`standardise`] respells.
 const STAND_INS: [(&str, &str); 3] =
@@ -47,19 +50,19 @@ impl Object {
         serde_json::from_str(raw.get()).map(Self).ok()
     }
 
-    /// A member's value. Bare `NaN` and `Infinity` read as strings. `None` also past [`limits::FIELD`].
+    /// A member's value. Bare `NaN` and `Infinity` read as strings. `None` also past 512 KiB.
     pub fn get(&self, name: &str) -> Option<Value> {
         self.field(name).ok()
     }
 
-    /// A member as some type. An absent one reads as `null`, unless a [`Value`] is asked for.
+    /// A member as some type. `None` if it is absent or null.
     pub fn optional<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>, String> {
         if self.contains(name) { self.field(name) } else { Ok(None) }
     }
 
     pub fn field<T: DeserializeOwned>(&self, name: &str) -> Result<T, String> {
         let text = self.raw(name).ok_or_else(|| format!("'{name}' is missing"))?.get();
-        if text.len() > limits::FIELD {
+        if text.len() > MAX_FIELD {
             return Err(format!("'{name}' is over the limit of 512 KiB"));
         }
         serde_json::from_str(text).map_err(|_| format!("'{name}' cannot be {}", excerpt(text)))
@@ -197,8 +200,8 @@ fn standardise(text: &str, memory: u64) -> Result<String, String> {
             ":" if depth <= SPLIT_DEPTH => members += 1,
             _ => {}
         }
-        if depth > limits::JSON_DEPTH {
-            return Err(format!("its JSON is nested deeper than the limit of {} levels", limits::JSON_DEPTH));
+        if depth > MAX_DEPTH {
+            return Err(format!("its JSON is nested deeper than the limit of {} levels", MAX_DEPTH));
         }
         let is_word = !token.starts_with(['"', '{', '}', '[', ']', ',', ':']);
         if std::mem::replace(&mut after_word, is_word) && is_word {

@@ -1,0 +1,156 @@
+//! The stores that references point into, and what each of them is trusted with.
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use url::{Host, Url};
+
+use crate::budget::lock;
+use crate::error::{Error, Result};
+use crate::json::excerpt;
+use crate::store::location::{Place, redact};
+use crate::store::{Access, Location, Policy, Store};
+
+/// Buckets and hosts. Each has a client, with connections of its own.
+const MAX_ORIGINS: usize = 64;
+
+pub struct Origins {
+    /// The folder that holds the references, with the access that was given for the source.
+    home: Location,
+    home_store: Store,
+    policy: Policy,
+    /// By the URL of their root.
+    others: tokio::sync::Mutex<HashMap<String, Store>>,
+    /// The start of the URL that was last admitted. Neighbours mostly share it.
+    admitted: Mutex<Option<String>>,
+    any_remote: AtomicBool,
+}
+
+impl Origins {
+    pub fn new(home: Location, home_store: Store, policy: Policy) -> Self {
+        let (others, admitted, any_remote) = Default::default();
+        Self { home, home_store, policy, others, admitted, any_remote }
+    }
+
+    pub fn home(&self) -> String {
+        format!("the references in {}", self.home)
+    }
+
+    /// Whether any URL admitted so far is remote.
+    pub fn any_remote(&self) -> bool {
+        self.any_remote.load(Ordering::Relaxed)
+    }
+
+    /// Refuses early what [`Self::resolve`] would refuse for where it points.
+    pub fn admit(&self, url: &str) -> Result<()> {
+        let folder = &url[..url.rfind('/').unwrap_or(0)];
+        let mut admitted = lock(&self.admitted);
+        if admitted.as_deref() != Some(folder) {
+            self.any_remote.fetch_or(self.locate(url)?.is_remote(), Ordering::Relaxed);
+            *admitted = Some(folder.to_owned());
+        }
+        Ok(())
+    }
+
+    /// The folder and the name of the object at `url`.
+    pub async fn resolve(&self, url: &str) -> Result<(Store, String)> {
+        let location = self.locate(url)?;
+        let origin = location.place.url("");
+        let store = if origin == self.home.place.url("") {
+            self.home_store.clone()
+        } else {
+            let mut others = self.others.lock().await;
+            if !others.contains_key(&origin) {
+                if others.len() >= MAX_ORIGINS {
+                    return Err(Error::metadata(self.home(), format!("they name over {MAX_ORIGINS} buckets and hosts")));
+                }
+                let location = location.clone().with_access(access_for(&self.home, &location.place));
+                others.insert(origin.clone(), Store::open(&location, "source", &self.policy).await?);
+            }
+            others[&origin].clone()
+        };
+        let path = location.path();
+        let (folder, name) = path.split_at(path.rfind('/').map_or(0, |at| at + 1));
+        Ok((store.with_path(folder), name.to_owned()))
+    }
+
+    fn locate(&self, url: &str) -> Result<Location> {
+        let refuse = |problem: &str| Error::metadata(self.home(), format!("they name {}: {problem}", excerpt(&redact(url))));
+        // fsspec leaves out the scheme when it is given separately.
+        let at_home = match &self.home.place {
+            Place::Bucket(_, bucket) => url.strip_prefix(bucket).and_then(|rest| rest.strip_prefix('/')),
+            Place::Custom(_) => url.strip_prefix("store:///"),
+            _ => None,
+        };
+        if let Some(path) = at_home.filter(|path| crate::store::key::stays_inside(path)) {
+            return Ok(self.home.with_path(path));
+        }
+        let location: Location = url.parse().map_err(|error| match error {
+            Error::Invalid { problem, .. } => refuse(&problem),
+            other => other,
+        })?;
+        if matches!(&location.place, Place::Web(origin) if is_link_local(origin)) {
+            return Err(refuse("that is the address of a cloud's metadata service, not of data"));
+        }
+        if !location.is_remote() && self.home.is_remote() && !self.home.access().local_references {
+            return Err(refuse("remote references may name local files only with --local-references"));
+        }
+        // A relative path is meant from the working folder, as in fsspec, or else from the references.
+        let relative = Path::new(url.strip_prefix("file://").unwrap_or(url));
+        match (location.local_path(), self.home.local_path()) {
+            (Some(path), Some(home)) if relative.is_relative() && !path.exists() && home.join(relative).exists() => {
+                Ok(home.join(relative).into())
+            }
+            _ => Ok(location),
+        }
+    }
+}
+
+/// The source's credentials serve the cloud that holds the references, or any cloud if the references are local.
+/// References on the web get only those that were named for them, never the environment's. Web hosts get none.
+fn access_for(home: &Location, place: &Place) -> Access {
+    let given = home.access().clone();
+    let named = given.profile.is_some() || given.env_file.is_some() || given.instance_credentials;
+    match (&home.place, place) {
+        (_, Place::Web(_)) => Access::default(),
+        (Place::Disk, _) => given,
+        (Place::Bucket(own, _), Place::Bucket(cloud, _)) if own == cloud => given,
+        (Place::Web(_) | Place::Custom(_), _) if named => given,
+        _ => Access { endpoint: given.endpoint, region: given.region, ..Access::default().anon(true) },
+    }
+}
+
+fn is_link_local(origin: &str) -> bool {
+    Url::parse(origin).is_ok_and(|url| match url.host() {
+        Some(Host::Ipv4(address)) => address.is_link_local(),
+        Some(Host::Ipv6(address)) => {
+            address.is_unicast_link_local() || address.to_ipv4_mapped().is_some_and(|mapped| mapped.is_link_local())
+        }
+        Some(Host::Domain(name)) => name.trim_end_matches('.') == "metadata.google.internal",
+        None => false,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn credentials_go_only_where_they_were_meant() {
+        let at = |text: &str| text.parse::<Location>().unwrap();
+        let (ambient, profile) = (Access::default(), Access::default().profile("p"));
+        let anon = Access::default().anon(true);
+        for (home, given, url, expected) in [
+            ("/refs", &profile, "s3://b/k", &profile),
+            ("s3://a/refs", &profile, "s3://b/k", &profile),
+            ("s3://a/refs", &profile, "gs://b/k", &anon),
+            ("s3://a/refs", &profile, "https://host.invalid/k", &ambient),
+            ("https://host.invalid/refs", &ambient, "s3://b/k", &anon),
+            ("https://host.invalid/refs", &profile, "s3://b/k", &profile),
+        ] {
+            assert_eq!(&access_for(&at(home).with_access(given.clone()), &at(url).place), expected, "{home} to {url}");
+        }
+    }
+}
