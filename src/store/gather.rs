@@ -45,9 +45,12 @@ impl Run {
                 lens[*number] = Some(len);
                 continue;
             };
-            let (from, to, len) = (range.start - joined.start, spans[*number].at - self.span.at, range.end - range.start);
+            let (from, to, len) =
+                (range.start - joined.start, spans[*number].at - self.span.at, range.end - range.start);
             if from != to {
-                sink.fill(self.span.at, to + len, |bytes| bytes.copy_within(from as usize..(from + len) as usize, to as usize));
+                sink.fill(self.span.at, to + len, |bytes| {
+                    bytes.copy_within(from as usize..(from + len) as usize, to as usize)
+                });
             }
             lens[*number] = Some(len);
         }
@@ -95,7 +98,8 @@ pub async fn gather(
         }
     }
 
-    let requests = groups.iter().map(|(backend, runs)| backend.fetch(runs.iter().map(|run| run.span.clone()).collect(), sink));
+    let requests =
+        groups.iter().map(|(backend, runs)| backend.fetch(runs.iter().map(|run| run.span.clone()).collect(), sink));
     for ((backend, runs), found) in groups.iter().zip(try_join_all(requests).await?) {
         for (run, len) in runs.iter().zip(found) {
             // The index says that the chunk exists, so a missing object is lost data and not fill.

@@ -8,11 +8,12 @@ use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::backend::{Backend, Visit};
+use super::gather::gather;
 use super::read::{Sink, Span};
-use super::{Children, Entry, Part, Store, key};
+use super::{Children, Entry, Store, key};
 use crate::error::{Error, Result};
 
-/// Reads started at once. The stores behind them have limits of their own.
+/// Members looked up at once, which in a zip takes a read. The stores behind them have limits of their own.
 const FAN_OUT: usize = 256;
 
 /// Where the bytes of one key are.
@@ -81,29 +82,6 @@ impl Indexed {
     fn index(&self) -> Result<&dyn Index> {
         self.index.as_deref().map_err(Clone::clone)
     }
-
-    async fn fetch_one(&self, Span { path, part, at }: Span, sink: &Sink) -> Result<Option<u64>> {
-        let faulty = |problem: String| Error::chunk(self.url(&path), problem);
-        let (store, key, range) = match self.index()?.find(&path).await? {
-            None => return Ok(None),
-            Some(Member::Inline(bytes)) => {
-                let range = part.within(bytes.len() as u64).map_err(faulty)?;
-                sink.write(at, &bytes[range.start as usize..range.end as usize]);
-                return Ok(Some(range.end - range.start));
-            }
-            Some(Member::Stored { store, key, range }) => (store, key, range),
-        };
-        let part = match range {
-            None => part,
-            Some(Range { start, end }) => {
-                let wanted = part.within(end.saturating_sub(start)).map_err(faulty)?;
-                Part::Range(start + wanted.start..start + wanted.end)
-            }
-        };
-        let found = store.backend.fetch(vec![Span { path: store.resolve(&key)?, part, at }], sink).await?;
-        // The index says that the chunk exists, so a missing object is lost data and not fill.
-        found[0].map(Some).ok_or_else(|| faulty(format!("it refers to {}, which does not exist", store.url(&key))))
-    }
 }
 
 #[async_trait]
@@ -125,8 +103,10 @@ impl Backend for Indexed {
     }
 
     async fn fetch(&self, spans: Vec<Span>, sink: &Sink) -> Result<Vec<Option<u64>>> {
-        let fan_out = if self.is_remote() { FAN_OUT } else { 1 };
-        stream::iter(spans).map(|span| self.fetch_one(span, sink)).buffered(fan_out).try_collect().await
+        let index = self.index()?;
+        let finding: Vec<_> = spans.iter().map(|span| index.find(&span.path)).collect();
+        let members = stream::iter(finding).buffered(if self.is_remote() { FAN_OUT } else { 1 }).try_collect().await?;
+        gather(&spans, members, sink, &|path| self.url(path)).await
     }
 
     async fn head(&self, path: &str) -> Result<Option<Entry>> {

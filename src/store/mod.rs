@@ -5,6 +5,7 @@
 mod access;
 mod backend;
 mod credentials;
+mod gather;
 mod indexed;
 mod key;
 mod local;
@@ -12,6 +13,7 @@ mod location;
 mod open;
 mod pacer;
 mod read;
+mod references;
 mod remote;
 #[cfg(test)]
 mod tests;

@@ -11,7 +11,7 @@ use crate::error::{Error, Result};
 use crate::units::{KIB, Size};
 
 /// Reading this much that nobody wants is cheaper than another request.
-const MAX_GAP: u64 = 64 * KIB;
+pub const MAX_GAP: u64 = 64 * KIB;
 
 /// Which bytes of an object.
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -4,10 +4,10 @@ use serde_json::Value;
 
 use super::encoding::Encoding;
 use super::format::ZarrFormat;
-use crate::json::{Object, excerpt};
 use super::storage::Storage;
 use super::{limits, xarray};
 use crate::error::{Error, Result};
+use crate::json::{Object, excerpt};
 use crate::text::tuple;
 
 #[derive(Debug, Clone)]

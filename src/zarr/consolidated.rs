@@ -6,9 +6,9 @@ use serde_json::json;
 
 use super::documents::group_fields;
 use super::format::ZarrFormat;
-use crate::json::{Object, Raw, excerpt, raw};
 use super::keys::{self, V2_GROUP, V3_NODE};
 use super::limits;
+use crate::json::{Object, Raw, excerpt, raw};
 
 /// The field of a v3 group. zarr-python also leaves it in the groups of a `.zmetadata`.
 pub const FIELD: &str = "consolidated_metadata";

@@ -15,12 +15,12 @@ use super::documents::{Document, Node, documents};
 use super::encoding::Encoding;
 use super::filters::SwapFields;
 use super::format::ZarrFormat;
-use crate::json::{Object, raw};
 use super::recode::Recoder;
 use super::steps::{Role, Step};
 use super::storage::{Storage, sharding_codec};
 use super::{fill, xarray};
 use crate::error::{Error, Result};
+use crate::json::{Object, raw};
 
 /// Changes a decoded source chunk, given its index. The items are of the array's `dtype`.
 pub type Rewrite = Arc<dyn Fn(&[u64], &mut [u8]) + Send + Sync>;

@@ -5,8 +5,8 @@ use std::ops::Range;
 
 use serde_json::{Value, json};
 
-use crate::json::excerpt;
 use super::limits;
+use crate::json::excerpt;
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct DataType {

@@ -6,10 +6,10 @@ use bytes::Bytes;
 
 use super::array::Array;
 use super::format::ZarrFormat;
-use crate::json::Object;
 use super::{discover, ome};
 use crate::error::Result;
 use crate::grid::product;
+use crate::json::Object;
 use crate::store::Store;
 
 #[derive(Debug, Clone)]

@@ -12,10 +12,10 @@ use super::array::Array;
 use super::consolidated::{self, Consolidated};
 use super::dataset::{Dataset, Group};
 use super::format::ZarrFormat;
-use crate::json::{Object, excerpt};
 use super::keys::{self, OME_XML, V2_ARRAY, V2_ATTRIBUTES, V2_CONSOLIDATED, V2_GROUP, V3_NODE};
 use super::{foreign, limits, ome};
 use crate::error::{Error, Result};
+use crate::json::{Object, excerpt};
 use crate::store::{Children, Store};
 use crate::units::Size;
 

@@ -8,10 +8,10 @@ use serde_json::json;
 use super::consolidated;
 use super::dataset::Dataset;
 use super::format::ZarrFormat;
-use crate::json::{Object, raw};
 use super::keys::{self, V2_ARRAY, V2_ATTRIBUTES, V2_CONSOLIDATED, V2_GROUP, V3_NODE};
 use super::{limits, ome};
 use crate::error::{Error, Result};
+use crate::json::{Object, raw};
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Document {

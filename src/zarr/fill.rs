@@ -5,8 +5,8 @@ use base64::prelude::BASE64_STANDARD;
 use serde_json::{Value, json};
 
 use super::data_type::{DataType, Kind, registered};
-use crate::json::excerpt;
 use super::number::Number;
+use crate::json::excerpt;
 
 const NOT_A_TIME: i64 = i64::MIN;
 

@@ -29,6 +29,7 @@ mod tests;
 mod write;
 mod xarray;
 
+pub use crate::json::Object as Attributes;
 pub use array::Array;
 pub use codec::Compressor;
 pub use convert::{Choice, Rewrite, Target, Transfer, convert};
@@ -37,7 +38,6 @@ pub use documents::Document;
 pub use encoding::Encoding;
 pub use format::ZarrFormat;
 pub use info::{ArrayInfo, Info};
-pub use crate::json::Object as Attributes;
 pub use keys::{Keys, is_metadata_key};
 pub use read::read_region;
 pub use shards::{ShardIndex, Shards};

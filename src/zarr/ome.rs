@@ -5,9 +5,9 @@ use serde_json::{Value, json};
 use super::array::{Array, shown};
 use super::dataset::Group;
 use super::format::ZarrFormat;
-use crate::json::{Object, Raw, excerpt, raw};
 use super::keys;
 use crate::error::{Error, Result};
+use crate::json::{Object, Raw, excerpt, raw};
 
 /// In 0.4 these carry their own `version`.
 const VERSIONED: [&str; 4] = ["multiscales", "plate", "well", "image-label"];

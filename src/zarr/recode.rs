@@ -5,10 +5,10 @@ use serde_json::{Value, json};
 use super::codec::{Codec, Compressor};
 use super::data_type::DataType;
 use super::format::ZarrFormat;
-use crate::json::{Object, Raw, raw};
 use super::steps::{Config, Place, Role, Step};
 use super::storage::Storage;
 use crate::grid::product;
+use crate::json::{Object, Raw, raw};
 
 const CHECKSUM_BYTES: u64 = 4;
 

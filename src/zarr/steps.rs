@@ -6,8 +6,8 @@ use super::codec::Codec;
 use super::data_type::{DataType, Kind};
 use super::filters::{Packing, RunningSum};
 use super::format::ZarrFormat;
-use crate::json::{Raw, excerpt, raw};
 use super::number::Number;
+use crate::json::{Raw, excerpt, raw};
 
 pub type Config = Map<String, Value>;
 

@@ -6,12 +6,12 @@ use super::codec::{Chain, Codec};
 use super::data_type::{DataType, Kind};
 use super::encoding::Encoding;
 use super::format::ZarrFormat;
-use crate::json::{Object, Raw, excerpt};
 use super::keys::Keys;
 use super::nested::WholeShard;
 use super::shards::Shards;
 use super::steps::{Config, Flow, Place, Role, Step, name_and_config};
 use super::{fill, limits};
+use crate::json::{Object, Raw, excerpt};
 
 const SHARDING: &str = "sharding_indexed";
 

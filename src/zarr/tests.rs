@@ -102,7 +102,10 @@ async fn masks_and_names_survive_both_conversions() {
     let names = json!({"_ARRAY_DIMENSIONS": ["x"]});
     let folder = Folder::new(&[(".zarray", v2(json!({"fill_value": -9999.0}))), (".zattrs", names.clone())]);
     let there = document(&folder.convert(Some(ZarrFormat::V3)).await.unwrap(), "zarr.json");
-    assert_eq!((&there["dimension_names"], &there["attributes"]), (&json!(["x"]), &json!({"_FillValue": "AAAAAICHw8A="})));
+    assert_eq!(
+        (&there["dimension_names"], &there["attributes"]),
+        (&json!(["x"]), &json!({"_FillValue": "AAAAAICHw8A="}))
+    );
 
     let folder = Folder::new(&[("zarr.json", merged(there, json!({"fill_value": "NaN"})))]);
     let back = folder.convert(Some(ZarrFormat::V2)).await.unwrap();
@@ -136,20 +139,22 @@ async fn shards_inside_shards_read() {
         shards.encode_index(ranges, &mut index);
         [body, &index].concat()
     };
-    let codecs = json!([sharding(2, json!([sharding(1, json!([{"name": "bytes", "configuration": {"endian": "big"}}]))]))]);
+    let codecs =
+        json!([sharding(2, json!([sharding(1, json!([{"name": "bytes", "configuration": {"endian": "big"}}]))]))]);
     let folder = Folder::new(&[("zarr.json", v3(json!({"codecs": codecs, "fill_value": 7})))]);
     let inner = shard(2, &[1, 2], &[None, Some(0..2)]);
     folder.put("c/0", &shard(2, &inner, &[None, Some(0..inner.len() as u64)]));
     assert_eq!(folder.values().await, [0, 7, 0, 7, 0, 7, 1, 2]);
     let target = folder.convert(None).await.unwrap();
-    assert_eq!(document(&target, "zarr.json")["codecs"], json!([{"name": "bytes", "configuration": {"endian": "big"}}]));
+    assert_eq!(
+        document(&target, "zarr.json")["codecs"],
+        json!([{"name": "bytes", "configuration": {"endian": "big"}}])
+    );
 }
 
 #[tokio::test]
 async fn ome_metadata_moves_between_its_versions_or_is_refused() {
-    let image = |version: &str| {
-        json!({"multiscales": [{"axes": [{"name": "x", "type": "space"}], "datasets": [{"path": "0"}], "version": version}]})
-    };
+    let image = |version: &str| json!({"multiscales": [{"axes": [{"name": "x", "type": "space"}], "datasets": [{"path": "0"}], "version": version}]});
     let folder = Folder::new(&[(".zgroup", group()), (".zattrs", image("0.4")), ("0/.zarray", v2(json!({})))]);
     assert_eq!(folder.open().await.unwrap().arrays[0].dims, [Some("x".to_owned())]);
     let there = folder.convert(Some(ZarrFormat::V3)).await.unwrap();
@@ -229,7 +234,9 @@ fn arbitrary_metadata_never_panics() {
     crate::testing::fuzz_text(&documents.each_ref().map(String::as_str), |text| {
         let format = if text.contains("node_type") { ZarrFormat::V3 } else { ZarrFormat::V2 };
         let fields = Object::parse(text.as_bytes(), MEMORY);
-        let Ok(array) = fields.and_then(|fields| Array::parse("", format, fields, Object::default())) else { return false };
+        let Ok(array) = fields.and_then(|fields| Array::parse("", format, fields, Object::default())) else {
+            return false;
+        };
         let choices = [Choice::whole(0, &array)];
         let dataset = Dataset { arrays: vec![array], ..Dataset::new(format) };
         assert_eq!(Info::of(&dataset).arrays.len(), 1);

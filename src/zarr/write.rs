@@ -10,12 +10,12 @@ use super::dataset::{Dataset, Group};
 use super::documents::group_fields;
 use super::encoding::Encoding;
 use super::format::ZarrFormat;
-use crate::json::Object;
 use super::read::zeroed;
 use super::{keys, xarray};
 use crate::block::{self, Layout};
 use crate::error::{Error, Result};
 use crate::grid::{Region, product};
+use crate::json::Object;
 use crate::store::Store;
 use crate::text::tuple;
 

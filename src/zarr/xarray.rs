@@ -11,8 +11,8 @@ use super::array::Array;
 use super::data_type::{DataType, Kind};
 use super::fill;
 use super::format::ZarrFormat;
-use crate::json::Object;
 use super::storage::Storage;
+use crate::json::Object;
 
 pub const DIMENSIONS: &str = "_ARRAY_DIMENSIONS";
 const MASK: &str = "_FillValue";

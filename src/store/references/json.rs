@@ -27,7 +27,8 @@ pub async fn open(folder: &Store, name: &str, origins: Origins, policy: &Policy)
     let step = eighth.clamp(MIB / 16, 16 * MIB);
     for start in (0..size).step_by(step as usize) {
         let part = if size <= step { Part::Whole { limit: size } } else { Part::Range(start..size.min(start + step)) };
-        let bytes = folder.get_part(name, part).await?.ok_or_else(|| unusable("it was removed meanwhile".to_owned()))?;
+        let bytes =
+            folder.get_part(name, part).await?.ok_or_else(|| unusable("it was removed meanwhile".to_owned()))?;
         splitter.feed(&bytes, |pair| parser.take(pair)).map_err(unusable)?;
     }
     let (keyed, templates) = splitter.finish().and_then(|()| parser.finish()).map_err(unusable)?;
@@ -91,7 +92,10 @@ pub fn insert(keyed: &mut Keyed, key: &str, value: &str) -> Result<(), String> {
                 let range = byte_range(offset.into(), length.into()).map_err(|_| malformed())?;
                 Reference::Stored { url, range: Some(range).filter(|range| range.end > 0) }
             }
-            Err(_) => Reference::Stored { url: serde_json::from_str::<(Cow<str>,)>(value).map_err(|_| malformed())?.0, range: None },
+            Err(_) => Reference::Stored {
+                url: serde_json::from_str::<(Cow<str>,)>(value).map_err(|_| malformed())?.0,
+                range: None,
+            },
         },
         _ if value == "null" => Reference::Absent,
         _ => return Err(malformed()),

@@ -42,9 +42,13 @@ pub async fn open(store: &Store, location: &Location, policy: &Policy) -> Result
         let origins = || Origins::new(location.with_path(folder), store.clone(), policy.clone());
         let extension = name.rsplit_once('.').map(|(_, extension)| extension.to_ascii_lowercase());
         let references = match extension.as_deref() {
-            Some("json") if name != "zarr.json" => json::open(&store.with_path(folder), name, origins(), policy).await?,
+            Some("json") if name != "zarr.json" => {
+                json::open(&store.with_path(folder), name, origins(), policy).await?
+            }
             Some("parq" | "parquet") => parquet::open(store.with_path(outer), origins(), policy).await?,
-            _ if inner.is_empty() && is_bare_consolidated(store).await => parquet::open(store.clone(), origins(), policy).await?,
+            _ if inner.is_empty() && is_bare_consolidated(store).await => {
+                parquet::open(store.clone(), origins(), policy).await?
+            }
             _ => None,
         };
         if let Some(references) = references {

@@ -64,7 +64,10 @@ impl Origins {
             let mut others = self.others.lock().await;
             if !others.contains_key(&origin) {
                 if others.len() >= MAX_ORIGINS {
-                    return Err(Error::metadata(self.home(), format!("they name over {MAX_ORIGINS} buckets and hosts")));
+                    return Err(Error::metadata(
+                        self.home(),
+                        format!("they name over {MAX_ORIGINS} buckets and hosts"),
+                    ));
                 }
                 let location = location.clone().with_access(access_for(&self.home, &location.place));
                 others.insert(origin.clone(), Store::open(&location, "source", &self.policy).await?);
@@ -77,7 +80,8 @@ impl Origins {
     }
 
     fn locate(&self, url: &str) -> Result<Location> {
-        let refuse = |problem: &str| Error::metadata(self.home(), format!("they name {}: {problem}", excerpt(&redact(url))));
+        let refuse =
+            |problem: &str| Error::metadata(self.home(), format!("they name {}: {problem}", excerpt(&redact(url))));
         // fsspec leaves out the scheme when it is given separately.
         let at_home = match &self.home.place {
             Place::Bucket(_, bucket) => url.strip_prefix(bucket).and_then(|rest| rest.strip_prefix('/')),

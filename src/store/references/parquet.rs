@@ -61,8 +61,10 @@ pub async fn open(store: Store, origins: Origins, policy: &Policy) -> Result<Opt
     let (keyed, grids) = documents(consolidated, policy.index_memory / 2).map_err(unusable)?;
 
     let rows = grids.values().map(|grid| product(&grid.counts)).fold(0, u64::saturating_add);
-    let memory = (policy.index_memory - keyed.resident_bytes()).min(rows.saturating_mul(2 * ROW_BYTES).saturating_add(512 * MIB));
-    let mut records = Records { store, grids, rows_per_file: rows_per_file.get(), memory, resident: memory, cache: Mutex::default() };
+    let memory = (policy.index_memory - keyed.resident_bytes())
+        .min(rows.saturating_mul(2 * ROW_BYTES).saturating_add(512 * MIB));
+    let mut records =
+        Records { store, grids, rows_per_file: rows_per_file.get(), memory, resident: memory, cache: Mutex::default() };
     records.preload(&origins).await;
     Ok(Some(References { keyed, templates: Default::default(), records: Some(records), origins }))
 }
@@ -93,7 +95,10 @@ impl Grid {
         if product(&counts) == u64::MAX {
             return Err("the shape overflows".to_owned());
         }
-        Ok(Self { counts, separator: if zarray.get("dimension_separator").is_some_and(|s| s == "/") { "/" } else { "." } })
+        Ok(Self {
+            counts,
+            separator: if zarray.get("dimension_separator").is_some_and(|s| s == "/") { "/" } else { "." },
+        })
     }
 
     fn position(&self, name: &str) -> Option<u64> {
@@ -150,7 +155,8 @@ impl Records {
     }
 
     pub async fn list(&self, folder: &str, origins: &Origins, visit: Visit<'_>) -> Result<bool> {
-        let related = |path: &str| path == folder || key::relative(folder, path).or(key::relative(path, folder)).is_some();
+        let related =
+            |path: &str| path == folder || key::relative(folder, path).or(key::relative(path, folder)).is_some();
         for (path, grid) in self.grids.iter().filter(|(path, _)| related(path)) {
             for number in 0..self.files(grid) {
                 let table = self.table(path, number, origins).await?;
@@ -210,7 +216,8 @@ impl Records {
 /// The first `rows` rows of a file, decoded within `memory`.
 pub fn decode(bytes: Bytes, rows: u64, memory: u64) -> Result<Table, String> {
     // The Parquet reader asserts on some kinds of damage.
-    std::panic::catch_unwind(move || decode_rows(bytes, rows, memory)).unwrap_or_else(|_| Err(damaged("it is inconsistent")))
+    std::panic::catch_unwind(move || decode_rows(bytes, rows, memory))
+        .unwrap_or_else(|_| Err(damaged("it is inconsistent")))
 }
 
 fn damaged(problem: impl std::fmt::Display) -> String {

@@ -41,7 +41,9 @@ impl Splitter {
                 // With the bytes of a byte order mark.
                 b' ' | b'\t' | b'\r' | b'\n' | 0xef | 0xbb | 0xbf if self.depth == 0 => {}
                 _ if self.depth == 0 => return Err(MALFORMED.to_owned()),
-                b'{' if self.depth == 1 && self.pair().is_some_and(|pair| pair.key == "refs" && pair.value.is_empty()) => {
+                b'{' if self.depth == 1
+                    && self.pair().is_some_and(|pair| pair.key == "refs" && pair.value.is_empty()) =>
+                {
                     self.member.clear();
                     (self.depth, self.in_refs) = (2, true);
                 }
@@ -58,7 +60,8 @@ impl Splitter {
                 b']' if between_members => return Err(MALFORMED.to_owned()),
                 _ => {
                     self.in_string = byte == b'"';
-                    self.depth = self.depth + usize::from(matches!(byte, b'{' | b'[')) - usize::from(matches!(byte, b'}' | b']'));
+                    self.depth = self.depth + usize::from(matches!(byte, b'{' | b'['))
+                        - usize::from(matches!(byte, b'}' | b']'));
                     self.member.push(byte);
                 }
             }

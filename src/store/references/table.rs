@@ -16,7 +16,10 @@ pub enum Reference<'a> {
     Absent,
     Inline(&'a [u8]),
     /// Without a range, the whole object.
-    Stored { url: Cow<'a, str>, range: Option<Range<u64>> },
+    Stored {
+        url: Cow<'a, str>,
+        range: Option<Range<u64>>,
+    },
 }
 
 /// A stretch of [`Table::text`].
@@ -96,9 +99,12 @@ impl Table {
                 let (folder, name) = url.split_at(url.rfind('/').map_or(0, |at| at + 1));
                 let number = match self.folders.get_index_of(folder) {
                     Some(number) => number,
-                    None => self.charge(folder.len() + FOLDER_BYTES).map(|()| self.folders.insert_full(folder.into()).0)?,
+                    None => {
+                        self.charge(folder.len() + FOLDER_BYTES).map(|()| self.folders.insert_full(folder.into()).0)?
+                    }
                 };
-                let repeated = self.slots.last().map(|last| last.text).filter(|&last| self.text(last) == name.as_bytes());
+                let repeated =
+                    self.slots.last().map(|last| last.text).filter(|&last| self.text(last) == name.as_bytes());
                 (number as u32, repeated.map_or_else(|| self.store(name.as_bytes()), Ok)?, range.unwrap_or(WHOLE))
             }
         };
@@ -176,7 +182,8 @@ impl Keyed {
     /// The keys from `start` on.
     fn from(&self, start: &str) -> impl Iterator<Item = (&str, Reference<'_>)> + use<'_> {
         let first = self.keys.partition_point(|(key, _)| self.table.text(*key) < start.as_bytes());
-        let entry = |&(key, slot)| (str::from_utf8(self.table.text(key)).unwrap_or_default(), self.table.get(slot as usize));
+        let entry =
+            |&(key, slot)| (str::from_utf8(self.table.text(key)).unwrap_or_default(), self.table.get(slot as usize));
         self.keys[first..].iter().map(entry)
     }
 

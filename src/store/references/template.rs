@@ -131,7 +131,9 @@ impl<'a> Expression<'a> {
 fn apply(left: Scalar, operator: &str, right: Scalar) -> Option<Scalar> {
     use Scalar::{Integer, Text};
     match (&left, operator, &right) {
-        (_, "~", _) | (Text(_), "+", Text(_)) => Some(format!("{left}{right}")).filter(|t| t.len() <= MAX_TEXT).map(Text),
+        (_, "~", _) | (Text(_), "+", Text(_)) => {
+            Some(format!("{left}{right}")).filter(|t| t.len() <= MAX_TEXT).map(Text)
+        }
         (Text(format), "%", _) => {
             let (before, rest) = format.split_once('%')?;
             let (width, after) = rest.split_once(['d', 'i', 's'])?;
@@ -165,7 +167,8 @@ mod tests {
 
     #[test]
     fn expressions_give_what_jinja_gives_and_loops_end() {
-        let templates: Templates = serde_json::from_str(r#"{"u": "a/b", "f": "{{c}}!", "r": "{{r()}}{{r()}}"}"#).unwrap();
+        let templates: Templates =
+            serde_json::from_str(r#"{"u": "a/b", "f": "{{c}}!", "r": "{{r()}}{{r()}}"}"#).unwrap();
         let render = |text: &str| templates.render(text, &[("i", Scalar::Integer(7))]);
         let cases = [
             ("http://{{u}}_{{ i }}", "http://a/b_7"),

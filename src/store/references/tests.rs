@@ -2,9 +2,9 @@ use std::path::Path;
 
 use ::parquet::data_type::{ByteArray, ByteArrayType, Int64Type};
 use ::parquet::file::writer::SerializedFileWriter;
+use object_store::ObjectStoreExt;
 use object_store::memory::InMemory;
 use object_store::throttle::{ThrottleConfig, ThrottledStore};
-use object_store::ObjectStoreExt;
 use serde_json::json;
 
 use super::splitter::Splitter;
@@ -145,7 +145,8 @@ const ROWS: [Row; 3] = [(Some("data_1.bin"), 2, 3, None), (None, 0, 0, None), (N
 
 #[tokio::test]
 async fn parquet_rows_are_chunks_in_c_order() {
-    let metadata = br#"{"record_size": 3, "metadata": {".zattrs": {"x": NaN}, "a/.zarray": {"shape": [2, 3], "chunks": [1, 2]},
+    let metadata =
+        br#"{"record_size": 3, "metadata": {".zattrs": {"x": NaN}, "a/.zarray": {"shape": [2, 3], "chunks": [1, 2]},
         "lost/.zarray": "{\"shape\": [1], \"chunks\": [1]}", "crs/.zarray": {"shape": [], "chunks": []}}}"#;
     let (first, last) = (parquet_file(&ROWS), parquet_file(&[(Some("data_1.bin"), 10, 1, None), ROWS[1], ROWS[2]]));
     let folder = folder_with(&[("r/.zmetadata", metadata), ("r/a/refs.0.parq", &first), ("r/a/refs.1.parq", &last)]);
