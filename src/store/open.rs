@@ -6,7 +6,7 @@ use super::backend::Backend;
 use super::local::Disk;
 use super::location::Place;
 use super::remote::Remote;
-use super::{Entry, Location, Part, Policy, Store, credentials, zip};
+use super::{Entry, Location, Part, Policy, Store, credentials, references, zip};
 use crate::error::{Error, Result};
 
 impl Store {
@@ -29,6 +29,9 @@ impl Store {
     /// Like [`Self::open`], but the location may also be a zip or kerchunk references.
     pub async fn open_source(location: &Location, policy: &Policy) -> Result<Self> {
         let store = Self::open(location, "source", policy).await?;
+        if let Some(references) = references::open(&store, location, policy).await.map_err(Error::into_refusal)? {
+            return Ok(references);
+        }
         store.unpacked(policy).await.map_err(Error::into_refusal)
     }
 
