@@ -34,10 +34,15 @@ impl Clearing {
         Ok(read_json(&state.store, CLEARING).await?.flatten())
     }
 
-    /// Refuses to work on the remains of a killed overwrite, and says whether its note is left on an empty target.
-    pub async fn check_none(state: &State, targets: &Targets) -> Result<bool> {
-        let Some(clearing) = Self::interrupted(state).await? else { return Ok(false) };
-        let Some((target, _)) = targets.occupant(clearing.stores.into_iter()).await? else { return Ok(true) };
+    /// Refuses to work on the remains of a killed overwrite. If only its last steps are left, any run but a task
+    /// may take them, and gets the overwrite to finish.
+    pub async fn check_none(state: &State, targets: &Targets, is_task: bool) -> Result<Option<Self>> {
+        let Some(clearing) = Self::interrupted(state).await? else { return Ok(None) };
+        let target = match targets.occupant(clearing.stores.iter().copied()).await? {
+            Some((target, _)) => target,
+            None if is_task => targets.destination.location(clearing.stores.first().copied().unwrap_or(0)),
+            None => return Ok(Some(clearing)),
+        };
         let problem = "an --overwrite began to delete it and did not finish: repeat it".to_owned();
         Err(Error::TargetInTheWay { target: target.to_string(), problem })
     }
@@ -174,11 +179,6 @@ impl Clearing {
             delete_where(&store, |key| self.is_chunk(key) || is_temporary(key)).await?;
             store.sync().await?;
         }
-        Self::finish(state).await
-    }
-
-    /// The last steps, once the target is empty.
-    pub async fn finish(state: &State) -> Result<()> {
         state.remove_ledgers(None).await?;
         state.remove_record().await?;
         state.store.delete(vec![CLEARING.to_owned()]).await

@@ -138,8 +138,8 @@ impl Session {
             clearing.check_source(&self.layout.source, &self.targets).await?;
             return Ok(Way::Overwrite(clearing, old));
         }
-        if Clearing::check_none(&self.state, &self.targets).await? && self.task.is_none() {
-            return Ok(Way::Overwrite(Clearing::default(), self.state.read().await?));
+        if let Some(clearing) = Clearing::check_none(&self.state, &self.targets, self.claim().is_task).await? {
+            return Ok(Way::Overwrite(clearing, self.state.read().await?));
         }
         Ok(match self.claim().look().await? {
             Found::Ours(record) => Way::Recorded(record),

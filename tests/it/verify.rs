@@ -1,0 +1,84 @@
+//! `rechunk verify`.
+
+use std::fs;
+
+use crate::support::{Array, Sandbox, write_group};
+
+const VERIFY: &str = "verify --source in --target out";
+
+fn rechunked(options: &str) -> Sandbox {
+    let sandbox = Sandbox::new();
+    let (v, time) = (Array::new(&[12, 18], &[1, 18]).dims(&["time", "x"]), Array::new(&[12], &[5]).dims(&["time"]));
+    write_group(sandbox.path("in"), &[("v", &v), ("w", &v), ("time", &time)]);
+    fs::write(sandbox.path("in/.zattrs"), r#"{"title": "maps", "missing": NaN}"#).unwrap();
+    sandbox.run(&format!("--source in --target out --chunks time=-1,x=4 {options}")).succeeds();
+    sandbox.run(VERIFY).succeeds();
+    sandbox
+}
+
+fn replace(sandbox: &Sandbox, name: &str, old: &str, new: &str) {
+    let text = fs::read_to_string(sandbox.path(name)).unwrap();
+    assert!(text.contains(old), "{text}");
+    fs::write(sandbox.path(name), text.replacen(old, new, 1)).unwrap();
+}
+
+#[test]
+fn one_flipped_bit() {
+    let sandbox = rechunked("");
+    let mut chunk = fs::read(sandbox.path("out/w/0.2")).unwrap();
+    chunk[4 * (5 * 4 + 1)] ^= 1;
+    fs::write(sandbox.path("out/w/0.2"), chunk).unwrap();
+    sandbox.run(VERIFY).exits(1).says("'w'").says("(5, 9)");
+}
+
+#[test]
+fn one_deleted_chunk() {
+    let sandbox = rechunked("");
+    fs::remove_file(sandbox.path("out/v/0.4")).unwrap();
+    sandbox.run(VERIFY).exits(1).says("v/0.4").says("missing");
+}
+
+#[test]
+fn one_changed_attribute_in_any_copy_of_it() {
+    for (options, document) in [("", "out/.zattrs"), ("", "out/.zmetadata"), ("--zarr-format 3", "out/zarr.json")] {
+        let sandbox = rechunked(options);
+        replace(&sandbox, document, "\"maps\"", "\"charts\"");
+        sandbox.run(VERIFY).exits(1).says("'title'").says("charts");
+    }
+}
+
+#[test]
+fn consolidated_metadata_that_describes_other_chunks() {
+    let sandbox = rechunked("--zarr-format 3 --vars v");
+    replace(&sandbox, "out/zarr.json", " 4\n", " 6\n");
+    sandbox.run(VERIFY).exits(1).says("consolidated").says("(12, 6)");
+}
+
+#[test]
+fn a_missing_array_and_an_unpublished_target() {
+    let sandbox = rechunked("");
+    fs::remove_dir_all(sandbox.path("out/w")).unwrap();
+    sandbox.run(VERIFY).exits(1).says("'w'").says("missing from the target");
+    fs::remove_dir_all(sandbox.path("out")).unwrap();
+    sandbox.run(VERIFY).exits(1).says("does not open");
+}
+
+#[test]
+fn a_selection_and_a_conversion_come_from_the_record_or_the_options() {
+    let sandbox = rechunked("--vars v --isel time=3:10 --shards time=-1,x=8 --compressor gzip:1");
+    fs::remove_dir_all(sandbox.path("out.rechunk")).unwrap();
+    sandbox.run(&format!("{VERIFY} --vars v --isel time=3:10")).succeeds();
+    sandbox.run(&format!("{VERIFY} --vars v")).exits(1).says("shape");
+    sandbox.run(&format!("{VERIFY} --vars v --isel time=2:9")).exits(1).says("at index");
+}
+
+#[test]
+fn a_target_that_another_tool_wrote() {
+    let sandbox = Sandbox::new();
+    Array::new(&[9, 14], &[2, 14]).write(sandbox.path("in"));
+    Array::new(&[9, 14], &[9, 3]).write(sandbox.path("out"));
+    sandbox.run(VERIFY).succeeds();
+    assert!(!sandbox.path("out.rechunk").exists());
+    replace(&sandbox, "out/.zarray", "<u4", "<i4");
+    sandbox.run(VERIFY).exits(1).says("data type");
+}
