@@ -15,6 +15,8 @@ mod selection;
 mod slabs;
 mod source;
 mod syntax;
+#[cfg(test)]
+mod tests;
 pub(crate) mod vars;
 
 use serde::{Deserialize, Serialize};

@@ -1,0 +1,154 @@
+//! The steps from a list of parts to references that open. Every refusal comes before the first write.
+
+use futures::{StreamExt, TryStreamExt, stream};
+
+use super::catalog::Catalog;
+use super::joined::Joined;
+use super::opening::{self, Reach};
+use super::part::Part;
+use super::{PARTS_AT_ONCE, References, ReferencesSummary, agree, find, json, order, parquet};
+use crate::error::{Error, Result};
+use crate::grid::product;
+use crate::request::names::base_name;
+use crate::store::{Location, Policy, Store};
+
+/// Past this, writing would take days, and no reader could use the result.
+const MAX_REFERENCES: u64 = 10_000_000_000;
+
+/// A name in a folder.
+pub struct File {
+    pub folder: Store,
+    pub name: String,
+}
+
+impl File {
+    async fn open(location: &Location, role: &'static str, policy: &Policy) -> Result<Self> {
+        let folder = Store::open(&location.with_path(find::folder_of(location.path())), role, policy).await?;
+        Ok(Self { folder, name: base_name(location.path()).to_owned() })
+    }
+
+    pub fn url(&self) -> String {
+        opening::url(&self.folder, &self.name)
+    }
+}
+
+enum Format {
+    /// With the files of earlier references, to be replaced.
+    Parquet(Vec<String>),
+    Json,
+}
+
+struct Prepared {
+    joined: Joined,
+    output: File,
+    format: Format,
+    /// Whether those who can read the parts reach the output in the same way.
+    beside_parts: bool,
+    catalog: Option<Catalog>,
+    python: String,
+}
+
+pub async fn write(request: &References, policy: &Policy) -> Result<ReferencesSummary> {
+    let mut warnings = Vec::new();
+    let Prepared { joined, output, format, beside_parts, catalog, python } =
+        prepare(request, policy, &mut warnings).await.map_err(Error::into_refusal)?;
+    warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+    let counts = match format {
+        Format::Parquet(earlier) => {
+            let folder = output.folder.sub(&output.name);
+            parquet::write(&joined, &folder, earlier, beside_parts.then_some(&folder)).await?
+        }
+        Format::Json => {
+            let fills = output.folder.sub(&format!("{}.fill", output.name));
+            json::write(&joined, &output.folder, &output.name, beside_parts.then_some(&fills)).await?
+        }
+    };
+    output.folder.sync().await?;
+    if let Some(catalog) = &catalog {
+        catalog.write().await?;
+    }
+    Ok(ReferencesSummary {
+        parts: joined.parts.iter().map(|part| part.place.location.to_string()).collect(),
+        arrays: joined.arrays.len() as u64,
+        length: joined.parts.iter().map(Part::length).fold(0, u64::saturating_add),
+        references: counts.references,
+        absent_chunks: counts.absent,
+        catalog_name: catalog.map(|catalog| catalog.name),
+        python,
+        warnings,
+    })
+}
+
+async fn prepare(request: &References, policy: &Policy, warnings: &mut Vec<String>) -> Result<Prepared> {
+    if request.catalog.is_none() && request.catalog_name.is_some() {
+        return Err(Error::Missing { option: "--catalog", reason: "--catalog-name names an entry in it".to_owned() });
+    }
+    let output = File::open(&request.output, "output", policy).await?;
+    let (stem, format) = match output.name.rsplit_once('.') {
+        Some((stem, "json")) => (stem, Format::Json),
+        Some((stem, "parq" | "parquet")) => {
+            (stem, Format::Parquet(parquet::earlier_files(&output.folder.sub(&output.name)).await?))
+        }
+        _ => return Err(Error::invalid("--output", &request.output, "its name must end in .parq, .parquet or .json")),
+    };
+    if matches!(format, Format::Parquet(_)) && output.url().contains(".json") {
+        return Err(Error::invalid("--output", output.url(), "fsspec takes any path with '.json' in it for JSON"));
+    }
+    let joined = Joined::new(open_parts(request, policy, warnings).await?).await?;
+    let count = joined.arrays.iter().map(|array| product(&array.grid)).fold(0, u64::saturating_add);
+    if count > MAX_REFERENCES {
+        return Err(joined.parts[0]
+            .place
+            .refuse(format!("the parts have {count} chunks, and the limit is {MAX_REFERENCES}")));
+    }
+    let reach = |store| Reach::new(store, request.catalog_anon);
+    let (to_output, to_parts) = (reach(&output.folder), reach(&joined.parts[0].place.store));
+    if let Some(part) = joined.parts.iter().find(|part| Reach::new(&part.place.store, request.catalog_anon) != to_parts)
+    {
+        let first = &joined.parts[0].place.location;
+        return Err(part
+            .place
+            .refuse(format!("it is on another kind of store than {first}, and readers reach only one")));
+    }
+    if to_parts.protocol == "file" && to_output.protocol != "file" {
+        warnings
+            .push("the parts are local files, so the references open only where those have the same paths".to_owned());
+    }
+    let options = opening::storage_options(&to_output, &to_parts);
+    let (catalog, python) = match &request.catalog {
+        None => (None, opening::with_xarray(&output.url(), options)),
+        Some(location) => {
+            let file = File::open(location, "catalog", policy).await?;
+            let name = request.catalog_name.clone().unwrap_or_else(|| stem.to_owned());
+            let python = opening::with_intake(&file.url(), Reach::new(&file.folder, request.catalog_anon), &name);
+            let description = format!("{} Zarr stores joined along {}", joined.parts.len(), request.dim);
+            let catalog = Catalog::prepare(file, name, description, &output.url(), options).await?;
+            catalog.file.folder.check_writable().await?;
+            (Some(catalog), python)
+        }
+    };
+    output.folder.check_writable().await?;
+    Ok(Prepared { beside_parts: to_output == to_parts, joined, output, format, catalog, python })
+}
+
+/// The parts in order, each with the list of its objects.
+async fn open_parts(request: &References, policy: &Policy, warnings: &mut Vec<String>) -> Result<Vec<Part>> {
+    let places = find::parts(&request.parts, &request.output, policy).await?;
+    let output = ("the output", &request.output);
+    let catalog = request.catalog.as_ref().map(|catalog| ("the catalog", catalog));
+    let kept = places.iter().map(|place| ("the part", &place.location));
+    let pairs = kept.flat_map(|part| catalog.into_iter().chain([output]).map(move |written| (written, part)));
+    if let Some((written, kept)) = pairs.chain(catalog.zip(Some(output))).find(|(a, b)| a.1.overlaps(b.1)) {
+        let [written, kept] = [written, kept].map(|(role, location)| format!("{role} {location}"));
+        return Err(Error::Overlap { written, kept });
+    }
+    let open = |place| Part::open(place, &request.dim);
+    let mut parts: Vec<Part> = stream::iter(places.clone()).map(open).buffered(PARTS_AT_ONCE).try_collect().await?;
+    warnings.extend(find::check_against_records(&places, policy).await?);
+    parts.iter().try_for_each(|part| agree::structure(&parts[0], part))?;
+    if parts.iter().any(|part| part.length() > 0) {
+        parts.retain(|part| part.length() > 0);
+    }
+    let parts = order::sort(parts, &request.dim, warnings).await?;
+    stream::iter(parts).map(Part::list).buffered(PARTS_AT_ONCE).try_collect().await
+}

@@ -1,0 +1,162 @@
+"""Selections equal xarray's, and chunk shapes mean what they say."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+import zarr
+
+
+def opened(path, **options):
+    return xr.open_zarr(path, chunks=None, **options).load()
+
+
+def field(**coords):
+    shape = [len(values) for values in coords.values()]
+    return xr.Dataset({"v": (list(coords), np.arange(np.prod(shape), dtype="f4").reshape(shape))}, coords)
+
+
+@pytest.fixture
+def select(rechunk, tmp_path):
+    """Writes a dataset, runs the binary on it, and returns the paths of the source and the target."""
+
+    def run(dataset, *options, encoding=None, zarr_format=2, status=0):
+        source, target = tmp_path / "in.zarr", tmp_path / "out.zarr"
+        dataset.to_zarr(source, encoding=encoding, zarr_format=zarr_format)
+        run.said = rechunk("--source", source, "--target", target, "--chunks", "auto", *options, status=status).stderr
+        assert target.exists() == (status == 0)
+        return source, target
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        (["--isel", "time=5:100,latitude=-7:"], lambda ds: ds.isel(time=slice(5, 100), latitude=slice(-7, None))),
+        (["--isel", "time=743"], lambda ds: ds.isel(time=[743])),
+        (["--sel", "time=2019-03-05..2019-03-07"], lambda ds: ds.sel(time=slice("2019-03-05", "2019-03-07"))),
+        (["--sel", "time=2019-03-09T06..2019-03-02"], lambda ds: ds.sel(time=slice("2019-03-02", "2019-03-09T06"))),
+        (["--sel", "time=2019"], lambda ds: ds),
+        (["--sel", "latitude=52..55.1"], lambda ds: ds.sel(latitude=slice(55.1, 52))),
+        (
+            ["--sel", "latitude=55..52, longitude=-3..1", "--isel", "time=:9", "--vars", "t2m"],
+            lambda ds: ds.sel(latitude=slice(55, 52), longitude=slice(-3, 1)).isel(time=slice(9)),
+        ),
+    ],
+)
+def test_era5(rechunk, era5, tmp_path, options, expected):
+    rechunk("--source", era5, "--target", "out.zarr", "--chunks", "time=50,latitude=8", *options)
+    xr.testing.assert_identical(opened(tmp_path / "out.zarr"), expected(opened(era5)))
+
+
+@pytest.mark.parametrize("calendar", ["standard", "proleptic_gregorian", "julian", "noleap", "all_leap", "360_day"])
+@pytest.mark.parametrize("year", [1582, 1900])
+def test_every_calendar(select, calendar, year):
+    time = xr.date_range(f"{year - 1}-06-01", periods=3000, freq="7h", calendar=calendar, use_cftime=True)
+    encoding = {"time": {"units": "days since 0001-01-01", "dtype": "f8"}}
+    source, target = select(field(time=time), "--sel", f"time={year}-02-28..{year}-10", encoding=encoding)
+    # Decoded, such times are off by microseconds, so the expected steps come from the exact ones.
+    steps = time.slice_indexer(f"{year}-02-28", f"{year}-10")
+    xr.testing.assert_identical(opened(target, decode_times=False), opened(source, decode_times=False).isel(time=steps))
+
+
+@pytest.mark.parametrize("unit", ["ns", "s", "D"])
+def test_datetime64(rechunk, tmp_path, unit):
+    time = pd.date_range("1969-11-01", periods=500).to_numpy().astype(f"M8[{unit}]")
+    group = zarr.open_group(tmp_path / "in.zarr", mode="w", zarr_format=2)
+    group.create_array("time", data=time, chunks=(64,), attributes={"_ARRAY_DIMENSIONS": ["time"]})
+    rechunk("--source", "in.zarr", "--target", "out.zarr", "--chunks", "time=9", "--sel", "time=1969-12..1970")
+    np.testing.assert_array_equal(zarr.open_group(tmp_path / "out.zarr")["time"][:], time[30:426])
+
+
+def test_packed_integers_stay_packed(select):
+    dataset = field(lat=np.arange(-50, 50) / 10, x=np.arange(7))
+    packing = {"dtype": "i2", "scale_factor": float(np.float32(0.1)), "add_offset": 3.0, "_FillValue": -32767}
+    source, target = select(dataset, "--sel", "lat=-0.3..2.7", encoding={"lat": packing, "v": packing})
+    stored = opened(target, decode_cf=False)
+    assert stored.v.dtype == "i2"
+    xr.testing.assert_identical(stored, opened(source, decode_cf=False).isel(lat=slice(47, 78)))
+
+
+def test_float32_ends_are_included(select):
+    dataset = field(depth=(np.arange(20) / 10).astype("f4"))
+    _, target = select(dataset, "--sel", "depth=0.7..1.1")
+    xr.testing.assert_identical(opened(target), dataset.isel(depth=slice(7, 12)))
+
+
+def test_text_labels(select):
+    dataset = field(band=["red", "green", "blue"], x=np.arange(4))
+    _, target = select(dataset, "--sel", "band=green")
+    xr.testing.assert_identical(opened(target), dataset.sel(band=["green"]))
+
+
+@pytest.mark.parametrize("zarr_format", [2, 3])
+@pytest.mark.parametrize(
+    ("start", "west", "east", "convention"),
+    [(0, -130, -60, -180), (0, -20.25, 30, -180), (0, -180, 180, -180), (-180, 150, 210, 0), (-180, 200, 300, 0)],
+)
+def test_longitudes_come_out_as_asked(select, start, west, east, convention, zarr_format):
+    lon = np.arange(start, start + 360, 0.75, dtype="f4")
+    dataset = field(lat=np.arange(5), lon=lon).assign_coords(edges=(("lon", "nv"), lon[:, None] + [-0.375, 0.375]))
+    dataset.lon.attrs.update(units="degrees_east", bounds="edges")
+    encoding = {"v": {"chunks": (2, 70)}, "lon": {"chunks": (100,)}, "edges": {"chunks": (33, 1)}}
+    _, target = select(dataset, "--sel", f"lon={west}..{east}", encoding=encoding, zarr_format=zarr_format)
+    shift = (lon - convention) % 360 + convention - lon
+    expected = dataset.assign_coords(
+        lon=dataset.lon.copy(data=lon + shift), edges=(("lon", "nv"), dataset.edges.values + shift[:, None])
+    )
+    xr.testing.assert_identical(opened(target).set_coords("edges"), expected.sortby("lon").sel(lon=slice(west, east)))
+
+
+def test_unsigned_longitudes_cannot_go_negative(select):
+    select(field(lon=np.arange(360, dtype="u2")), "--sel", "lon=-10..10", status=2)
+    assert "cannot hold the shifted longitudes" in select.said
+
+
+def test_an_unsorted_coordinate_is_not_silently_widened(select):
+    select(field(station=[5, 1, 9, 2]), "--sel", "station=1..2", status=2)
+    assert "not sorted" in select.said
+
+
+def test_an_empty_selection_gives_the_range(rechunk, era5):
+    said = rechunk("plan", "--source", era5, "--chunks", "auto", "--sel", "time=2020..2021", status=2).stderr
+    assert "2019-03-01T00:00:00 to 2019-03-31T23:00:00" in said
+
+
+def test_only_the_chunks_needed_are_read(select, rechunk, tmp_path):
+    dataset = field(time=np.arange(100), x=np.arange(4))
+    dataset.to_zarr(tmp_path / "in.zarr", encoding={"v": {"chunks": (10, 4)}}, zarr_format=2)
+    for unneeded in [0, 1, 4, 9]:
+        (tmp_path / f"in.zarr/v/{unneeded}.0").write_bytes(b"corrupt")
+    rechunk("--source", "in.zarr", "--target", "out.zarr", "--chunks", "time=-1", "--sel", "time=25..39")
+    xr.testing.assert_identical(opened(tmp_path / "out.zarr"), dataset.sel(time=slice(25, 39)))
+
+
+def test_variables_bring_coordinates_bounds_and_grid_mappings(select):
+    dataset = field(y=np.arange(3), x=np.arange(4)).assign(
+        other=("z", np.arange(2)), y_edges=(("y", "nv"), np.zeros((3, 2))), crs=0
+    )
+    dataset = dataset.assign_coords(z=[1, 2], height=2.0, area=(("y", "x"), np.ones((3, 4))))
+    dataset.y.attrs["bounds"], dataset.v.attrs["grid_mapping"] = "y_edges", "crs"
+    source, target = select(dataset, "--vars", "v")
+    xr.testing.assert_identical(opened(target), opened(source)[["v", "y_edges", "crs"]])
+
+
+def test_auto_fills_the_chunk_size(rechunk, era5, tmp_path):
+    chunks = "time=-1,latitude=auto,longitude=auto"
+    rechunk("--source", era5, "--target", "out.zarr", "--chunks", chunks, "--chunk-size", "500kB")
+    time, latitude, longitude = zarr.open_group(tmp_path / "out.zarr")["t2m"].chunks
+    assert time == 744
+    assert 250_000 < 4 * time * latitude * longitude <= 500_000
+
+
+def test_a_chunks_file_saved_on_windows(rechunk, era5, same, tmp_path):
+    target_chunks = {"t2m": {"time": 744, "latitude": 5, "longitude": -1}, "time": None, "latitude": [11]}
+    (tmp_path / "chunks.json").write_text(json.dumps(target_chunks, indent=2), encoding="utf-16", newline="\r\n")
+    rechunk("--source", era5, "--target", "out.zarr", "--chunks-file", "chunks.json")
+    source, target = zarr.open_group(era5), zarr.open_group(tmp_path / "out.zarr")
+    assert [target[name].chunks for name in target_chunks] == [(744, 5, 49), source["time"].chunks, (11,)]
+    same(era5, tmp_path / "out.zarr")
