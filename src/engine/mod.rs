@@ -17,6 +17,8 @@ mod reader;
 mod resources;
 mod strings;
 mod tasks;
+#[cfg(test)]
+mod tests;
 mod tile;
 mod writer;
 

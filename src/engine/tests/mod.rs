@@ -1,0 +1,250 @@
+//! Random arrays, grids and budgets, against an `ndarray` oracle.
+
+mod oracle;
+
+use std::collections::HashSet;
+use std::ops::ControlFlow;
+
+use fastrand::Rng;
+use object_store::memory::InMemory;
+
+use self::oracle::Ids;
+use super::*;
+use crate::error::Error;
+use crate::grid::{Region, product};
+use crate::plan::{ArraySpec, Budget, Costs, Route, Strategy, divide, stage};
+use crate::store::{Location, Policy};
+use crate::zarr::codec::Chain;
+use crate::zarr::{Compressor, Encoding, Keys, Shards};
+
+const CASES: u64 = 240;
+
+fn random_encoding(random: &mut Rng, shape: &[u64], item: Option<usize>, has_fill: bool) -> Encoding {
+    let lengths = |random: &mut Rng, len: u64| [1, len, len, random.u64(1..=len + 2), random.u64(1..=len.div_ceil(4))];
+    let mut grid = || shape.iter().map(|&len| lengths(random, len)[random.usize(..5)]).collect::<Vec<u64>>();
+    let few = |chunks: &Vec<u64>| product(&Region::whole(shape).split_counts(chunks)) <= 200;
+    let chunks = std::iter::repeat_with(&mut grid).find(few).unwrap();
+    let mut order: Vec<usize> = (0..shape.len()).collect();
+    if random.u8(..3) == 0 {
+        random.shuffle(&mut order);
+    }
+    let shard: Vec<u64> = chunks.iter().zip(shape).map(|(chunk, len)| chunk * random.u64(1..=len.div_ceil(*chunk))).collect();
+    let compressor: Compressor = ["none", "blosc:lz4:5:shuffle", "zstd:1"][random.usize(..3)].parse().unwrap();
+    Encoding {
+        shape: shape.to_vec(),
+        shards: (random.u8(..4) == 0).then(|| Shards::new(&shard, &chunks).unwrap()),
+        codecs: Chain::new(compressor.codec(item.unwrap_or(1)).into_iter().collect()),
+        fill: oracle::item(0, item),
+        keys: Keys::V3,
+        chunks,
+        order,
+        item,
+        has_fill,
+    }
+}
+
+struct Case {
+    random: Rng,
+    transfer: Arc<Transfer>,
+    stored: Arc<Stored>,
+    expected: Ids,
+    store: Store,
+    _folder: tempfile::TempDir,
+}
+
+impl Case {
+    async fn new(seed: u64) -> Self {
+        let mut random = Rng::with_seed(seed);
+        let rank = [0, 1, 2, 2, 2, 3, 3, 3, 4, 5][random.usize(..10)];
+        let longest = [1, 3000, 150, 30, 12, 7][rank];
+        let shape: Vec<u64> = (0..rank).map(|_| random.u64(longest / 3 + 1..=longest)).collect();
+        let item = [None, Some(1), Some(2), Some(3), Some(4), Some(8), Some(64), Some(200), Some(200)][random.usize(..9)];
+        let has_fill = random.u8(..6) > 0;
+        let source = random_encoding(&mut random, &shape, item, has_fill);
+
+        let selects = random.u8(..3) == 0;
+        let mut select = |&len: &u64| match (random.u64(..len), random.u8(..3)) {
+            (at, 0) if selects && at > 0 => vec![at..len, 0..random.u64(1..=at)],
+            (at, 1) if selects => std::iter::once(at..random.u64(at + 1..=len)).collect(),
+            _ => std::iter::once(0..len).collect::<Vec<_>>(),
+        };
+        let ranges: Vec<_> = shape.iter().map(&mut select).collect();
+        let selected: Vec<u64> = ranges.iter().map(|ranges| ranges.iter().cloned().flatten().count() as u64).collect();
+        let mut target = random_encoding(&mut random, &selected, item, has_fill);
+        if !selects && random.u8(..6) == 0 {
+            target = Encoding { shards: source.shards.clone().filter(|_| random.bool()), ..source.clone() };
+        }
+
+        let (total, gaps) = (product(&shape) as u32, random.u8(..3) == 0);
+        let kept = if gaps { random.u32(..total)..random.u32(..=total) } else { 0..total };
+        let ids = (0..total).map(|position| if kept.contains(&position) { position + 1 } else { 0 });
+        let ids = Ids::from_shape_vec(shape.iter().map(|&len| len as usize).collect::<Vec<_>>(), ids.collect()).unwrap();
+
+        let folder = tempfile::tempdir().unwrap();
+        let location = if random.bool() { folder.path().into() } else { Location::in_store(Arc::new(InMemory::new()), "") };
+        let store = Store::open(&location, "source", &Policy::default()).await.unwrap().transient();
+        let present = oracle::write(&store.sub("source"), &ids, &source).await;
+        Self {
+            stored: Arc::new(Stored { present: random.bool().then_some(present), largest: None }),
+            expected: oracle::select(&ids, &ranges),
+            transfer: Arc::new(Transfer { path: String::new(), source, target, ranges, rewrite: None }),
+            random,
+            store,
+            _folder: folder,
+        }
+    }
+
+    /// A budget a little above the least that `attempt` accepts.
+    fn tight<T>(&mut self, attempt: impl Fn(&Budget) -> Result<T>) -> T {
+        let remote = self.store.is_remote();
+        let data = self.expected.len() as u64 * self.transfer.source.item.unwrap_or(0) as u64;
+        let mut budget = Budget {
+            memory: 0,
+            threads: self.random.usize(1..4),
+            scratch: [None, None, Some(0), Some(data / 2)][self.random.usize(..4)],
+            resident: 0,
+            remote_source: remote && self.random.bool(),
+            remote_target: remote,
+            remote_scratch: remote,
+        };
+        let spare = if self.transfer.source.item.is_none() { 4 << 20 } else { self.random.u64(..=data) >> self.random.u8(..3) };
+        loop {
+            match attempt(&budget) {
+                Err(Error::BudgetTooSmall { smallest, .. }) => budget.memory = smallest + spare,
+                outcome => return outcome.unwrap(),
+            }
+        }
+    }
+
+    async fn run(&mut self, spec: &ArraySpec, route: Route, finished: &ChunkSet, mode: Mode) -> Result<Run> {
+        let plan = self.tight(|budget| TaskPlan::new(vec![(spec.clone(), route.clone())], budget));
+        let scratch = tempfile::tempdir().unwrap();
+        let context = Context {
+            meter: Arc::default(),
+            mode,
+            scratch: Some(Store::open(&scratch.path().into(), "scratch", &Policy::default()).await?.transient()),
+            shared_scratch: Some(self.store.sub("shared")),
+        };
+        let outcome = Arc::new(Mutex::new(Outcome::new(&self.transfer.target.objects())));
+        let work = Work {
+            array: 0,
+            transfer: self.transfer.clone(),
+            stored: self.stored.clone(),
+            source: self.store.sub("source"),
+            target: self.store.sub("target"),
+            finished: Arc::new(finished.clone()),
+            outcome: outcome.clone(),
+        };
+        run(&plan, vec![work], &context).await?;
+        let left = context.scratch.as_ref().unwrap().list("", &mut |entry| panic!("{} is left", entry.key)).await;
+        assert!(left.unwrap());
+        if matches!(route, Route::Own(_)) {
+            assert!(context.meter.peak_scratch.get() <= plan.scratch);
+        }
+        let (step, outcome) = (&plan.steps[0], outcome.lock().unwrap().clone());
+        Ok(Run { strategy: step.strategy, predicted: step.costs, meter: context.meter, outcome })
+    }
+
+    fn no_objects(&self) -> ChunkSet {
+        ChunkSet::new(&self.transfer.target.objects())
+    }
+
+    /// Whether no chunk is absent or all fill, so that a plan from metadata alone can be exact.
+    fn is_predictable(&self) -> bool {
+        let Transfer { source, target, .. } = &*self.transfer;
+        source.item.is_some_and(|item| item > 1) && !self.expected.iter().any(|&id| id == 0) && source.shards.is_none() && target.shards.is_none()
+    }
+
+    async fn check(&self, runs: &[Run], skipped: &ChunkSet) {
+        oracle::check(&self.store.sub("target"), &self.expected, &self.transfer.target, skipped).await;
+        let objects = product(&self.transfer.target.objects()) - skipped.len();
+        let sum = |count: fn(&Run) -> u64| runs.iter().map(count).sum::<u64>();
+        assert_eq!(sum(|run| run.meter.written.get() + run.meter.empty.get()), objects, "each object is finished once");
+        assert_eq!(sum(|run| run.outcome.written.len() + run.outcome.empty.len()), objects);
+        for Run { predicted, meter, .. } in runs.iter().filter(|_| self.is_predictable() && skipped.is_empty()) {
+            let made = [&meter.source, &meter.target, &meter.scratch].map(|traffic| traffic.requests.get());
+            assert_eq!(made, [predicted.read_requests, predicted.write_requests, predicted.scratch_requests]);
+        }
+    }
+}
+
+struct Run {
+    strategy: Strategy,
+    predicted: Costs,
+    meter: Arc<Meter>,
+    outcome: Outcome,
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn every_strategy_gives_the_oracles_result_with_the_predicted_requests() {
+    let mut reached = HashSet::new();
+    for seed in 0..CASES {
+        println!("seed {seed}");
+        let mut case = Case::new(seed).await;
+        let (spec, none) = (describe(&case.transfer, &case.stored), case.no_objects());
+        let run = case.run(&spec, Route::Own(spec.whole()), &none, Mode::Write).await.unwrap();
+        reached.extend(case.is_predictable().then_some(run.strategy));
+        case.check(&[run], &none).await;
+    }
+    assert_eq!(reached.len(), 4, "{reached:?}");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn finished_objects_are_not_written_again() {
+    for seed in CASES..CASES * 5 / 4 {
+        println!("seed {seed}");
+        let mut case = Case::new(seed).await;
+        let (spec, mut finished) = (describe(&case.transfer, &case.stored), case.no_objects());
+        let (objects, share) = (Region::whole(&case.transfer.target.objects()), case.random.f64());
+        objects.indices().filter(|_| case.random.f64() < share).for_each(|index| _ = finished.insert(&index));
+        let run = case.run(&spec, Route::Own(spec.whole()), &finished, Mode::Write).await.unwrap();
+        case.check(&[run], &finished).await;
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn tasks_make_one_target_with_or_without_a_shared_intermediate() {
+    let mut staged = 0;
+    for seed in 2 * CASES..CASES * 9 / 4 {
+        println!("seed {seed}");
+        let mut case = Case::new(seed).await;
+        let (spec, none, tasks) = (describe(&case.transfer, &case.stored), case.no_objects(), case.random.u32(2..6));
+        let shares = divide(std::slice::from_ref(&spec), tasks).concat();
+        let regions: Vec<Region> = shares.into_iter().map(|share| share.region).collect();
+        let staging = case.tight(|budget| stage(&spec, &regions, tasks, budget)).filter(|_| seed % 4 > 0);
+        let mut routes: Vec<Route> = regions.iter().cloned().map(Route::Own).collect();
+        if let Some(staging) = staging {
+            let scatter = (0..tasks).map(|task| Route::Scatter(staging.clone(), staging.blocks_of(&spec, task, tasks).collect()));
+            routes = scatter.chain(regions.into_iter().map(|region| Route::Gather(staging.clone(), region))).collect();
+            staged += 1;
+        }
+        let mut runs = Vec::new();
+        for route in routes {
+            runs.push(case.run(&spec, route, &none, Mode::Write).await.unwrap());
+        }
+        case.check(&runs, &none).await;
+    }
+    assert!(staged >= 10, "{staged}");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn verifying_accepts_the_right_target_and_misses_no_object() {
+    for seed in 3 * CASES..CASES * 13 / 4 {
+        println!("seed {seed}");
+        let mut case = Case::new(seed).await;
+        let (spec, none, target) = (describe_check(&case.transfer, &case.stored), case.no_objects(), case.store.sub("target"));
+        oracle::write(&target, &case.expected, &case.transfer.target).await;
+        case.run(&spec, Route::Own(spec.whole()), &none, Mode::Verify).await.unwrap();
+
+        let mut keys = Vec::new();
+        let mut note = |entry: crate::store::Entry| ControlFlow::Continue(keys.push(entry.key));
+        target.list("", &mut note).await.unwrap();
+        if case.transfer.target.has_fill && !keys.is_empty() {
+            target.delete(vec![keys.swap_remove(case.random.usize(..keys.len()))]).await.unwrap();
+        } else {
+            oracle::write(&target, &(&case.expected + 1), &case.transfer.target).await;
+        }
+        let outcome = case.run(&spec, Route::Own(spec.whole()), &none, Mode::Verify).await;
+        assert!(matches!(outcome, Err(Error::Different { .. })), "{:?}", outcome.err());
+    }
+}
