@@ -24,7 +24,6 @@
 //! - A job can be divided into [`tasks`](Job::tasks) that share nothing but storage. [`Recorded`] shows how far they are.
 //! - A [`Location`] is a path, a URL, or a prefix in your own [`ObjectStore`](object_store::ObjectStore).
 //! - The crate never prints, exits or configures anything global. It logs through `tracing`.
-#![allow(dead_code, unused_imports)]
 
 mod block;
 mod budget;
@@ -36,6 +35,7 @@ mod job;
 mod json;
 mod machine;
 mod plan;
+mod refs;
 mod request;
 mod spill;
 mod store;
@@ -53,6 +53,7 @@ pub use job::{
     read_region_async, write_array, write_array_async,
 };
 pub use plan::Strategy;
+pub use refs::{References, ReferencesSummary};
 pub use request::{Chunks, Selection, Split};
 pub use store::{Access, Location};
 pub use units::{Rate, Size};

@@ -8,7 +8,7 @@ use clap::parser::ValueSource;
 use clap::{ArgAction, ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use super::job_args::{EMPTY_TASK_ID, JobArgs};
-use super::{VERSION, help, info, plan, sample, status, submit};
+use super::{VERSION, help, info, plan, refs, sample, status, submit};
 
 /// Change the chunk layout of Zarr datasets, inside a hard memory cap
 #[derive(Debug, Parser)]
@@ -63,6 +63,9 @@ pub enum Command {
     /// Compare every value and attribute of a target with its source
     #[command(after_long_help = help::VERIFY)]
     Verify(JobArgs),
+    /// Join stores into one dataset with kerchunk references
+    #[command(after_long_help = help::REFS)]
+    Refs(refs::Args),
     /// List a dataset's arrays, dimensions, chunks, codecs and sizes
     Info(info::Args),
     /// Write a small generated dataset to try the tool on

@@ -82,6 +82,14 @@ difference.
 Example:
   rechunk verify --source maps.zarr --target series.zarr --max-mem 2GB";
 
+pub const REFS: &str = "\
+No data is copied. The last line printed is the Python that opens the dataset.
+
+Examples:
+  rechunk refs 'parts/*.zarr' --concat time --output all.json
+  rechunk refs 's3://bucket/era5/*/usa.zarr' --concat time \\
+    --output s3://bucket/era5/usa.parq --catalog s3://bucket/era5/catalog.yaml";
+
 pub fn completions(shell: clap_complete::Shell) -> Result {
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Arguments::command(), "rechunk", &mut script);

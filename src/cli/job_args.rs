@@ -270,7 +270,7 @@ fn stage() -> impl TypedValueParser<Value = Stage> {
 }
 
 /// A bare number is seconds.
-fn duration(text: &str) -> std::result::Result<Duration, &'static str> {
+pub fn duration(text: &str) -> std::result::Result<Duration, &'static str> {
     const YEAR: Duration = Duration::from_secs(365 * 86_400);
     let seconds = text.trim().parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
     let time = seconds.or_else(|| humantime::parse_duration(text.trim()).ok());

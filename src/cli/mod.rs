@@ -12,6 +12,7 @@ mod picture;
 mod plan;
 mod process;
 mod progress;
+mod refs;
 mod run;
 mod sample;
 mod shell;
@@ -64,6 +65,7 @@ fn dispatch(arguments: Arguments, context: &Context) -> Result {
         Some(Command::Status(args)) => status::status(&args, context),
         Some(Command::Finalize(record)) => status::finalize(&record, context),
         Some(Command::Verify(job)) => run::verify(&job, context),
+        Some(Command::Refs(args)) => refs::run(&args, context),
         Some(Command::Info(args)) => info::run(&args),
         Some(Command::Sample(args)) => sample::run(&args),
         Some(Command::Completions { shell }) => help::completions(shell),

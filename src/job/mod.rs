@@ -32,7 +32,7 @@ pub(crate) use destination::expected_parts;
 pub use options::Job;
 pub use prediction::{ArrayPlan, Plan};
 pub use record::Stage;
-pub(crate) use runtime::block_on;
+pub(crate) use runtime::{block_on, until};
 pub use status::{Recorded, Status, TaskState, TaskStatus};
 
 /// How many small requests (listings, record files) are in flight at once.

@@ -16,10 +16,11 @@ use serde_json::json;
 use super::joined::Joined;
 use super::rows::{BATCH, Counts, FILL_NAME, Reference, Rows};
 use crate::error::{Error, Result};
+use crate::json::raw;
 use crate::request::names::base_name;
 use crate::store::{Entry, Store, is_temporary};
 use crate::workers::Spawned;
-use crate::zarr::{Attributes, raw};
+use crate::zarr::Attributes;
 
 const INDEX: &str = ".zmetadata";
 const FILES_AT_ONCE: usize = 4;

@@ -1,5 +1,13 @@
 //! Tests that drive the real executable, one module for each topic.
-#![allow(dead_code, unused_imports)]
 
+mod command;
+mod crashes;
+mod library;
+mod refs;
+mod refusals;
+mod resume;
 mod stores;
+mod submit;
 mod support;
+mod tasks;
+mod verify;

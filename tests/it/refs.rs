@@ -1,0 +1,123 @@
+//! `rechunk refs`: what it refuses, and that its output reads back. Python's readers are tried in `tests/peers`.
+
+use std::fs;
+
+use serde_json::{Value, json};
+
+use crate::support::{Array, Sandbox, files_under, write_group};
+
+const REFS: &str = "refs parts/*/a.zarr --concat time --output";
+
+fn values() -> Array {
+    Array::new(&[22, 6], &[1, 6]).dims(&["time", "x"])
+}
+
+/// Three parts, of 8, 8 and 6 steps.
+fn parts(options: &str) -> Sandbox {
+    let sandbox = Sandbox::new();
+    let x = Array::new(&[6], &[6]).dims(&["x"]);
+    write_group(sandbox.path("in"), &[("v", &values()), ("x", &x), ("time", &Array::new(&[22], &[22]).dims(&["time"]))]);
+    fs::write(sandbox.path("in/time/0"), (1..=22u32).flat_map(u32::to_le_bytes).collect::<Vec<_>>()).unwrap();
+    sandbox.run(&format!("--source in --target parts/{{task:02}}/a.zarr --split time=8 {options}")).succeeds();
+    sandbox
+}
+
+/// Changes one field of a part's document, which readers then find without the consolidated copy.
+fn set(sandbox: &Sandbox, part: &str, document: &str, field: &str, value: Value) {
+    let name = format!("parts/{part}/a.zarr/{document}");
+    let mut fields = sandbox.read_json(&name);
+    fields[field] = value;
+    fs::write(sandbox.path(&name), fields.to_string()).unwrap();
+    fs::remove_file(sandbox.path(&format!("parts/{part}/a.zarr/.zmetadata"))).ok();
+}
+
+#[track_caller]
+fn assert_refused(sandbox: &Sandbox, part: &str, reason: &str) {
+    for output in ["all.parq", "all.json"] {
+        sandbox.run(&format!("{REFS} {output}")).exits(2).says(&format!("parts/{part}/a.zarr")).says(reason);
+        assert!(!sandbox.path(output).exists());
+    }
+}
+
+#[test]
+fn the_parts_read_back_as_one_store() {
+    let sandbox = parts("--chunks time=4,x=4");
+    for output in ["all.parq", "all.json"] {
+        sandbox.run(&format!("{REFS} {output}")).succeeds().says("3 parts").prints("xr.open_dataset(");
+        sandbox.run(&format!("--source {output} --target one --chunks time=5,x=6 --overwrite")).succeeds();
+        values().assert_at(sandbox.path("one/v"), &[5, 6]);
+    }
+}
+
+#[test]
+fn a_missing_last_part_is_known_from_the_record() {
+    let sandbox = parts("--chunks time=4");
+    fs::remove_dir_all(sandbox.path("parts/02")).unwrap();
+    assert_refused(&sandbox, "02", "missing or unfinished");
+}
+
+#[test]
+fn an_unfinished_part() {
+    let sandbox = parts("--chunks time=4");
+    for key in files_under(sandbox.path("parts/01")).iter().filter(|key| key.contains("/.z")) {
+        fs::remove_file(sandbox.path(&format!("parts/01/{key}"))).unwrap();
+    }
+    assert_refused(&sandbox, "01", "missing or unfinished");
+}
+
+#[test]
+fn coordinates_that_overlap() {
+    let sandbox = parts("--chunks time=4");
+    let times: Vec<u8> = (8..16u32).flat_map(u32::to_le_bytes).collect();
+    fs::write(sandbox.path("parts/01/a.zarr/time/0"), times).unwrap();
+    assert_refused(&sandbox, "01", "overlaps");
+}
+
+#[test]
+fn a_part_that_ends_inside_a_chunk_before_the_last() {
+    assert_refused(&parts("--chunks time=3"), "00", "no multiple");
+}
+
+#[test]
+fn an_array_without_the_dimension_that_differs() {
+    let sandbox = parts("--chunks time=4");
+    fs::write(sandbox.path("parts/02/a.zarr/x/0"), [1; 24]).unwrap();
+    assert_refused(&sandbox, "02", "'x' has other values");
+}
+
+#[test]
+fn parts_that_are_stored_or_packed_differently() {
+    for (document, field, value) in [
+        ("v/.zarray", "chunks", json!([4, 3])),
+        ("v/.zarray", "shape", json!([8, 5])),
+        ("v/.zarray", "fill_value", json!(9)),
+        ("v/.zarray", "dtype", json!("<i4")),
+        ("v/.zarray", "compressor", json!({"id": "zlib", "level": 1})),
+        ("v/.zattrs", "scale_factor", json!(0.5)),
+        ("v/.zattrs", "units", json!("K")),
+        ("time/.zattrs", "units", json!("days since 2000-01-01")),
+    ] {
+        let sandbox = parts("--chunks time=4");
+        set(&sandbox, "01", document, field, value);
+        assert_refused(&sandbox, "01", field);
+    }
+}
+
+#[test]
+fn references_that_fail_to_be_replaced_do_not_open() {
+    let sandbox = parts("--chunks time=4");
+    sandbox.run(&format!("{REFS} all.parq")).succeeds();
+    let mut limited = sandbox.program("bash");
+    limited.args(["-c", &format!("set -f; ulimit -f 0; exec \"$0\" {REFS} all.parq"), Sandbox::BINARY]);
+    crate::support::Run::of(&mut limited).exits(1);
+    assert!(!sandbox.path("all.parq/.zmetadata").exists());
+}
+
+#[test]
+fn an_output_that_holds_something_else_is_left_alone() {
+    let sandbox = parts("--chunks time=4");
+    fs::create_dir(sandbox.path("all.parq")).unwrap();
+    fs::write(sandbox.path("all.parq/notes.txt"), "mine").unwrap();
+    sandbox.run(&format!("{REFS} all.parq")).exits(2).says("notes.txt");
+    assert_eq!(files_under(sandbox.path("all.parq")), ["notes.txt"]);
+}
