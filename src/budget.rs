@@ -70,13 +70,6 @@ impl Pool {
         self.reserve(&[len]).await?.take(len)
     }
 
-    /// Returns idle buffers to the system.
-    pub fn release_idle(&self) {
-        let mut shelf = lock(&self.shelf);
-        let idle = std::mem::take(&mut shelf.idle);
-        shelf.mapped -= idle.values().flatten().map(|map| map.len() as u64).sum::<u64>();
-    }
-
     fn map(&self, len: usize) -> Result<MmapMut> {
         let mut shelf = lock(&self.shelf);
         if let Some(map) = shelf.pop(len) {

@@ -33,6 +33,7 @@ mod events;
 mod grid;
 mod job;
 mod json;
+mod key;
 mod machine;
 mod plan;
 mod refs;
@@ -63,3 +64,7 @@ pub use {ndarray, object_store};
 
 /// The version of this crate.
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/library.md")]
+struct ManualExample;

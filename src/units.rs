@@ -28,7 +28,9 @@ impl Size {
 fn parse_bytes(text: &str) -> Option<u64> {
     // A comma is a decimal mark to some people and a thousands mark to others.
     let plain = !text.contains(',') && text.starts_with(|c: char| c.is_ascii_digit());
-    parse_size::parse_size(text).ok().filter(|_| plain)
+    // parse-size overflows on the twentieth digit.
+    let short = text.chars().filter(char::is_ascii_digit).count() < 20;
+    (plain && short).then(|| parse_size::parse_size(text).ok())?
 }
 
 impl FromStr for Size {

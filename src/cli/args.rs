@@ -54,6 +54,7 @@ pub enum Command {
     Init(JobArgs),
     /// Record a job and submit its missing tasks to Slurm
     #[command(after_long_help = help::SUBMIT)]
+    #[command(override_usage = "rechunk submit [OPTIONS] --source <STORE> --target <STORE> [-- <SBATCH>…]")]
     Submit(submit::Args),
     /// Show which tasks are done, running, stalled or missing
     #[command(after_long_help = help::STATUS)]

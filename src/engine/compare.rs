@@ -40,10 +40,12 @@ async fn compare(resources: &Resources, array: Arc<Array>, region: Region, sourc
             sources.gather(&mut staged, &layout, &target.chunks, &target.fill);
             for ((place, index), encoded) in places.into_iter().zip(chunks).zip(encoded) {
                 match &encoded {
-                    Some(encoded) => target.codecs.decode(encoded, &mut found, &mut scratch),
-                    None => Ok(block::fill(&mut found, &target.fill)),
+                    Some(encoded) => {
+                        let decoded = target.codecs.decode(encoded, &mut found, &mut scratch);
+                        decoded.map_err(|problem| array.target.error(&index, problem))?;
+                    }
+                    None => block::fill(&mut found, &target.fill),
                 }
-                .map_err(|problem| array.target.error(&index, problem))?;
                 let expected = &staged[place * found.len()..][..found.len()];
                 if expected != &*found {
                     let items = expected.chunks_exact(array.item()).zip(found.chunks_exact(array.item()));
@@ -78,11 +80,7 @@ pub fn first_difference<'a>(
             let found =
                 if is_stored { format!("{key} has {}", show(found)) } else { format!("its chunk, {key}, is missing") };
             let difference = format!("at index {} the source has {}, and {found}", tuple(index), show(expected));
-            let path = &array.transfer.path;
-            return Err(Error::Different {
-                node: if path.is_empty() { "/".to_owned() } else { path.clone() },
-                difference,
-            });
+            return Err(Error::Different { node: crate::key::shown(&array.transfer.path).to_owned(), difference });
         }
     }
     Ok(())

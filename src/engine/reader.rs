@@ -128,8 +128,7 @@ impl Reader {
     }
 
     async fn read_index(&self, key: &str, shards: &Shards, pool: &Pool, meter: &Meter) -> Result<Option<ShardIndex>> {
-        let len = shards.index_len();
-        let part = if shards.index_at_end { Part::Last(len) } else { Part::Range(0..len) };
+        let (len, part) = (shards.index_len(), shards.index_part());
         let parts = self.read(vec![Read { key: key.to_owned(), part }], pool.buffer(len).await?, meter).await?;
         let index = parts.into_iter().flatten().next().map(|bytes| shards.decode_index(&bytes));
         index.transpose().map_err(|problem| Error::chunk(self.store.url(key), problem))

@@ -11,7 +11,7 @@ use super::runtime::block_on;
 use crate::error::{Error, Result};
 use crate::grid::Region;
 use crate::store::{Location, Policy, Store};
-use crate::zarr::{self, Dataset, Info, NewArray, ZarrFormat};
+use crate::zarr::{self, Dataset, Info, NewArray};
 
 mod sealed {
     pub trait Sealed: Copy + Send + Sync {
@@ -108,9 +108,8 @@ pub async fn write_array_async<T: Element, D: Dimension>(
         chunks: chunks.to_vec(),
         dims: dims.iter().map(|&name| name.to_owned()).collect(),
         values: &bytes,
-        ..NewArray::default()
     };
-    zarr::write_array(&store, array, ZarrFormat::V3, &"zstd:1".parse()?).await
+    zarr::write_array(&store, array, &"zstd:1".parse()?).await
 }
 
 /// Reads one half-open range along each axis of the array at `location`, whose type must be `T`.

@@ -5,10 +5,11 @@ use std::ops::ControlFlow;
 use futures::{StreamExt, TryStreamExt, stream};
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::SMALL_REQUESTS;
 use super::record::{Record, State};
 use super::standing::list;
-use super::{SMALL_REQUESTS, key_in};
 use crate::error::{Error, Result};
+use crate::key;
 use crate::store::{Entry, Location, Policy, Store, is_temporary};
 
 const PLACEHOLDER: &str = "{task";
@@ -85,7 +86,7 @@ impl Destination {
     /// The store that the task with this id writes.
     pub fn location(&self, id: u32) -> Location {
         match &self.template {
-            Some(template) => self.base.with_path(&key_in(self.base.path(), &template.fill(id))),
+            Some(template) => self.base.with_path(&key::join(self.base.path(), &template.fill(id))),
             None => self.base.clone(),
         }
     }
@@ -161,7 +162,7 @@ pub fn keep_apart(written: (&str, &Location), kept: (&str, &Location)) -> Result
 pub async fn expected_parts(part: &Location, policy: &Policy) -> Result<Option<Vec<Location>>> {
     let store = Store::open(part, "part", policy).await?;
     let path = part.path().trim_end_matches('/');
-    for (_, name) in super::splits(path) {
+    for (_, name) in key::splits(path) {
         let prefix = &path[..path.len() - name.len()];
         if prefix.is_empty() && part.local_path().is_some() {
             break;

@@ -6,7 +6,7 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_128;
 
-use super::node_name;
+use crate::key;
 use crate::text::{join, tuple};
 use crate::zarr::{Array, Encoding, Transfer};
 
@@ -93,7 +93,7 @@ impl Fingerprint {
             ]
         };
         let only_in = |one: &Self, other: &Self| {
-            one.arrays.keys().find(|path| !other.arrays.contains_key(*path)).map(|path| node_name(path).to_owned())
+            one.arrays.keys().find(|path| !other.arrays.contains_key(*path)).map(|path| key::shown(path).to_owned())
         };
         // Arrays of higher rank come first: the options were written for them, and the coordinates follow.
         let mut pairs: Vec<_> = self.arrays.iter().zip(now.arrays.values()).collect();
@@ -105,14 +105,14 @@ impl Fingerprint {
                 let aspects = ["selection"].into_iter().chain(was.layout.keys().map(String::as_str));
                 aspects.filter_map(|aspect| Some((aspect, was.layout.get(aspect)?, is.layout.get(aspect)?))).find_map(
                     |(aspect, was, is)| {
-                        (was != is).then(|| format!("'{}' had {aspect} {was} and now has {is}", node_name(path)))
+                        (was != is).then(|| format!("'{}' had {aspect} {was} and now has {is}", key::shown(path)))
                     },
                 )
             })
         };
         let contents = || {
             let ((path, _), _) = pairs.iter().find(|((_, was), is)| was.contents != is.contents)?;
-            Some(format!("the source changed: chunks of '{}' were rewritten, added or removed", node_name(path)))
+            Some(format!("the source changed: chunks of '{}' were rewritten, added or removed", key::shown(path)))
         };
         (options(self).iter().zip(options(now)).find_map(|((what, was), (_, is))| changed(what, was, &is)))
             .or_else(|| only_in(self, now).map(|path| format!("the array '{path}' was part of it (see --vars)")))

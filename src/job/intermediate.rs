@@ -76,6 +76,6 @@ impl Intermediate {
         for filed in self.ledger.attempts(|turn| turn.stage == Stage::Scatter).await? {
             abort_uploads(&filed, &self.store).await;
         }
-        delete_where(&self.store, |_| true).await
+        delete_where(&self.store, "", |_| true).await
     }
 }

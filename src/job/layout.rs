@@ -32,7 +32,9 @@ impl Source {
         let memory = resources.for_metadata();
         let store = Store::open_source(&job.source, policy).await?;
         store.check_readable().await?;
+        let memory = memory.saturating_sub(store.resident_bytes());
         let dataset = Dataset::open(&store, memory).await?;
+        let memory = memory.saturating_sub(dataset.resident_bytes());
         let mut resolved = request::resolve(&store, &dataset, &job.options.request, parts, memory).await?;
 
         // The record names arrays by number, so their order must not depend on that of --vars.

@@ -37,19 +37,3 @@ pub use status::{Recorded, Status, TaskState, TaskStatus};
 
 /// How many small requests (listings, record files) are in flight at once.
 const SMALL_REQUESTS: usize = 16;
-
-/// `name` inside `folder`, which may be the root.
-fn key_in(folder: &str, name: &str) -> String {
-    let separator = if folder.is_empty() || folder.ends_with('/') { "" } else { "/" };
-    [folder, separator, name].concat()
-}
-
-/// Every way to cut `key` into a folder and the rest, deepest folder first and the root last.
-fn splits(key: &str) -> impl Iterator<Item = (&str, &str)> {
-    key.rmatch_indices('/').map(|(at, _)| (&key[..at], &key[at + 1..])).chain([("", key)])
-}
-
-/// An array's or a group's path, for messages.
-fn node_name(path: &str) -> &str {
-    if path.is_empty() { "/" } else { path }
-}

@@ -6,12 +6,13 @@ use std::ops::{ControlFlow, Range};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
 
+use super::SMALL_REQUESTS;
 use super::destination::{Targets, keep_apart};
 use super::layout::Source;
 use super::record::{FORMAT, Manifest, Record, State, delete_where, read_json, write_json};
 use super::standing::list;
-use super::{SMALL_REQUESTS, key_in, splits};
 use crate::error::{Error, Result};
+use crate::key;
 use crate::store::{Entry, Location, Store, is_temporary};
 use crate::zarr::{Attributes, is_metadata_key};
 
@@ -102,27 +103,27 @@ impl Clearing {
         list(store, &mut visit).await?;
         // A v3 group and a v3 array have the same file name, so those that would own a chunk are read.
         let mut visit = |entry: Entry| {
-            let holder = splits(&entry.key)
-                .find(|(path, rest)| is_chunk_name(rest) && documents.contains(&key_in(path, "zarr.json")));
+            let holder = key::splits(&entry.key)
+                .find(|(path, rest)| is_chunk_name(rest) && documents.contains(&key::join(path, "zarr.json")));
             holders.extend(holder.map(|(path, _)| path.to_owned()));
             ControlFlow::Continue(())
         };
         list(store, &mut visit).await?;
         let limit = memory / SMALL_REQUESTS as u64;
         let if_array = |path: String| async move {
-            let bytes = store.get(&key_in(&path, "zarr.json"), limit).await?.unwrap_or_default();
+            let bytes = store.get(&key::join(&path, "zarr.json"), limit).await?.unwrap_or_default();
             let node_type = Attributes::parse(&bytes, limit).ok().and_then(|node| node.get("node_type"));
             Ok::<_, Error>(node_type.is_some_and(|kind| kind == "array").then_some(path))
         };
         let v3: Vec<_> = stream::iter(holders).map(if_array).buffered(SMALL_REQUESTS).try_collect().await?;
-        let v2 = documents.iter().filter_map(|key| splits(key).next().filter(|(_, name)| *name == ".zarray"));
+        let v2 = documents.iter().filter_map(|key| key::splits(key).next().filter(|(_, name)| *name == ".zarray"));
         self.arrays.extend(v2.map(|(path, _)| path.to_owned()).chain(v3.into_iter().flatten()));
         self.documents.extend(documents);
         Ok(())
     }
 
     fn is_chunk(&self, key: &str) -> bool {
-        splits(key).any(|(path, rest)| is_chunk_name(rest) && self.arrays.contains(path))
+        key::splits(key).any(|(path, rest)| is_chunk_name(rest) && self.arrays.contains(path))
     }
 
     async fn check(&self, store: &Store) -> Result<()> {
@@ -144,21 +145,12 @@ impl Clearing {
         problem.map_or(Ok(()), |problem| Err(Error::TargetInTheWay { target: store.url(""), problem }))
     }
 
-    /// Refuses a local source whose chunks are links into a store that is about to be deleted.
+    /// Refuses a source whose links or references lead into a store that is about to be deleted.
     pub async fn check_source(&self, source: &Source, targets: &Targets) -> Result<()> {
-        let Some(root) = source.store.local_path() else { return Ok(()) };
         let doomed: Vec<Location> = self.stores.iter().map(|&id| targets.destination.location(id)).collect();
-        let mut outcome = Ok(());
-        let mut visit = |entry: Entry| {
-            if entry.through_link {
-                let linked = Location::from(root.join(&entry.key));
-                outcome =
-                    doomed.iter().try_for_each(|target| keep_apart(("target", target), ("source's link", &linked)));
-            }
-            if outcome.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
-        };
-        source.store.list("", &mut visit).await?;
-        outcome
+        let mut check =
+            |origin| doomed.iter().try_for_each(|target| keep_apart(("target", target), ("source's data", &origin)));
+        source.store.origins(&mut check).await
     }
 
     /// Deletes the metadata, then the chunks, then the record.
@@ -176,7 +168,7 @@ impl Clearing {
                 store.delete(level.to_vec()).await?;
             }
             store.sync().await?;
-            delete_where(&store, |key| self.is_chunk(key) || is_temporary(key)).await?;
+            delete_where(&store, "", |key| self.is_chunk(key) || is_temporary(key)).await?;
             store.sync().await?;
         }
         state.remove_ledgers(None).await?;

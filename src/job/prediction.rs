@@ -130,6 +130,7 @@ pub fn budget(job: &Job, layout: &Layout, resources: &Resources) -> Budget {
         remote_source: layout.source.store.is_remote(),
         remote_target: job.target.as_ref().is_some_and(Location::is_remote),
         remote_scratch: job.shared_scratch.as_ref().is_some_and(Location::is_remote),
+        copies_uploads: job.target.iter().chain(&job.shared_scratch).any(Location::is_custom),
     }
 }
 

@@ -19,7 +19,7 @@ const MAX_THREADS: usize = 1024;
 /// The cap where the system does not say how much memory there is.
 const FALLBACK_MEMORY: u64 = 1_000_000_000;
 /// Metadata is read under at least this cap, so that a hopeless budget gets the planner's advice.
-const METADATA_FLOOR: u64 = 32 * MIB;
+const METADATA_FLOOR: u64 = 16 * MIB;
 
 pub struct Resources {
     pub memory: Limit,
@@ -81,7 +81,7 @@ impl Resources {
 
     /// The cap under which metadata, indexes and coordinates are read.
     pub fn for_metadata(&self) -> u64 {
-        self.memory.amount.max(METADATA_FLOOR)
+        self.memory.amount.saturating_sub(plan::BASELINE).max(METADATA_FLOOR)
     }
 
     /// The rules for a store, without a cap on uploads.

@@ -18,6 +18,7 @@ use super::standing::{Site, Standing};
 use super::turn::Taking;
 use crate::error::{Error, Result};
 use crate::events::Meter;
+use crate::key;
 use crate::plan::{Budget, Staging, Strategy};
 use crate::text::{id_ranges, join};
 use crate::units::Size;
@@ -233,10 +234,7 @@ impl Run {
     pub fn explain(&self, output: &Output, TurnPlan { plan, arrays }: &TurnPlan) {
         let mut by_strategy: BTreeMap<String, Vec<&str>> = BTreeMap::new();
         for (step, &array) in plan.steps.iter().zip(arrays) {
-            by_strategy
-                .entry(step.strategy.to_string())
-                .or_default()
-                .push(super::node_name(&output.transfers[array].path));
+            by_strategy.entry(step.strategy.to_string()).or_default().push(key::shown(&output.transfers[array].path));
         }
         let strategies = by_strategy.iter().map(|(strategy, names)| match names.len() {
             ..=4 => format!("{strategy} for {}", join(names, ", ")),

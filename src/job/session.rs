@@ -22,6 +22,7 @@ use super::standing::Site;
 use super::survey::Survey;
 use crate::error::{Error, Result};
 use crate::events::Meter;
+use crate::key;
 use crate::plan::Staging;
 use crate::store::{Location, Pacer, Policy, Store};
 use crate::units::Rate;
@@ -258,7 +259,7 @@ fn task_number(id: u32, variable: Option<String>, base: u32, tasks: u32) -> Resu
 /// Refuses places that overlap, for the stores of these task ids.
 fn check_apart(job: &Job, destination: &Destination, ids: Range<u32>) -> Result<()> {
     // A scratch folder may well contain the source, as /tmp does: only what is made inside it is written.
-    let inside = |folder: &Location| folder.with_path(&super::key_in(folder.path(), "rechunk-"));
+    let inside = |folder: &Location| folder.with_path(&key::join(folder.path(), "rechunk-"));
     let scratch = job.options.scratch.as_deref().map(|folder| inside(&folder.into()));
     let shared = job.shared_scratch.as_ref().map(inside);
     let mut others = vec![("source", &job.source), ("job's record", &destination.state)];

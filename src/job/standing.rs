@@ -6,10 +6,11 @@ use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
 
+use super::SMALL_REQUESTS;
 use super::record::{Done, Ledger, Manifest, Stage, Turn};
-use super::{SMALL_REQUESTS, splits};
 use crate::error::{Error, Result};
 use crate::grid::ChunkSet;
+use crate::key;
 use crate::store::{Entry, Store, is_temporary};
 use crate::units::MIB;
 use crate::zarr::{Attributes, is_metadata_key};
@@ -95,7 +96,7 @@ impl Site {
             link: None,
         };
         let object_at = |key: &str| {
-            splits(key).find_map(|(path, rest)| {
+            key::splits(key).find_map(|(path, rest)| {
                 numbers.get(path).and_then(|&array| Some((array, arrays[array].index_of(rest)?)))
             })
         };

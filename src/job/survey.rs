@@ -6,11 +6,12 @@ use std::sync::Arc;
 use futures::{StreamExt, TryStreamExt, stream};
 use xxhash_rust::xxh3::{Xxh3, xxh3_128};
 
+use super::SMALL_REQUESTS;
 use super::layout::Source;
-use super::{SMALL_REQUESTS, key_in};
 use crate::engine::Stored;
 use crate::error::Result;
 use crate::grid::{ChunkSet, Region, product, unravel};
+use crate::key;
 use crate::store::{Entry, Store};
 use crate::units::{KIB, MIB};
 use crate::zarr::{self, Array, Encoding, Transfer};
@@ -112,7 +113,8 @@ impl Tally {
             // Some stores quote a version in a header but not in a listing. A sum does not mind the order.
             let version = format!("{index:?} {} {}", entry.size, entry.version.trim_matches('"'));
             self.digest = self.digest.wrapping_add(xxh3_128(version.as_bytes()));
-            self.largest = self.largest.max(Some(entry.size));
+            // A web server that gives no length seems to have empty objects.
+            self.largest = self.largest.max(Some(if entry.size == 0 { u64::MAX } else { entry.size }));
         }
     }
 }
@@ -129,7 +131,7 @@ pub async fn objects(
     let mut tally = Tally { present: ChunkSet::new(&grid), largest: None, digest: 0 };
     let few = count <= (product(&grid) / SMALL_SHARE).clamp(1, MAX_HEADS);
 
-    let folder = key_in(path, "");
+    let folder = key::prefix(path);
     let mut visit = |entry: Entry| {
         let index = entry.key.strip_prefix(&folder).and_then(|key| encoding.index_of(key));
         if let Some(index) = index.filter(|index| selected.contains(index)) {
@@ -141,7 +143,7 @@ pub async fn objects(
         let step = if count > MAX_HEADS { count / SAMPLE } else { 1 };
         let head = |position| {
             let index = selected.index_at(position);
-            async move { store.head(&key_in(path, &encoding.key(&index))).await.map(|entry| (index, entry)) }
+            async move { store.head(&key::join(path, &encoding.key(&index))).await.map(|entry| (index, entry)) }
         };
         let mut answers =
             stream::iter((0..count).step_by(step as usize)).map(head).buffer_unordered(2 * SMALL_REQUESTS);

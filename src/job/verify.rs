@@ -103,6 +103,7 @@ impl Check<'_> {
             remote_source: self.source.store.is_remote(),
             remote_target: target.is_remote(),
             remote_scratch: false,
+            copies_uploads: false,
         };
         let plan = TaskPlan::new(steps, &budget)?;
         let scratch = self.scratch.store_for(plan.scratch, self.policy).await?;

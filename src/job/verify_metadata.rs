@@ -7,8 +7,8 @@ use std::sync::Arc;
 use bytes::Bytes;
 use object_store::memory::InMemory;
 
-use super::{key_in, node_name};
 use crate::error::{Error, Result};
+use crate::key;
 use crate::store::{Location, Policy, Store};
 use crate::text::tuple;
 use crate::zarr::{Array, Attributes, Dataset, ZarrFormat};
@@ -16,7 +16,7 @@ use crate::zarr::{Array, Attributes, Dataset, ZarrFormat};
 const SHOWN_CHARACTERS: usize = 80;
 
 pub fn different(path: &str, difference: impl Display) -> Error {
-    Error::Different { node: node_name(path).to_owned(), difference: difference.to_string() }
+    Error::Different { node: key::shown(path).to_owned(), difference: difference.to_string() }
 }
 
 /// The dataset that these documents describe.
@@ -109,7 +109,10 @@ pub async fn compare_consolidated(target: &Store, found: &Dataset, required: boo
         let field = root.remove("consolidated_metadata").and_then(|field| Attributes::from_raw(&field));
         let Some(members) = field.and_then(|field| field.object("metadata")) else { return missing() };
         let nodes = members.into_members().filter_map(|(path, node)| Some((path, Attributes::from_raw(&node)?)));
-        nodes.chain([(String::new(), root)]).map(|(path, node)| (key_in(&path, key), node.to_bytes().into())).collect()
+        nodes
+            .chain([(String::new(), root)])
+            .map(|(path, node)| (key::join(&path, key), node.to_bytes().into()))
+            .collect()
     };
     let consolidated = parse_documents(documents.into_iter(), memory)
         .await

@@ -64,8 +64,3 @@ fn physical_memory() -> Option<u64> {
     let pages = unsafe { libc::sysconf(libc::_SC_PHYS_PAGES) };
     Some(u64::try_from(pages).ok()? * rustix::param::page_size() as u64)
 }
-
-/// How many files and sockets this process may have open.
-pub fn open_files() -> u64 {
-    getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX)
-}

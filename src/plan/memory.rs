@@ -6,6 +6,8 @@ use crate::units::{KIB, MIB};
 const PROCESS: u64 = if cfg!(debug_assertions) { 36 * MIB } else { 14 * MIB };
 /// The HTTP client, TLS and its certificates.
 const NETWORK: u64 = 6 * MIB;
+/// What a process holds before it has read anything.
+pub const BASELINE: u64 = PROCESS + NETWORK;
 /// A worker's stack and its share of the allocator.
 const THREAD: u64 = 512 * KIB;
 /// The buffers of one connection, and the requests that queue behind it.
@@ -25,6 +27,8 @@ pub struct Budget {
     pub remote_source: bool,
     pub remote_target: bool,
     pub remote_scratch: bool,
+    /// Whether uploads are copied on their way out, and so take twice their size.
+    pub copies_uploads: bool,
 }
 
 /// The most requests in flight to one store.
@@ -43,6 +47,11 @@ impl Budget {
         let stores = [self.remote_source, self.remote_target, self.remote_scratch].map(u64::from).iter().sum::<u64>();
         let network = stores.min(1) * NETWORK + stores * max_requests(self.memory) as u64 * CONNECTION;
         (PROCESS + network + self.resident).saturating_add(per_thread(workspace).saturating_mul(self.threads as u64))
+    }
+
+    /// The memory of the copies of the uploads that `pools` can hold.
+    pub(super) fn upload_copies(&self, pools: Pools) -> u64 {
+        if self.copies_uploads { pools.output.saturating_add(pools.parts) } else { 0 }
     }
 
     /// How many units to keep in flight to a store: enough for the threads, and to hide a network.

@@ -16,9 +16,8 @@ mod tests;
 mod units;
 
 pub use divide::{Share, divide};
-pub use memory::{Budget, Pools, max_requests};
+pub use memory::{BASELINE, Budget, Pools, max_requests};
 pub use spec::{ArraySpec, Coding, Content};
 pub use staging::{SpillGrid, Staging, stage};
 pub use step::{Costs, Route, Step, Strategy};
 pub use task::TaskPlan;
-pub use units::Units;

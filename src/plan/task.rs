@@ -44,7 +44,7 @@ impl TaskPlan {
         }
         let affordable = budget.memory / 4 / per_thread(workspace(&task));
         let mut budget = Budget { threads: budget.threads.min(affordable as usize).max(1), ..budget.clone() };
-        while Needs::of(&task, &budget).least() > budget.memory {
+        while Needs::of(&task, &budget).least(&budget) > budget.memory {
             if budget.threads == 1 {
                 return Err(Error::BudgetTooSmall { given: budget.memory, smallest: smallest(&task, budget) });
             }
@@ -62,7 +62,7 @@ fn workspace(task: &Task) -> u64 {
 /// The least memory that is enough for itself: units and connections grow a little with the budget.
 fn smallest(task: &Task, mut budget: Budget) -> u64 {
     loop {
-        let typed = crate::units::Size(Needs::of(task, &budget).least()).rounded_up().0;
+        let typed = crate::units::Size(Needs::of(task, &budget).least(&budget)).rounded_up().0;
         if typed <= budget.memory {
             return budget.memory;
         }
@@ -148,16 +148,17 @@ impl Needs {
         (least, bytes)
     }
 
-    fn least(&self) -> u64 {
-        self.fixed.saturating_add(self.least.total())
+    fn least(&self, budget: &Budget) -> u64 {
+        self.fixed.saturating_add(self.least.total()).saturating_add(budget.upload_copies(self.least))
     }
 
     fn plan(&self, task: &Task, budget: &Budget) -> TaskPlan {
-        let spare = budget.memory - self.least();
+        let spare = budget.memory - self.least(budget);
         // Blocks get at least half of what is spare: their size decides how often the source is read.
         let shares = Pools { input: spare / 6, hold: 0, output: spare / 6, parts: spare / 12 };
         let mut pools = self.least.zip(shares, |least, share| least + share).zip(self.wanted, u64::min);
-        let left = budget.memory - self.fixed - pools.total();
+        let fixed = self.fixed + budget.upload_copies(pools);
+        let left = budget.memory - fixed - pools.total();
         // Two passes cut data into (data / block)² pieces, and each has an entry in a footer.
         let blocks = self.largest / (left / 3).max(1);
         let heap =
@@ -183,7 +184,7 @@ impl Needs {
         let requests = budget.depth(false) + 2 * max_requests(budget.memory) as u64;
         TaskPlan {
             threads: budget.threads,
-            peak_memory: self.fixed + pools.total() + heap,
+            peak_memory: fixed + pools.total() + heap,
             scratch: steps.iter().map(|step| step.costs.scratch_bytes).max().unwrap_or(0),
             tiles: (LEAST_HEAP + heap) / 3 / TILE_HEAP,
             // One part is always left to circulate, or open objects could hold them all and wait.

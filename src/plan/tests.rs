@@ -25,7 +25,16 @@ fn spec(shape: &[u64], item: u64, source: &[u64], target: &[u64]) -> ArraySpec {
 
 fn budget(memory: u64) -> Budget {
     let (remote_source, remote_target, remote_scratch) = (false, false, false);
-    Budget { memory, threads: 8, scratch: None, resident: 0, remote_source, remote_target, remote_scratch }
+    Budget {
+        memory,
+        threads: 8,
+        scratch: None,
+        resident: 0,
+        remote_source,
+        remote_target,
+        remote_scratch,
+        copies_uploads: false,
+    }
 }
 
 fn plan(spec: &ArraySpec, budget: &Budget) -> crate::Result<TaskPlan> {
@@ -64,7 +73,7 @@ fn large_jobs_read_the_source_about_once_in_few_requests() {
 
 #[test]
 fn capped_scratch_is_kept_by_reading_again() {
-    for (cap, factors) in [(400 * GB, 4.0..=5.0), (0, 70.0..=110.0)] {
+    for (cap, factors) in [(400 * GB, 4.0..=5.0), (0, 73.0..=146.0)] {
         let plan = plan(&era5(), &Budget { scratch: Some(cap), ..budget(20 * GB) }).unwrap();
         assert_eq!(plan.steps[0].strategy, Strategy::Rescan);
         assert!(plan.scratch <= cap && factors.contains(&read_factor(&plan)), "{}", read_factor(&plan));

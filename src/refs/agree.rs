@@ -7,7 +7,8 @@ use super::PARTS_AT_ONCE;
 use super::part::Part;
 use crate::error::Result;
 use crate::grid::{Region, product};
-use crate::request::names::{axis_name, child, title};
+use crate::key;
+use crate::request::names::{axis_name, title};
 use crate::text::tuple;
 use crate::units::MIB;
 use crate::zarr::{Attributes, Encoding};
@@ -155,6 +156,6 @@ async fn contents(part: &Part, path: &str, region: &Region) -> Result<Vec<u8>> {
     if encoding.item.is_some() {
         return part.read(path, region).await;
     }
-    let key = child(path, &encoding.key(&region.cells_touched(encoding.object()).start()));
+    let key = key::join(path, &encoding.key(&region.cells_touched(encoding.object()).start()));
     Ok(part.place.store.get(&key, MAX_STRING_CHUNK).await?.map(Vec::from).unwrap_or_default())
 }

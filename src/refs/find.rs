@@ -8,6 +8,7 @@ use glob::{MatchOptions, Pattern};
 use super::PARTS_AT_ONCE;
 use crate::error::{Error, Result};
 use crate::job::expected_parts;
+use crate::key;
 use crate::store::{Children, Location, Policy, Store};
 use crate::zarr::is_metadata_key;
 
@@ -85,8 +86,7 @@ async fn expand(top: Place, pattern: &Location) -> Result<Vec<Place>> {
                 false => vec![component.to_owned()],
             };
             matched |= names != [component];
-            let separator = if path.is_empty() || path.ends_with('/') { "" } else { "/" };
-            deeper.extend(names.iter().map(|name| format!("{path}{separator}{name}")));
+            deeper.extend(names.iter().map(|name| key::join(path, name)));
         }
         paths = deeper;
     }

@@ -9,7 +9,8 @@ use super::part::{Member, Part};
 use super::{agree, inline};
 use crate::error::Result;
 use crate::grid::product;
-use crate::request::names::{Names, child, is_dimension_coordinate};
+use crate::key;
+use crate::request::names::{Names, is_dimension_coordinate};
 use crate::request::vars::coordinates;
 use crate::units::MIB;
 use crate::zarr::codec::Chain;
@@ -70,7 +71,8 @@ impl Joined {
             // Readers split the keys of references at dots, whatever the parts use.
             zarray.set("dimension_separator", json!("."));
             let name = if path.is_empty() { BARE_ARRAY.to_owned() } else { path.clone() };
-            documents.extend([(child(&name, ".zarray"), zarray), (child(&name, ".zattrs"), member.zattrs.clone())]);
+            documents
+                .extend([(key::join(&name, ".zarray"), zarray), (key::join(&name, ".zattrs"), member.zattrs.clone())]);
             let grid = shape.iter().zip(&chunks).map(|(length, &chunk)| length.div_ceil(chunk)).collect();
             arrays.push(JoinedArray { path: path.clone(), name, grid, content });
         }
@@ -128,8 +130,8 @@ fn group_documents(part: &Part) -> Vec<(String, Attributes)> {
     zgroup.set("zarr_format", json!(2));
     let mut documents = Vec::from_iter(part.dataset.groups.is_empty().then(|| (".zgroup".to_owned(), zgroup.clone())));
     for group in &part.dataset.groups {
-        documents.push((child(&group.path, ".zgroup"), zgroup.clone()));
-        documents.push((child(&group.path, ".zattrs"), group.attributes.clone()));
+        documents.push((key::join(&group.path, ".zgroup"), zgroup.clone()));
+        documents.push((key::join(&group.path, ".zattrs"), group.attributes.clone()));
     }
     documents
 }

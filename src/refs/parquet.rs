@@ -17,7 +17,7 @@ use super::joined::Joined;
 use super::rows::{BATCH, Counts, FILL_NAME, Reference, Rows};
 use crate::error::{Error, Result};
 use crate::json::raw;
-use crate::request::names::base_name;
+use crate::key;
 use crate::store::{Entry, Store, is_temporary};
 use crate::workers::Spawned;
 use crate::zarr::Attributes;
@@ -32,7 +32,7 @@ const SCHEMA: &str = "message schema {
 pub async fn earlier_files(folder: &Store) -> Result<Vec<String>> {
     let (mut ours, mut foreign) = (Vec::new(), None);
     let mut visit = |entry: Entry| {
-        let name = base_name(&entry.key);
+        let name = key::base_name(&entry.key);
         let rows = name.strip_prefix("refs.").and_then(|name| name.strip_suffix(".parq")?.parse::<u64>().ok());
         if !entry.through_link
             && (entry.key == INDEX || rows.is_some() || name == FILL_NAME || is_temporary(&entry.key))

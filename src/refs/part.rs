@@ -6,7 +6,8 @@ use std::ops::ControlFlow;
 use super::find::Place;
 use crate::error::{Error, Result};
 use crate::grid::{ChunkSet, Region};
-use crate::request::names::{Names, ancestors, title};
+use crate::key;
+use crate::request::names::{Names, title};
 use crate::request::vars::BOUNDS;
 use crate::store::Entry;
 use crate::units::MIB;
@@ -44,7 +45,7 @@ impl Part {
             other => other,
         })?;
         let names = Names::new(&dataset);
-        names.check_dim(dim).map_err(|unknown| place.refuse(unknown))?;
+        names.check_dim_to_cut(dim).map_err(|unknown| place.refuse(unknown))?;
         let (mut members, mut bounded) = (BTreeMap::new(), BTreeMap::new());
         for array in &dataset.arrays {
             let bounds = BOUNDS.iter().flat_map(|name| names.listed_in(array, name));
@@ -74,7 +75,7 @@ impl Part {
     pub async fn list(mut self) -> Result<Self> {
         let members = &mut self.members;
         let mut visit = |entry: Entry| {
-            if let Some(path) = ancestors(&entry.key).find(|path| members.contains_key(*path))
+            if let Some(path) = key::lineage(&entry.key).find(|path| members.contains_key(*path))
                 && let Some(member) = members.get_mut(path)
                 && let Some(index) = member.encoding.index_of(entry.key[path.len()..].trim_start_matches('/'))
             {

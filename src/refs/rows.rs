@@ -10,12 +10,11 @@ use super::PARTS_AT_ONCE;
 use super::joined::{Content, Joined, JoinedArray, encode};
 use super::opening::url;
 use super::part::Part;
-use crate::budget::{Pool, footprint};
 use crate::error::{Error, Result};
 use crate::grid::{product, ravel, unravel};
+use crate::key;
 use crate::request::cf::{Number, NumberType};
-use crate::request::names::child;
-use crate::store::{self, Read, Store};
+use crate::store::Store;
 use crate::zarr::{ShardIndex, Shards, ZarrFormat};
 
 pub const BATCH: u64 = 10_000;
@@ -49,7 +48,7 @@ pub struct Rows<'a> {
 
 impl<'a> Rows<'a> {
     pub fn new(joined: &'a Joined, array: &'a JoinedArray, fill_store: Option<&'a Store>) -> Self {
-        let prefixes = joined.parts.iter().map(|part| url(&part.place.store, &child(&array.path, ""))).collect();
+        let prefixes = joined.parts.iter().map(|part| url(&part.place.store, &key::prefix(&array.path))).collect();
         Self { parts: &joined.parts, array, prefixes, fill_store, fill: None }
     }
 
@@ -104,7 +103,8 @@ impl<'a> Rows<'a> {
             let shards = members[part].encoding.shards.as_ref();
             async move {
                 let Some(shards) = shards else { return Ok(Vec::new()) };
-                let index = shard_index(&self.parts[part].place.store, child(&self.array.path, &key), shards).await?;
+                let index =
+                    shard_index(&self.parts[part].place.store, key::join(&self.array.path, &key), shards).await?;
                 let range = |inner| Some(Reference::Range([&*self.prefixes[part], &key].concat(), index.get(inner)?));
                 Ok::<_, Error>(waiting.into_iter().map(|(row, inner)| (row, range(inner))).collect())
             }
@@ -156,7 +156,7 @@ impl<'a> Rows<'a> {
         })?;
         let fill = match self.fill_store.filter(|_| encoded.len() > INLINE_FILL) {
             Some(store) => {
-                let key = child(&self.array.name, FILL_NAME);
+                let key = key::join(&self.array.name, FILL_NAME);
                 store.put(&key, encoded).await?;
                 Reference::Object(url(store, &key))
             }
@@ -167,11 +167,7 @@ impl<'a> Rows<'a> {
 }
 
 async fn shard_index(store: &Store, key: String, shards: &Shards) -> Result<ShardIndex> {
-    let length = shards.index_len();
-    let part = if shards.index_at_end { store::Part::Last(length) } else { store::Part::Range(0..length) };
-    let buffer = Pool::new(footprint(length)).buffer(length).await?;
-    let fetched = store.read(vec![Read { key: key.clone(), part }], buffer).await?;
-    let bytes = fetched.parts.into_iter().flatten().next();
+    let bytes = store.get_part(&key, shards.index_part()).await?;
     let index = bytes.ok_or("it has disappeared".to_owned()).and_then(|bytes| shards.decode_index(&bytes));
     index.map_err(|problem| Error::chunk(store.url(&key), problem))
 }

@@ -9,7 +9,7 @@ use super::part::Part;
 use super::{PARTS_AT_ONCE, References, ReferencesSummary, agree, find, json, order, parquet};
 use crate::error::{Error, Result};
 use crate::grid::product;
-use crate::request::names::base_name;
+use crate::key;
 use crate::store::{Location, Policy, Store};
 
 /// Past this, writing would take days, and no reader could use the result.
@@ -24,7 +24,7 @@ pub struct File {
 impl File {
     async fn open(location: &Location, role: &'static str, policy: &Policy) -> Result<Self> {
         let folder = Store::open(&location.with_path(find::folder_of(location.path())), role, policy).await?;
-        Ok(Self { folder, name: base_name(location.path()).to_owned() })
+        Ok(Self { folder, name: key::base_name(location.path()).to_owned() })
     }
 
     pub fn url(&self) -> String {

@@ -90,8 +90,12 @@ impl Chunks {
             if dictionary.contains(['{', '[', '(']) {
                 return Err("save nested JSON to a file, and name it with --chunks-file".to_owned());
             }
-            return Self::parse(&format!("{node}{}", dictionary.replace(':', "=")));
+            return Self::parse_plain(&format!("{node}{}", dictionary.replace(':', "=")));
         }
+        Self::parse_plain(text)
+    }
+
+    fn parse_plain(text: &str) -> Result<Self, String> {
         match text.rsplit_once(':') {
             None => Ok(Self { node: None, spec: Spec::parse(text)? }),
             Some((node, _)) if node.contains(['=', ',']) => {

@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use super::cf::{Coordinate, Label, Number};
 use super::labels::{Invalid, Run};
-use super::names::{base_name, text_attribute, title};
+use super::names::{text_attribute, title};
 use super::selection::Labels;
 use super::source::Source;
 use super::syntax::plain_number;
 use crate::error::Result;
 use crate::grid::product;
+use crate::key;
 use crate::zarr::{Array, Rewrite};
 
 const TURN: f64 = 360.0;
@@ -19,7 +20,7 @@ const SLACK: f64 = 1e-9;
 /// Both ends as typed, if this is a selection of longitudes.
 pub fn asked(array: &Array, coordinate: &Coordinate, labels: &Labels) -> Option<(f64, f64)> {
     let text = |name| text_attribute(&array.attributes, name).map(|text| text.to_lowercase().replace(['_', ' '], ""));
-    let by_name = ["lon", "long", "longitude"].contains(&base_name(&array.path).to_lowercase().as_str())
+    let by_name = ["lon", "long", "longitude"].contains(&key::base_name(&array.path).to_lowercase().as_str())
         || matches!(text("standard_name").as_deref(), Some("longitude" | "gridlongitude"));
     let is_longitude = match text("units").as_deref() {
         Some("degreeseast" | "degreeeast" | "degreese" | "degreee") => true,

@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use crate::error::{Error, Result};
+use crate::key;
 use crate::zarr::{Array, Attributes, Dataset};
 
 /// A dataset with an index of its names.
@@ -33,7 +34,7 @@ impl<'a> Names<'a> {
             return Ok(vec![index]);
         }
         let arrays = &self.dataset.arrays;
-        let found: Vec<usize> = (0..arrays.len()).filter(|&index| is_within(&arrays[index].path, path)).collect();
+        let found: Vec<usize> = (0..arrays.len()).filter(|&index| key::is_within(&arrays[index].path, path)).collect();
         if found.is_empty() {
             return Err(Error::unknown("array", path, self.arrays.keys().copied().filter(|path| !path.is_empty())));
         }
@@ -46,14 +47,14 @@ impl<'a> Names<'a> {
             return self.at(absolute);
         }
         if let Some(above) = name.strip_prefix("../") {
-            return self.referred_to(parent(group), above.trim_start_matches("../"));
+            return self.referred_to(key::parent(group), above);
         }
-        ancestors(group).find_map(|group| self.at(&child(group, name)))
+        key::lineage(group).find_map(|group| self.at(&key::join(group, name)))
     }
 
     /// The one-dimensional array that labels an axis.
     pub fn coordinate(&self, array: &Array, axis: usize) -> Option<usize> {
-        let index = self.referred_to(parent(&array.path), array.dims.get(axis)?.as_deref()?)?;
+        let index = self.referred_to(key::parent(&array.path), array.dims.get(axis)?.as_deref()?)?;
         let found = self.array(index);
         // Plain Zarr writers leave a coordinate's own dimension unnamed.
         let named_alike = found.dims.iter().flatten().all(|dim| Some(dim) == array.dims[axis].as_ref());
@@ -62,7 +63,7 @@ impl<'a> Names<'a> {
 
     /// The arrays that one of an array's attributes lists.
     pub fn listed_in(&self, array: &Array, attribute: &str) -> Vec<usize> {
-        self.listed(parent(&array.path), &array.attributes, attribute)
+        self.listed(key::parent(&array.path), &array.attributes, attribute)
     }
 
     pub fn listed(&self, group: &str, attributes: &Attributes, attribute: &str) -> Vec<usize> {
@@ -78,8 +79,21 @@ impl<'a> Names<'a> {
             let number = dim.strip_prefix("dim_").unwrap_or(dim).parse().ok();
             return number.into_iter().filter(|axis| axes.contains(axis) && !is_dimension_coordinate(array)).collect();
         }
-        let unnamed_coordinate = array.dims == [None] && base_name(&array.path) == dim;
+        let unnamed_coordinate = array.dims == [None] && key::base_name(&array.path) == dim;
         axes.filter(|&axis| unnamed_coordinate || array.dims[axis].as_deref() == Some(dim)).collect()
+    }
+
+    /// [`Self::check_dim`] for cutting an axis. A number would cut arrays, but not their coordinates.
+    pub fn check_dim_to_cut(&self, dim: &str) -> Result<()> {
+        let mut cut = self
+            .dataset
+            .arrays
+            .iter()
+            .flat_map(|array| self.axes(array, dim).into_iter().map(move |axis| (array, axis)));
+        match cut.find_map(|(array, axis)| array.dims[axis].as_deref().filter(|_| !self.dims.contains(dim))) {
+            Some(name) => Err(Error::invalid("dimension", dim, format!("that axis has a name: write '{name}'"))),
+            None => self.check_dim(dim),
+        }
     }
 
     pub fn check_dim(&self, dim: &str) -> Result<()> {
@@ -95,7 +109,7 @@ impl<'a> Names<'a> {
 }
 
 pub fn is_dimension_coordinate(array: &Array) -> bool {
-    matches!(&array.dims[..], [Some(dim)] if dim == base_name(&array.path))
+    matches!(&array.dims[..], [Some(dim)] if dim == key::base_name(&array.path))
 }
 
 /// An array's name in a message.
@@ -110,25 +124,4 @@ pub fn axis_name(array: &Array, axis: usize) -> String {
 
 pub fn text_attribute(attributes: &Attributes, name: &str) -> Option<String> {
     Some(attributes.get(name)?.as_str()?.to_owned())
-}
-
-pub fn base_name(path: &str) -> &str {
-    path.rsplit_once('/').map_or(path, |(_, name)| name)
-}
-
-pub fn parent(path: &str) -> &str {
-    path.rsplit_once('/').map_or("", |(parent, _)| parent)
-}
-
-pub fn child(group: &str, name: &str) -> String {
-    if group.is_empty() { name.to_owned() } else { format!("{group}/{name}") }
-}
-
-/// `path` itself, then each group above it.
-pub fn ancestors(path: &str) -> impl Iterator<Item = &str> {
-    std::iter::successors(Some(path), |path| (!path.is_empty()).then(|| parent(path)))
-}
-
-pub fn is_within(path: &str, node: &str) -> bool {
-    node.is_empty() || path.strip_prefix(node).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
 }

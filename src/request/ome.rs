@@ -4,9 +4,10 @@ use std::collections::{HashMap, HashSet};
 
 use serde_json::Value;
 
-use super::names::{Names, ancestors, axis_name, child};
+use super::names::{Names, axis_name};
 use super::{Request, Slabs};
 use crate::error::{Error, Result};
+use crate::key;
 use crate::text::join;
 use crate::zarr::{Choice, Group};
 
@@ -15,8 +16,8 @@ const ONE_LEVEL: &str = "To work on one level as a plain array, give that array 
 /// `slabs` are given if each becomes a store of its own.
 pub fn check(names: &Names, request: &Request, choices: &[Choice], slabs: Option<&Slabs>) -> Result<()> {
     let chosen: HashMap<usize, usize> = choices.iter().enumerate().map(|(at, choice)| (choice.array, at)).collect();
-    let kept: HashSet<&str> = choices.iter().flat_map(|choice| ancestors(&names.array(choice.array).path)).collect();
-    let known: HashSet<&str> = names.dataset.arrays.iter().flat_map(|array| ancestors(&array.path)).collect();
+    let kept: HashSet<&str> = choices.iter().flat_map(|choice| key::lineage(&names.array(choice.array).path)).collect();
+    let known: HashSet<&str> = names.dataset.arrays.iter().flat_map(|array| key::lineage(&array.path)).collect();
     for group in names.dataset.groups.iter().filter(|group| kept.contains(group.path.as_str())) {
         let levels = levels(group);
         let members = levels.iter().cloned().chain(members(group));
@@ -78,7 +79,7 @@ fn entries(list: &Value) -> impl Iterator<Item = &Value> {
 
 fn paths(group: &Group, list: &Value) -> Vec<String> {
     let paths = entries(list).filter_map(|entry| entry.get("path").unwrap_or(entry).as_str());
-    paths.map(|path| child(&group.path, path.trim_start_matches("./").trim_matches('/'))).collect()
+    paths.map(|path| key::join(&group.path, path.trim_start_matches("./").trim_matches('/'))).collect()
 }
 
 fn levels(group: &Group) -> Vec<String> {

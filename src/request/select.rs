@@ -23,7 +23,7 @@ pub async fn apply(
     let mut warnings = Vec::new();
     let mut selected = HashSet::new();
     for (dim, interval) in selections.iter().flat_map(|selection| &selection.0) {
-        names.check_dim(dim)?;
+        names.check_dim_to_cut(dim)?;
         let invalid = |problem: String| Error::invalid(interval.option(), format!("{dim}={interval}"), problem);
         // By coordinate: groups may each have their own for a dimension of the same name.
         let mut searched: BTreeMap<usize, Found> = BTreeMap::new();

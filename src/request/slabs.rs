@@ -25,7 +25,7 @@ pub(crate) struct Slabs {
 
 impl Slabs {
     pub(super) fn new(names: &Names, split: &Split, choices: &[Choice], parts: bool) -> Result<Self> {
-        names.check_dim(&split.dim)?;
+        names.check_dim_to_cut(&split.dim)?;
         let invalid = |problem: String| Error::invalid("--split", split, problem);
         let (mut axes, mut first) = (Vec::new(), None);
         for choice in choices {

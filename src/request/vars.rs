@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use super::names::{Names, is_dimension_coordinate, is_within};
+use super::names::{Names, is_dimension_coordinate};
 use crate::error::Result;
+use crate::key;
 use crate::text::unquote;
 
 /// The attributes in which a coordinate names its cell boundaries.
@@ -28,7 +29,7 @@ pub fn choose(names: &Names, vars: &[String]) -> Result<Vec<usize>> {
             pending.extend(companions(names, index));
             pending.extend(shared.iter().filter_map(|&(group, coordinate)| {
                 let spanned = names.array(coordinate).dims.iter().all(|dim| array.dims.contains(dim));
-                (spanned && is_within(&array.path, group)).then_some(coordinate)
+                (spanned && key::is_within(&array.path, group)).then_some(coordinate)
             }));
         }
     }

@@ -86,22 +86,6 @@ impl Access {
             local_references: self.local_references || shared.local_references,
         }
     }
-
-    /// The command-line words that say the same for `side`: "source", "target", or "" for both.
-    pub(crate) fn flags(&self, side: &str) -> Vec<String> {
-        let flag = |name: &str| if side.is_empty() { format!("--{name}") } else { format!("--{side}-{name}") };
-        let env_file = self.env_file.as_ref().map(|path| path.display().to_string());
-        let values = [
-            ("endpoint", &self.endpoint),
-            ("region", &self.region),
-            ("profile", &self.profile),
-            ("env-file", &env_file),
-        ];
-        let switches = [("anon", self.anon), ("instance-credentials", self.instance_credentials)];
-        let values = values.into_iter().filter_map(|(name, value)| Some([flag(name), value.clone()?])).flatten();
-        let switches = switches.into_iter().filter(|&(_, on)| on).map(|(name, _)| flag(name));
-        values.chain(switches).chain(self.local_references.then(|| "--local-references".to_owned())).collect()
-    }
 }
 
 #[cfg(test)]
@@ -112,7 +96,7 @@ mod tests {
     fn a_side_wins_over_the_shared_settings() {
         let shared = Access::default().endpoint("https://a").region("r").anon(true);
         let side = Access::default().endpoint("https://b").profile("p").or(&shared);
-        assert_eq!(side.flags("target").join(" "), "--target-endpoint https://b --target-region r --target-profile p");
-        assert_eq!(Access::default().or(&shared).flags("").join(" "), "--endpoint https://a --region r --anon");
+        assert_eq!(side, Access::default().endpoint("https://b").region("r").profile("p"));
+        assert_eq!(Access::default().or(&shared), shared);
     }
 }

@@ -7,11 +7,14 @@ use async_trait::async_trait;
 use bytes::Bytes;
 
 use super::read::{Sink, Span};
-use super::{Children, Entry};
+use super::{Children, Entry, Location};
 use crate::error::{Error, Result};
 
 /// Receives the entries of a listing, and may stop it.
 pub type Visit<'a> = &'a mut (dyn FnMut(Entry) -> ControlFlow<()> + Send);
+
+/// Receives the places that an index points at, and may refuse one.
+pub type VisitOrigin<'a> = &'a mut (dyn FnMut(Location) -> Result<()> + Send);
 
 #[derive(Clone)]
 pub struct Writing {
@@ -53,6 +56,10 @@ pub trait Backend: Send + Sync {
     async fn list(&self, folder: &str, visit: Visit<'_>) -> Result<bool>;
 
     async fn children(&self, folder: &str) -> Result<Option<Children>>;
+
+    async fn origins(&self, _visit: VisitOrigin<'_>) -> Result<()> {
+        Ok(())
+    }
 
     async fn check_writable(&self, root: &str) -> Result<()> {
         Err(read_only(self.url(root)))

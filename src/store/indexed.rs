@@ -1,17 +1,18 @@
 //! A read-only store whose objects lie inside other objects.
 
-use std::ops::{ControlFlow, Range};
+use std::ops::Range;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::backend::{Backend, Visit};
+use super::backend::{Backend, Visit, VisitOrigin};
 use super::gather::gather;
 use super::read::{Sink, Span};
-use super::{Children, Entry, Store, key};
+use super::{Children, Entry, Store};
 use crate::error::{Error, Result};
+use crate::key;
 
 /// Members looked up at once, which in a zip takes a read. The stores behind them have limits of their own.
 const FAN_OUT: usize = 256;
@@ -37,20 +38,11 @@ pub(crate) trait Index: Send + Sync {
     async fn list(&self, folder: &str, visit: Visit<'_>) -> Result<bool>;
 
     /// The names directly under `folder`. They may repeat.
-    async fn children(&self, folder: &str) -> Result<Option<Children>> {
-        let mut folders = std::collections::BTreeSet::new();
-        let mut files = Vec::new();
-        let mut visit = |entry: Entry| {
-            let name = key::relative(folder, &entry.key).unwrap_or_default();
-            match name.split_once('/') {
-                Some((name, _)) if folders.contains(name) => {}
-                Some((name, _)) => drop(folders.insert(name.to_owned())),
-                None => files.push(name.to_owned()),
-            }
-            ControlFlow::Continue(())
-        };
-        let listed = self.list(folder, &mut visit).await?;
-        Ok(listed.then(|| Children { folders: folders.into_iter().collect(), files }))
+    async fn children(&self, folder: &str) -> Result<Option<Children>>;
+
+    /// Visits an object of each folder that members lie in, outside the index's own file.
+    async fn origins(&self, _visit: VisitOrigin<'_>) -> Result<()> {
+        Ok(())
     }
 
     /// The most memory that it holds.
@@ -113,8 +105,9 @@ impl Backend for Indexed {
         let (size, version) = match self.index()?.find(path).await? {
             None => return Ok(None),
             Some(Member::Stored { store, key, range: None }) => return store.head(&key).await,
-            Some(Member::Stored { key, range: Some(range), .. }) => {
-                (range.end.saturating_sub(range.start), format!("{key}:{range:?}"))
+            Some(Member::Stored { store, key, range: Some(range) }) => {
+                let file = store.head(&key).await?.map(|file| file.version).unwrap_or_default();
+                (range.end.saturating_sub(range.start), format!("{key}:{range:?}:{file}"))
             }
             Some(Member::Inline(bytes)) => (bytes.len() as u64, format!("{:x}", xxhash_rust::xxh3::xxh3_64(&bytes))),
         };
@@ -127,5 +120,9 @@ impl Backend for Indexed {
 
     async fn children(&self, folder: &str) -> Result<Option<Children>> {
         self.index()?.children(folder).await
+    }
+
+    async fn origins(&self, visit: VisitOrigin<'_>) -> Result<()> {
+        self.index()?.origins(visit).await
     }
 }

@@ -7,10 +7,11 @@ use std::sync::Arc;
 
 use object_store::ObjectStore;
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
-use url::Url;
+use url::{Host, Url};
 
-use super::{Access, key};
+use super::Access;
 use crate::error::{Error, Result};
+use crate::key;
 
 const URL_PATH: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'#').add(b'%').add(b'?');
 
@@ -96,6 +97,11 @@ impl Location {
 
     pub(crate) fn is_remote(&self) -> bool {
         !matches!(self.place, Place::Disk | Place::NotUnicode)
+    }
+
+    /// Whether it is in the caller's own store.
+    pub(crate) fn is_custom(&self) -> bool {
+        matches!(self.place, Place::Custom(_))
     }
 
     /// One spelling for one place, with symbolic links followed as far as the path exists.
@@ -201,12 +207,24 @@ fn has_user(rest: &str) -> bool {
 
 /// A URL without the parts that may be secret.
 pub(crate) fn redact(text: &str) -> String {
-    let Some((scheme, rest)) = text.split_once("://") else { return text.to_owned() };
+    let Some((scheme, rest)) = text.split_once("://").or_else(|| text.split_once(":/")) else { return text.to_owned() };
     let (rest, query) = rest.split_once('?').map_or((rest, ""), |(rest, _)| (rest, "?…"));
     match rest.rsplit_once('@') {
         Some((_, place)) => format!("{scheme}://…@{place}{query}"),
         None if text.contains('@') => format!("{scheme}://…"),
         None => format!("{scheme}://{rest}{query}"),
+    }
+}
+
+/// Whether `url` is where a cloud's machines get their credentials. Data is never there.
+pub(super) fn is_metadata_service(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Ipv4(address)) => address.is_link_local(),
+        Some(Host::Ipv6(address)) => {
+            address.is_unicast_link_local() || address.to_ipv4_mapped().is_some_and(|mapped| mapped.is_link_local())
+        }
+        Some(Host::Domain(name)) => name.trim_end_matches('.') == "metadata.google.internal",
+        None => false,
     }
 }
 
@@ -287,6 +305,7 @@ mod tests {
             "https://me:hunter2?x@h/k",
             "https://h/k?token=hunter2",
             "az://c/k?sv=1&sig=hunter2",
+            "s3:/KEY:hunter2@b/k",
             "ftp://me:hunter2@h",
         ] {
             assert!(!url.parse::<Location>().unwrap_err().to_string().contains("hunter2"), "{url}");

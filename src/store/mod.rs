@@ -7,7 +7,6 @@ mod backend;
 mod credentials;
 mod gather;
 mod indexed;
-mod key;
 mod local;
 mod location;
 mod open;
@@ -15,6 +14,7 @@ mod pacer;
 mod read;
 mod references;
 mod remote;
+mod temporary;
 #[cfg(test)]
 mod tests;
 mod zip;
@@ -28,20 +28,17 @@ use async_trait::async_trait;
 use bytes::Bytes;
 
 pub use access::Access;
-pub(crate) use backend::Visit;
-use backend::{Backend, Parts, Writing};
+use backend::{Backend, Parts, Visit, VisitOrigin, Writing};
 pub(crate) use indexed::{Index, Member};
-pub(crate) use key::{is_temporary, temporary_owner};
 pub use location::Location;
 pub(crate) use pacer::Pacer;
-pub(crate) use read::{Fetched, Part, Read};
+pub(crate) use read::{Part, Read};
+pub(crate) use temporary::{is_temporary, temporary_owner};
 
 use crate::error::{Error, Result};
 use crate::events::Meter;
-use crate::units::{KIB, MIB};
-
-/// Resident bytes for each request in flight, outside the caller's buffers: the HTTP and TLS buffers.
-pub(crate) const CONNECTION_MEMORY: u64 = 512 * KIB;
+use crate::key;
+use crate::units::MIB;
 
 /// How hard a store is driven, and how long it is waited for.
 #[derive(Debug, Clone)]
@@ -218,6 +215,20 @@ impl Store {
             names.dedup();
         }
         Ok(children)
+    }
+
+    /// Visits where the bytes of this store really are, wherever references or symbolic links lead out of it.
+    pub async fn origins(&self, visit: VisitOrigin<'_>) -> Result<()> {
+        let Some(root) = self.local_path() else { return self.backend.origins(visit).await };
+        let mut outcome = Ok(());
+        let mut follow = |entry: Entry| {
+            if entry.through_link {
+                outcome = visit(root.join(&entry.key).into());
+            }
+            if outcome.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        };
+        self.list("", &mut follow).await?;
+        outcome
     }
 
     /// A reader sees all of the object or none of it.

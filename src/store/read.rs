@@ -116,6 +116,17 @@ impl Store {
         self.get_part(key, Part::Whole { limit }).await
     }
 
+    /// A metadata document. If it has more than `limit` bytes, `too_large` says what to do.
+    pub async fn get_document(&self, key: &str, limit: u64, too_large: impl Fn() -> String) -> Result<Option<Bytes>> {
+        match self.get(key, limit).await {
+            Err(Error::Chunk { key: url, problem }) => {
+                let is_large = self.head(key).await?.is_some_and(|entry| entry.size > limit);
+                Err(Error::metadata(url, if is_large { too_large() } else { problem }))
+            }
+            other => other,
+        }
+    }
+
     /// A small part of an object, on the heap.
     pub async fn get_part(&self, key: &str, part: Part) -> Result<Option<Bytes>> {
         let sink = Sink(Arc::new(Mutex::new(Memory::Growing(Vec::new()))));

@@ -8,6 +8,7 @@ use super::storage::Storage;
 use super::{limits, xarray};
 use crate::error::{Error, Result};
 use crate::json::{Object, excerpt};
+use crate::key;
 use crate::text::tuple;
 
 #[derive(Debug, Clone)]
@@ -53,7 +54,7 @@ impl Array {
         limits::check_extent(&shape, &object, 1)?;
 
         let storage = grid_problem.map_or_else(|| Storage::parse(&fields, format, &shape, &object), Err);
-        let storage = storage.map_err(|problem| Error::Unsupported { array: shown(path).to_owned(), problem });
+        let storage = storage.map_err(|problem| Error::Unsupported { array: key::shown(path).to_owned(), problem });
         let (chunks, dtype) = match &storage {
             Ok(storage) => (storage.chunks.clone(), storage.data_type.numpy()),
             Err(_) => (object, written_type(&fields)),
@@ -105,11 +106,6 @@ impl Array {
         let rest = size_of::<Self>() + self.path.len() + 160 * self.shape.len();
         self.fields.resident_bytes() + self.attributes.resident_bytes() + (parsed + fill + rest) as u64
     }
-}
-
-/// A node's path in a message.
-pub(super) fn shown(path: &str) -> &str {
-    if path.is_empty() { "/" } else { path }
 }
 
 /// The inner error is a chunk grid that is well formed but not regular.

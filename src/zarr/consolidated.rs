@@ -6,9 +6,10 @@ use serde_json::json;
 
 use super::documents::group_fields;
 use super::format::ZarrFormat;
-use super::keys::{self, V2_GROUP, V3_NODE};
+use super::keys::{V2_GROUP, V3_NODE};
 use super::limits;
 use crate::json::{Object, Raw, excerpt, raw};
+use crate::key;
 
 /// The field of a v3 group. zarr-python also leaves it in the groups of a `.zmetadata`.
 pub const FIELD: &str = "consolidated_metadata";
@@ -40,8 +41,7 @@ impl Consolidated {
         this.add("", container, format)?;
         // Writers may leave out groups that only lead to others.
         let name = if format == ZarrFormat::V2 { V2_GROUP } else { V3_NODE };
-        let implied =
-            this.0.keys().flat_map(|key| keys::ancestors(keys::split(key).0)).map(|path| keys::join(path, name));
+        let implied = this.0.keys().flat_map(|key| key::ancestors(key::parent(key))).map(|path| key::join(path, name));
         for key in implied.filter(|key| !this.0.contains_key(key)).collect::<std::collections::BTreeSet<_>>() {
             this.0.insert(key, raw(&group_fields(format)));
         }
@@ -52,11 +52,11 @@ impl Consolidated {
         let members = container.object("metadata").ok_or("its consolidated metadata has no 'metadata' object")?;
         drop(container);
         for (name, document) in members.into_members() {
-            let path = keys::join(group, &name);
-            if !keys::is_contained(&path) {
+            let path = key::join(group, &name);
+            if !key::is_contained(&path) {
                 return Err(format!("the path '{}' leads outside the dataset", excerpt(&path)));
             }
-            if keys::ancestors(&path).count() > limits::GROUP_DEPTH + 1 {
+            if key::ancestors(&path).count() > limits::GROUP_DEPTH + 1 {
                 return Err(format!("its groups are nested deeper than the limit of {}", limits::GROUP_DEPTH));
             }
             if format == ZarrFormat::V2 {
@@ -66,7 +66,7 @@ impl Consolidated {
             if let Some(nested) = Object::from_raw(&document).and_then(|node| node.object(FIELD)) {
                 self.add(&path, nested, format)?;
             }
-            self.0.insert(keys::join(&path, V3_NODE), document);
+            self.0.insert(key::join(&path, V3_NODE), document);
         }
         Ok(())
     }
@@ -77,7 +77,7 @@ impl Consolidated {
 
     /// The names of a group's members, sorted.
     pub fn members(&self, path: &str) -> Vec<String> {
-        let prefix = keys::join(path, "");
+        let prefix = key::join(path, "");
         let below = self.0.range(prefix.clone()..).map_while(|(key, _)| key.strip_prefix(&prefix));
         let mut names: Vec<String> = below.filter_map(|rest| Some(rest.split_once('/')?.0.to_owned())).collect();
         names.sort_unstable();

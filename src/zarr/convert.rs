@@ -7,7 +7,7 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use serde_json::{Value, json};
 
-use super::array::{Array, shown};
+use super::array::Array;
 use super::codec::{Chain, Codec, Compressor};
 use super::data_type::{DataType, Kind};
 use super::dataset::Dataset;
@@ -21,6 +21,7 @@ use super::storage::{Storage, sharding_codec};
 use super::{fill, xarray};
 use crate::error::{Error, Result};
 use crate::json::{Object, raw};
+use crate::key;
 
 /// Changes a decoded source chunk, given its index. The items are of the array's `dtype`.
 pub type Rewrite = Arc<dyn Fn(&[u64], &mut [u8]) + Send + Sync>;
@@ -101,7 +102,7 @@ pub fn convert(
         let converted = converter.array(array, choice)?;
         transfers.push(Arc::new(converted.transfer));
         nodes.push(converted.node);
-        converted.notes.into_iter().for_each(|note| notes.entry(note).or_default().push(shown(&array.path)));
+        converted.notes.into_iter().for_each(|note| notes.entry(note).or_default().push(key::shown(&array.path)));
     }
     let mut warnings = dataset.warnings.clone();
     warnings.extend(notes.into_iter().map(|(note, paths)| match paths.len() {
@@ -127,7 +128,7 @@ impl Converter<'_> {
     fn array(&self, array: &Array, choice: &Choice) -> Result<Converted> {
         let storage = array.storage()?;
         let refuse = |option, value: &dyn fmt::Display, problem: String| {
-            Error::invalid(option, value, format!("array '{}': {problem}", shown(&array.path)))
+            Error::invalid(option, value, format!("array '{}': {problem}", key::shown(&array.path)))
         };
         let unconvertible = |problem| refuse("--zarr-format", &self.format, problem);
         let translating = self.format != array.format;

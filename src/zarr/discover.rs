@@ -12,10 +12,11 @@ use super::array::Array;
 use super::consolidated::{self, Consolidated};
 use super::dataset::{Dataset, Group};
 use super::format::ZarrFormat;
-use super::keys::{self, OME_XML, V2_ARRAY, V2_ATTRIBUTES, V2_CONSOLIDATED, V2_GROUP, V3_NODE};
+use super::keys::{OME_XML, V2_ARRAY, V2_ATTRIBUTES, V2_CONSOLIDATED, V2_GROUP, V3_NODE};
 use super::{foreign, limits, ome};
 use crate::error::{Error, Result};
 use crate::json::{Object, excerpt};
+use crate::key;
 use crate::store::{Children, Store};
 use crate::units::Size;
 
@@ -99,10 +100,16 @@ pub async fn discover(store: &Store, memory: u64) -> Result<Dataset> {
 impl Walk<'_> {
     /// Settles the format, and loads consolidated metadata if it will be needed.
     async fn root(&mut self) -> Result<Visit> {
-        let mut found = self.node("", false).await?;
+        let exists = async |key| matches!(self.store.head(key).await, Ok(Some(_)));
+        let (mut found, trusts_consolidated) = match self.node("", false).await {
+            // A store that denies listing also denies the keys that do not exist.
+            Err(Error::Store { .. }) if exists(V2_CONSOLIDATED).await => (None, true),
+            Err(Error::Store { .. }) if exists(V2_ARRAY).await => (None, false),
+            found => (found?, false),
+        };
         if found.is_none() {
             self.format = ZarrFormat::V2;
-            found = self.node("", false).await?;
+            found = if trusts_consolidated { None } else { self.node("", false).await? };
         }
         let (mut group, is_stored) = match found {
             Some(found @ Found::Array(_)) => return Ok(Visit { found, members: Vec::new(), file: None }),
@@ -149,8 +156,8 @@ impl Walk<'_> {
     async fn enter(&self, mut group: Group, children: Option<Children>) -> Result<Visit> {
         group.fields.remove(consolidated::FIELD);
         let known = self.consolidated.as_ref().map(|consolidated| consolidated.members(&group.path));
-        let xml = keys::join(&group.path, OME_XML);
-        let may_have_xml = keys::split(&group.path).1 == "OME";
+        let xml = key::join(&group.path, OME_XML);
+        let may_have_xml = key::base_name(&group.path) == "OME";
         let file = if may_have_xml { self.fetch(&xml).await?.map(|bytes| (xml, bytes)) } else { None };
 
         let (names, consolidated, listed) = match (children, known) {
@@ -164,20 +171,20 @@ impl Walk<'_> {
             (None, None) => {
                 // A plate names its wells, but not the rows that lead to them.
                 let named = ome::members(&group.attributes);
-                let with_ancestors = named.iter().flat_map(|path| keys::ancestors(path).chain([path.as_str()]));
+                let with_ancestors = named.iter().flat_map(|path| key::ancestors(path).chain([path.as_str()]));
                 let names: BTreeSet<&str> = with_ancestors.filter(|path| !path.is_empty()).collect();
                 (names.into_iter().map(str::to_owned).collect(), false, false)
             }
         };
         let member = |name: String| {
-            let path = keys::join(&group.path, &name);
-            if !keys::is_contained(&path) {
+            let path = key::join(&group.path, &name);
+            if !key::is_contained(&path) {
                 return Err(Error::metadata(
                     self.store.url(""),
                     format!("the path '{}' leads outside it", excerpt(&path)),
                 ));
             }
-            if keys::ancestors(&path).count() > limits::GROUP_DEPTH {
+            if key::ancestors(&path).count() > limits::GROUP_DEPTH {
                 let problem = format!("groups are nested deeper than the limit of {}", limits::GROUP_DEPTH);
                 return Err(Error::metadata(self.store.url(&path), problem));
             }
@@ -190,10 +197,10 @@ impl Walk<'_> {
     async fn node(&self, path: &str, consolidated: bool) -> Result<Option<Found>> {
         let names: &[&str] = if self.format == ZarrFormat::V2 { &[V2_ARRAY, V2_GROUP] } else { &[V3_NODE] };
         for &name in names {
-            let key = keys::join(path, name);
+            let key = key::join(path, name);
             let Some(mut fields) = self.document(&key, consolidated).await? else { continue };
             let attributes = match self.format {
-                ZarrFormat::V2 => Ok(self.document(&keys::join(path, V2_ATTRIBUTES), consolidated).await?),
+                ZarrFormat::V2 => Ok(self.document(&key::join(path, V2_ATTRIBUTES), consolidated).await?),
                 ZarrFormat::V3 => {
                     let written = fields.remove("attributes").filter(|attributes| attributes.get() != "null");
                     written
@@ -239,15 +246,11 @@ impl Walk<'_> {
         }
         let _alone = self.large_document.lock().await;
         let limit = limits::DOCUMENT.min(self.room() / 2);
-        self.store.get(key, limit).await.map_err(|error| match error {
-            Error::Chunk { key, .. } if limit == limits::DOCUMENT => {
-                Error::metadata(key, "it is over the limit of 256 MiB for a metadata document")
-            }
-            Error::Chunk { key, .. } => {
-                Error::metadata(key, format!("it is over the {} left for metadata; raise --max-mem", Size(limit)))
-            }
-            other => other,
-        })
+        let too_large = || match limit {
+            limits::DOCUMENT => "it is over the limit of 256 MiB for a metadata document".to_owned(),
+            _ => format!("it is over the {} left for metadata; raise --max-mem", Size(limit)),
+        };
+        self.store.get_document(key, limit, too_large).await
     }
 
     fn room(&self) -> u64 {

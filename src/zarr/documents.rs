@@ -12,6 +12,7 @@ use super::keys::{self, V2_ARRAY, V2_ATTRIBUTES, V2_CONSOLIDATED, V2_GROUP, V3_N
 use super::{limits, ome};
 use crate::error::{Error, Result};
 use crate::json::{Object, raw};
+use crate::key;
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Document {
@@ -55,7 +56,7 @@ pub fn documents(dataset: &Dataset, arrays: Vec<Node>, format: ZarrFormat) -> Re
     let groups = groups(dataset, &arrays, format)?;
     let mut documents = Vec::new();
     for (key, bytes) in &dataset.files {
-        if groups.iter().any(|group| group.path == keys::split(key).0) {
+        if groups.iter().any(|group| group.path == key::parent(key)) {
             documents.push(Document { key: key.clone(), bytes: bytes.clone(), level: ATTRIBUTES_LEVEL });
         }
     }
@@ -84,14 +85,14 @@ pub fn documents(dataset: &Dataset, arrays: Vec<Node>, format: ZarrFormat) -> Re
             let attributes =
                 (!node.attributes.is_empty()).then_some((V2_ATTRIBUTES, node.attributes, ATTRIBUTES_LEVEL));
             for (name, document, level) in std::iter::once(main).chain(attributes) {
-                add(keys::join(&path, name), &document, level);
-                members.set_raw(&keys::join(&path, name), raw(&document));
+                add(key::join(&path, name), &document, level);
+                members.set_raw(&key::join(&path, name), raw(&document));
             }
         } else if is_group && path.is_empty() {
             root = Some(node.into_v3());
         } else {
             let mut document = node.into_v3();
-            add(keys::join(&path, V3_NODE), &document, level);
+            add(key::join(&path, V3_NODE), &document, level);
             if is_group {
                 consolidated::inline(&mut document, &Object::default());
             }
@@ -110,12 +111,12 @@ pub fn documents(dataset: &Dataset, arrays: Vec<Node>, format: ZarrFormat) -> Re
 }
 
 fn depth(path: &str) -> u32 {
-    keys::ancestors(path).count() as u32
+    key::ancestors(path).count() as u32
 }
 
 /// Every group, or if arrays are left out, those that lead to the others.
 fn groups(dataset: &Dataset, arrays: &[Node], format: ZarrFormat) -> Result<Vec<Node>> {
-    let needed: HashSet<&str> = arrays.iter().flat_map(|array| keys::ancestors(&array.path)).chain([""]).collect();
+    let needed: HashSet<&str> = arrays.iter().flat_map(|array| key::ancestors(&array.path)).chain([""]).collect();
     let everything = arrays.len() == dataset.arrays.len();
     let is_ome = dataset.arrays.iter().any(|array| array.in_pyramid);
     let kept = dataset.groups.iter().filter(|group| everything || needed.contains(group.path.as_str()));

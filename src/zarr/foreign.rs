@@ -4,6 +4,7 @@ use std::io::Read;
 
 use super::keys::{self, V2_ARRAY, V2_GROUP, V3_NODE};
 use crate::error::Error;
+use crate::key;
 use crate::store::{Children, Store};
 
 const BY_REFERENCES: &str = "make kerchunk references to it and give those as the source, or convert it with xarray";
@@ -55,7 +56,7 @@ pub async fn by_file(store: &Store) -> Option<Error> {
 pub async fn by_listing(store: &Store, children: Option<Children>) -> Error {
     let Children { folders, files } = children.unwrap_or(Children { folders: Vec::new(), files: Vec::new() });
     let url = store.url("");
-    let name = keys::split(url.trim_end_matches('/')).1;
+    let name = key::base_name(url.trim_end_matches('/'));
     if files.iter().any(|file| file == "attributes.json") || (name.ends_with(".n5") && !folders.is_empty()) {
         return no_dataset(store, "it is an N5 container; convert it with TensorStore".to_owned());
     }
@@ -64,7 +65,7 @@ pub async fn by_listing(store: &Store, children: Option<Children>) -> Error {
     }
     for folder in folders.iter().take(8) {
         for document in [V3_NODE, V2_GROUP, V2_ARRAY] {
-            if let Ok(Some(_)) = store.head(&keys::join(folder, document)).await {
+            if let Ok(Some(_)) = store.head(&key::join(folder, document)).await {
                 return no_dataset(store, format!("there is one inside it, at {}", store.url(folder)));
             }
         }

@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use crate::json::excerpt;
+use crate::key;
 
 pub const V3_NODE: &str = "zarr.json";
 pub const V2_ARRAY: &str = ".zarray";
@@ -14,27 +15,7 @@ pub const OME_XML: &str = "METADATA.ome.xml";
 
 /// Whether a key names a metadata document, at any depth.
 pub fn is_metadata_key(key: &str) -> bool {
-    [V3_NODE, V2_ARRAY, V2_GROUP, V2_ATTRIBUTES, V2_CONSOLIDATED, OME_XML].contains(&split(key).1)
-}
-
-/// The key of `name` in the node at `path`.
-pub fn join(path: &str, name: &str) -> String {
-    if path.is_empty() { name.to_owned() } else { format!("{path}/{name}") }
-}
-
-/// A key's folder and last name.
-pub fn split(key: &str) -> (&str, &str) {
-    key.rsplit_once('/').unwrap_or(("", key))
-}
-
-/// The paths of the groups above a node, nearest first.
-pub fn ancestors(path: &str) -> impl Iterator<Item = &str> {
-    std::iter::successors(Some(path), |path| (!path.is_empty()).then(|| split(path).0)).skip(1)
-}
-
-/// Whether a path stays below the place that it is joined to.
-pub fn is_contained(path: &str) -> bool {
-    path.split('/').all(|name| !matches!(name, "" | "." | "..") && !name.contains('\0'))
+    [V3_NODE, V2_ARRAY, V2_GROUP, V2_ATTRIBUTES, V2_CONSOLIDATED, OME_XML].contains(&key::base_name(key))
 }
 
 /// How an object's index becomes its key.
@@ -108,9 +89,7 @@ mod tests {
     }
 
     #[test]
-    fn paths() {
-        assert_eq!(ancestors("a/b/c").collect::<Vec<_>>(), ["a/b", "a", ""]);
-        assert!(is_contained("a b/é..") && !["/a", "a/../..", "a//b", ""].into_iter().any(is_contained));
+    fn metadata_is_known_by_its_last_name() {
         assert!(is_metadata_key("a/.zarray") && !is_metadata_key("zarr.json/0"));
     }
 }

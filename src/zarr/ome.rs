@@ -2,12 +2,12 @@
 
 use serde_json::{Value, json};
 
-use super::array::{Array, shown};
+use super::array::Array;
 use super::dataset::Group;
 use super::format::ZarrFormat;
-use super::keys;
 use crate::error::{Error, Result};
 use crate::json::{Object, Raw, excerpt, raw};
+use crate::key;
 
 /// In 0.4 these carry their own `version`.
 const VERSIONED: [&str; 4] = ["multiscales", "plate", "well", "image-label"];
@@ -34,7 +34,7 @@ pub fn members(attributes: &Object) -> Vec<String> {
     let lists =
         list(&multiscales).map(|image| &image["datasets"]).chain([&plate["wells"], &well["images"], &labels, &series]);
     let mut members: Vec<String> =
-        lists.flat_map(paths).filter(|path| keys::is_contained(path)).map(str::to_owned).collect();
+        lists.flat_map(paths).filter(|path| key::is_contained(path)).map(str::to_owned).collect();
     if multiscales.is_array() {
         members.push("labels".to_owned());
     }
@@ -49,7 +49,7 @@ pub fn name_axes(group: &Group, arrays: &mut [Array]) {
         if names.is_empty() && ["0.1", "0.2"].contains(&image["version"].as_str().unwrap_or_default()) {
             names = "tczyx".chars().map(|name| Some(name.into())).collect();
         }
-        for path in paths(&image["datasets"]).map(|path| keys::join(&group.path, path)) {
+        for path in paths(&image["datasets"]).map(|path| key::join(&group.path, path)) {
             let Ok(at) = arrays.binary_search_by(|array| array.path.cmp(&path)) else { continue };
             let array = &mut arrays[at];
             if !names.is_empty() && names.len() == array.shape.len() {
@@ -71,7 +71,7 @@ pub fn convert(group: &Group, to: ZarrFormat) -> Result<Object> {
     converted.map_err(|version| {
         let problem = format!(
             "group '{}' is OME-Zarr {}, and only 0.4 and 0.5 convert into one another; keep the source's format",
-            shown(&group.path),
+            key::shown(&group.path),
             excerpt(version.as_str().unwrap_or("of an unknown version"))
         );
         Error::invalid("--zarr-format", to, problem)

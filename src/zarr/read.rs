@@ -2,13 +2,13 @@
 
 use bytes::Bytes;
 
-use super::array::{Array, shown};
+use super::array::Array;
 use super::encoding::Encoding;
-use super::keys;
 use crate::block::{self, Layout};
 use crate::budget::{Pool, footprint};
 use crate::error::{Error, Result};
 use crate::grid::{Region, product};
+use crate::key;
 use crate::store::{Part, Read, Store};
 use crate::text::tuple;
 
@@ -20,7 +20,7 @@ pub async fn read_region(store: &Store, array: &Array, region: &Region, memory: 
     let encoding = array.values()?;
     let refuse =
         |problem: String| Error::invalid("region", tuple(region.0.iter().map(|range| format!("{range:?}"))), problem);
-    let name = shown(&array.path);
+    let name = key::shown(&array.path);
     let item = encoding.item.ok_or_else(|| refuse(format!("the items of '{name}' have no fixed size")))?;
     let inside =
         region.0.iter().zip(&array.shape).all(|(range, &length)| range.start <= range.end && range.end <= length);
@@ -54,8 +54,8 @@ pub async fn read_region(store: &Store, array: &Array, region: &Region, memory: 
     };
     for shard in region.cells_touched(&shards.shape).indices() {
         let key = encoding.key(&shard);
-        let corrupt = |problem: String| Error::chunk(store.url(&keys::join(&array.path, &key)), problem);
-        let part = if shards.index_at_end { Part::Last(index_len) } else { Part::Range(0..index_len) };
+        let corrupt = |problem: String| Error::chunk(store.url(&key::join(&array.path, &key)), problem);
+        let part = shards.index_part();
         let Some(bytes) = reader.fetch(vec![(key.clone(), part)]).await?.pop().flatten() else { continue };
         let index = shards.decode_index(&bytes).map_err(corrupt)?;
         drop(bytes);
@@ -82,7 +82,7 @@ struct Reader<'a> {
 
 impl Reader<'_> {
     async fn fetch(&self, parts: Vec<(String, Part)>) -> Result<Vec<Option<Bytes>>> {
-        let reads = parts.into_iter().map(|(key, part)| Read { key: keys::join(self.path, &key), part }).collect();
+        let reads = parts.into_iter().map(|(key, part)| Read { key: key::join(self.path, &key), part }).collect();
         Ok(self.store.read(reads, self.pool.buffer(self.pool.capacity()).await?).await?.parts)
     }
 
@@ -90,7 +90,7 @@ impl Reader<'_> {
         loop {
             let (mut parts, mut places) = (Vec::new(), Vec::new());
             for (key, part, index) in chunks.by_ref().take(batch) {
-                places.push((keys::join(self.path, &key), index));
+                places.push((key::join(self.path, &key), index));
                 parts.push((key, part));
             }
             let Some(mut assembly) = self.assembly.take_if(|_| !parts.is_empty()) else { return Ok(()) };

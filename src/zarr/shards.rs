@@ -6,6 +6,7 @@ use crc_fast::CrcAlgorithm;
 
 use super::limits;
 use crate::grid::product;
+use crate::store::Part;
 use crate::text::tuple;
 
 const ENTRY: usize = 16;
@@ -40,6 +41,11 @@ impl Shards {
 
     pub fn index_len(&self) -> u64 {
         self.chunk_count * ENTRY as u64 + if self.checksum { 4 } else { 0 }
+    }
+
+    /// Where a shard holds its index.
+    pub fn index_part(&self) -> Part {
+        if self.index_at_end { Part::Last(self.index_len()) } else { Part::Range(0..self.index_len()) }
     }
 
     pub fn decode_index(&self, bytes: &[u8]) -> Result<ShardIndex, String> {

@@ -201,22 +201,22 @@ async fn what_is_past_a_limit_or_no_zarr_is_refused_by_name() {
     let error = Dataset::open(&folder.store().await.sub("file"), MEMORY).await.unwrap_err();
     assert!(matches!(error, Error::NoDataset { hint, .. } if hint.contains("TIFF")));
     ["a", "b"].iter().for_each(|name| std::os::unix::fs::symlink(".", folder.0.path().join(name)).unwrap());
+    assert_eq!(folder.open().await.unwrap().groups.len(), 1, "links that lead back are not followed");
+    (1..=34).for_each(|depth| folder.put(&format!("{}.zgroup", "g/".repeat(depth)), group().to_string().as_bytes()));
     assert!(folder.open().await.unwrap_err().to_string().contains("nested deeper"));
 }
 
 #[tokio::test]
 async fn a_written_array_reads_back() {
     let values: Vec<u8> = (0..35).collect();
-    for format in [ZarrFormat::V2, ZarrFormat::V3] {
-        let folder = Folder::new(&[]);
-        let (dtype, shape, chunks) = ("|u1".to_owned(), vec![5, 7], vec![2, 3]);
-        let array = NewArray { dtype, shape, chunks, values: &values, ..NewArray::default() };
-        write_array(&folder.store().await, array, format, &"zstd:1".parse().unwrap()).await.unwrap();
-        assert_eq!(folder.values().await, values);
-        let array = &folder.open().await.unwrap().arrays[0];
-        let part = read_region(&folder.store().await, array, &Region(vec![3..5, 5..7]), MEMORY).await.unwrap();
-        assert_eq!(part, [26, 27, 33, 34]);
-    }
+    let folder = Folder::new(&[]);
+    let array =
+        NewArray { dtype: "|u1".to_owned(), shape: vec![5, 7], chunks: vec![2, 3], dims: Vec::new(), values: &values };
+    write_array(&folder.store().await, array, &"zstd:1".parse().unwrap()).await.unwrap();
+    assert_eq!(folder.values().await, values);
+    let array = &folder.open().await.unwrap().arrays[0];
+    let part = read_region(&folder.store().await, array, &Region(vec![3..5, 5..7]), MEMORY).await.unwrap();
+    assert_eq!(part, [26, 27, 33, 34]);
 }
 
 #[test]

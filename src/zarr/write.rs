@@ -3,15 +3,14 @@
 use bytes::Bytes;
 use serde_json::{Value, json};
 
-use super::array::{Array, shown};
+use super::array::Array;
 use super::codec::Compressor;
 use super::convert::{Choice, convert};
-use super::dataset::{Dataset, Group};
-use super::documents::group_fields;
+use super::dataset::Dataset;
 use super::encoding::Encoding;
 use super::format::ZarrFormat;
 use super::read::zeroed;
-use super::{keys, xarray};
+use super::xarray;
 use crate::block::{self, Layout};
 use crate::error::{Error, Result};
 use crate::grid::{Region, product};
@@ -22,59 +21,24 @@ use crate::text::tuple;
 const BATCH_BYTES: usize = 16 << 20;
 const BATCH_CHUNKS: usize = 256;
 
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone)]
 pub struct NewArray<'a> {
-    /// Its name in the group; empty if it is the whole dataset.
-    pub path: String,
     /// NumPy's type string.
     pub dtype: String,
     pub shape: Vec<u64>,
     pub chunks: Vec<u64>,
     /// None, or one for each axis.
     pub dims: Vec<String>,
-    /// As in `.zarray`. With `dims`, xarray takes any but null for the mark of missing data.
-    pub fill: Value,
-    pub attributes: Object,
     /// In C order.
     pub values: &'a [u8],
 }
 
-/// Writes a dataset that is one array, metadata last.
-pub async fn write_array(
-    store: &Store,
-    array: NewArray<'_>,
-    format: ZarrFormat,
-    compressor: &Compressor,
-) -> Result<()> {
-    write(store, Dataset::new(ZarrFormat::V2), &[NewArray { path: String::new(), ..array }], format, compressor).await
-}
-
-/// Writes a group of arrays, metadata last.
-pub async fn write_group(
-    store: &Store,
-    attributes: Object,
-    arrays: &[NewArray<'_>],
-    format: ZarrFormat,
-    compressor: &Compressor,
-) -> Result<()> {
+/// Writes a Zarr v3 array, metadata last.
+pub async fn write_array(store: &Store, array: NewArray<'_>, compressor: &Compressor) -> Result<()> {
     let mut dataset = Dataset::new(ZarrFormat::V2);
-    dataset.groups.push(Group { path: String::new(), attributes, fields: group_fields(ZarrFormat::V2) });
-    write(store, dataset, arrays, format, compressor).await
-}
-
-async fn write(
-    store: &Store,
-    mut dataset: Dataset,
-    arrays: &[NewArray<'_>],
-    format: ZarrFormat,
-    compressor: &Compressor,
-) -> Result<()> {
-    dataset.arrays = arrays.iter().map(NewArray::describe).collect::<Result<_>>()?;
-    let choices: Vec<Choice> = dataset.arrays.iter().enumerate().map(|(at, array)| Choice::whole(at, array)).collect();
-    let target = convert(&dataset, &choices, Some(format), Some(compressor))?;
-    for (array, transfer) in arrays.iter().zip(&target.transfers) {
-        write_chunks(store, array, &transfer.target).await?;
-    }
+    dataset.arrays.push(array.describe()?);
+    let target = convert(&dataset, &[Choice::whole(0, &dataset.arrays[0])], Some(ZarrFormat::V3), Some(compressor))?;
+    write_chunks(store, &array, &target.transfers[0].target).await?;
     for level in target.documents.chunk_by(|a, b| a.level == b.level) {
         store.sync().await?;
         store.put_many(level.iter().map(|document| (document.key.clone(), document.bytes.clone())).collect()).await?;
@@ -84,14 +48,14 @@ async fn write(
 
 impl NewArray<'_> {
     fn describe(&self) -> Result<Array> {
-        let invalid = |problem: String| Error::invalid("array", shown(&self.path), problem);
-        let (mut fields, mut attributes) = (Object::default(), self.attributes.clone());
+        let invalid = |problem: String| Error::invalid("array of", &self.dtype, problem);
+        let (mut fields, mut attributes) = (Object::default(), Object::default());
         fields.set("zarr_format", json!(2));
         fields.set("dtype", json!(self.dtype));
         fields.set("shape", json!(self.shape));
         fields.set("chunks", json!(self.chunks));
         fields.set("order", json!("C"));
-        fields.set("fill_value", self.fill.clone());
+        fields.set("fill_value", Value::Null);
         if self.dims.len() == self.shape.len() {
             attributes.set(xarray::DIMENSIONS, json!(self.dims));
         } else if !self.dims.is_empty() {
@@ -101,7 +65,7 @@ impl NewArray<'_> {
                 tuple(&self.shape)
             )));
         }
-        let array = Array::parse(&self.path, ZarrFormat::V2, fields, attributes).map_err(invalid)?;
+        let array = Array::parse("", ZarrFormat::V2, fields, attributes).map_err(invalid)?;
         if product(&self.shape) * array.values()?.fill.len() as u64 != self.values.len() as u64 {
             return Err(invalid(format!("{} bytes do not fill the shape {}", self.values.len(), tuple(&self.shape))));
         }
@@ -125,7 +89,7 @@ async fn write_chunks(store: &Store, array: &NewArray<'_>, encoding: &Encoding) 
         if encoding.has_fill && block::is_filled(&chunk, fill) {
             continue;
         }
-        let key = keys::join(&array.path, &encoding.key(&index));
+        let key = encoding.key(&index);
         let size = codecs
             .encode(&chunk, &mut encoded, &mut scratch)
             .map_err(|problem| Error::chunk(store.url(&key), problem))?;

@@ -63,7 +63,11 @@ fn values_may_start_with_a_hyphen_and_paths_need_not_be_text() {
 
     let latin1 = OsStr::from_bytes(b"caf\xe9");
     let run = Run::of(sandbox.command("--source in.zarr --chunks -1,5,6 --target").arg(latin1));
-    let expected = if run.status == Some(0) { vec![latin1.to_owned()] } else { run.exits(2).says("UTF-8").stdout.lines().map(Into::into).collect() };
+    let expected = if run.status == Some(0) {
+        vec![latin1.to_owned()]
+    } else {
+        run.exits(2).says("UTF-8").stdout.lines().map(Into::into).collect()
+    };
     let names = fs::read_dir(sandbox.path("")).unwrap().map(|entry| entry.unwrap().file_name());
     let written: Vec<_> = names.filter(|name| name.as_bytes().starts_with(b"caf") && name.len() < 8).collect();
     assert_eq!(written, expected);

@@ -110,12 +110,14 @@ async fn files(store: &InMemory, prefix: &str) -> Files {
 
 /// Whatever opens in `found` must be, with all below it, as in one of the `complete` targets.
 fn assert_closed_or_exact(found: &Files, complete: &[&Files], when: &str) {
-    let opens = |key: &&String| [".zarray", ".zgroup", ".zmetadata", "zarr.json"].iter().any(|name| key.ends_with(name));
+    let opens =
+        |key: &&String| [".zarray", ".zgroup", ".zmetadata", "zarr.json"].iter().any(|name| key.ends_with(name));
     for document in found.keys().filter(opens) {
         let folder = &document[..=document.rfind('/').unwrap()];
         let needed = |(key, _): &(&String, &Bytes)| key.starts_with(folder) && !key.ends_with(".zmetadata");
         let is_whole = |files: &&Files| {
-            files.contains_key(document) && files.iter().filter(needed).all(|(key, bytes)| found.get(key) == Some(bytes))
+            files.contains_key(document)
+                && files.iter().filter(needed).all(|(key, bytes)| found.get(key) == Some(bytes))
         };
         assert!(complete.iter().any(is_whole), "{when}, {document} opens half-written");
     }
@@ -181,7 +183,7 @@ async fn a_plain_job() {
 async fn tasks_with_a_shared_intermediate_writing_shards() {
     let staged = |store: &Shared| {
         let shared = Location::in_store(store.clone(), "shared");
-        job(store, "out", "t=-1,x=1").shards("t=-1,x=3".parse().unwrap()).tasks(2).shared_scratch(shared)
+        job(store, "out", "t=-1,x=1").shards("t=-1,x=3".parse().unwrap()).tasks(3).shared_scratch(shared)
     };
     let start = source().await;
     assert_eq!(staged(&(Arc::new(start.fork()) as Shared)).plan_async().await.unwrap().stages, 2);

@@ -16,7 +16,10 @@ fn values() -> Array {
 fn parts(options: &str) -> Sandbox {
     let sandbox = Sandbox::new();
     let x = Array::new(&[6], &[6]).dims(&["x"]);
-    write_group(sandbox.path("in"), &[("v", &values()), ("x", &x), ("time", &Array::new(&[22], &[22]).dims(&["time"]))]);
+    write_group(
+        sandbox.path("in"),
+        &[("v", &values()), ("x", &x), ("time", &Array::new(&[22], &[22]).dims(&["time"]))],
+    );
     fs::write(sandbox.path("in/time/0"), (1..=22u32).flat_map(u32::to_le_bytes).collect::<Vec<_>>()).unwrap();
     sandbox.run(&format!("--source in --target parts/{{task:02}}/a.zarr --split time=8 {options}")).succeeds();
     sandbox
@@ -47,6 +50,31 @@ fn the_parts_read_back_as_one_store() {
         sandbox.run(&format!("--source {output} --target one --chunks time=5,x=6 --overwrite")).succeeds();
         values().assert_at(sandbox.path("one/v"), &[5, 6]);
     }
+}
+
+#[test]
+fn the_data_behind_references_is_never_overwritten() {
+    let sandbox = parts("--chunks time=4");
+    let before = files_under(sandbox.path("parts"));
+    for output in ["all.parq", "all.json"] {
+        sandbox.run(&format!("{REFS} {output}")).succeeds();
+        let job = format!("--source {output} --target parts/01/a.zarr --chunks time=5 --overwrite");
+        sandbox.run(&job).exits(2).says("source's data");
+    }
+    assert_eq!(files_under(sandbox.path("parts")), before);
+}
+
+#[test]
+fn a_file_that_was_rewritten_behind_references_is_a_changed_source() {
+    let sandbox = Sandbox::new();
+    let zarray = json!({"zarr_format": 2, "shape": [8], "chunks": [4], "dtype": "|u1", "order": "C", "fill_value": 0});
+    let references = json!({".zarray": zarray.to_string(), "0": ["data.bin", 0, 4], "1": ["data.bin", 4, 4]});
+    fs::write(sandbox.path("all.json"), references.to_string()).unwrap();
+    fs::write(sandbox.path("data.bin"), [1; 8]).unwrap();
+    let task = |id: u32| sandbox.run(&format!("--source all.json --target out --chunks 2 --tasks 2 --task-id {id}"));
+    task(0).succeeds();
+    fs::write(sandbox.path("data.bin"), [2; 9]).unwrap();
+    task(1).exits(2).says("the source changed");
 }
 
 #[test]

@@ -100,7 +100,9 @@ fn after_a_restart_of_the_machine_only_the_checkpoint_counts() {
     let by_time = |name: &String| fs::metadata(sandbox.path("out/v").join(name)).unwrap().modified().unwrap();
     let last = files_under(sandbox.path("out/v")).into_iter().filter(|name| !name.starts_with('.')).max_by_key(by_time);
     fs::write(sandbox.path("out/v").join(last.unwrap()), vec![0; 4 * 32 * 2048]).unwrap();
-    edit_json(&sandbox, &attempt_file(&sandbox).unwrap(), |attempt| attempt["pulse"]["process"]["boot"] = json!("earlier"));
+    edit_json(&sandbox, &attempt_file(&sandbox).unwrap(), |attempt| {
+        attempt["pulse"]["process"]["boot"] = json!("earlier")
+    });
 
     let written = finish(&sandbox, JOB);
     assert!((OBJECTS - 20..=OBJECTS - 3).contains(&written), "{written}");

@@ -19,7 +19,8 @@ fn cluster() -> Sandbox {
     maps().write(sandbox.path("in.zarr"));
     fs::create_dir(sandbox.path("bin")).unwrap();
     let sbatch = r#"echo >>count; n=$(wc -l <count); cat >"script.$n"; echo "$*" >"options.$n"; echo "$n""#;
-    let scripts = [("sbatch", sbatch), ("scancel", r#"echo "$*" >>cancelled"#)].map(|(name, text)| (name, text.to_owned()));
+    let scripts =
+        [("sbatch", sbatch), ("scancel", r#"echo "$*" >>cancelled"#)].map(|(name, text)| (name, text.to_owned()));
     let printers = ["squeue", "scontrol", "sinfo"].map(|name| (name, format!("cat {name} 2>/dev/null; true")));
     for (name, text) in scripts.into_iter().chain(printers) {
         let path = sandbox.path(&format!("bin/{name}"));
@@ -42,7 +43,8 @@ fn directive(sandbox: &Sandbox, job: u32, name: &str) -> Option<String> {
 fn run_tasks(sandbox: &Sandbox, script: &str, indexes: &[u32]) {
     for index in indexes {
         let mut task = sandbox.program("bash");
-        Run::of(task.arg(sandbox.path(script)).current_dir("/").env("SLURM_ARRAY_TASK_ID", index.to_string())).succeeds();
+        Run::of(task.arg(sandbox.path(script)).current_dir("/").env("SLURM_ARRAY_TASK_ID", index.to_string()))
+            .succeeds();
     }
 }
 
@@ -51,7 +53,8 @@ fn a_dry_run_writes_nothing_and_its_script_keeps_odd_paths_and_no_secret() {
     let mut sandbox = cluster();
     sandbox.set("AWS_SECRET_ACCESS_KEY", "hunter2");
     let target = "it's a \"$(touch ran)\" `touch ran`\n#SBATCH $HOME.zarr";
-    let mut command = sandbox.command(&format!("submit --dry-run {JOB} {SLABS} --concurrent 2 --report r.json --target"));
+    let mut command =
+        sandbox.command(&format!("submit --dry-run {JOB} {SLABS} --concurrent 2 --report r.json --target"));
     let run = Run::of(command.args([target, "--", "--time=5", "--export=KEY=hunter2"])).succeeds();
     let script = run.prints("#SBATCH --array=0-3%2\n").prints("#SBATCH --mem=170M\n").prints("--time=5").stdout;
     assert!(!script.contains("hunter2") && !script.contains("\n#SBATCH $HOME"));

@@ -32,7 +32,8 @@ fn at_once(sandbox: &Sandbox, lines: impl IntoIterator<Item = String>) -> Vec<Ru
 
 #[track_caller]
 fn all_succeed(sandbox: &Sandbox, line: &str, ids: impl IntoIterator<Item = u32>) {
-    let own = |(id, n): (u32, u32)| format!("{line} --task-id {id} --max-mem {}MB --threads {}", 80 + 40 * n, 1 + n % 3);
+    let own =
+        |(id, n): (u32, u32)| format!("{line} --task-id {id} --max-mem {}MB --threads {}", 80 + 40 * n, 1 + n % 3);
     for run in at_once(sandbox, ids.into_iter().zip(0..).map(own)) {
         run.succeeds();
     }
@@ -51,7 +52,9 @@ fn the_last_of_five_tasks_publishes() {
     let partial = status(&sandbox, 1);
     assert_eq!((&partial["missing"], &partial["done"]), (&json!([2]), &json!([0, 1, 3, 4])));
     assert_eq!((&partial["resubmit"], &partial["settings"]["tasks"]), (&json!("--array=2"), &json!("5")));
-    assert!(partial["details"][0]["peak_memory_bytes"].as_u64().unwrap() > 0 && partial["details"][0]["host"].is_string());
+    assert!(
+        partial["details"][0]["peak_memory_bytes"].as_u64().unwrap() > 0 && partial["details"][0]["host"].is_string()
+    );
     sandbox.run("finalize --target out").exits(2).says("not done: 2");
 
     all_succeed(&sandbox, PLACES, [2]);
@@ -73,7 +76,8 @@ fn tasks_started_at_once_agree_without_init() {
 fn of_two_jobs_started_at_once_at_most_one_writes() {
     for _ in 0..5 {
         let (sandbox, array) = weather();
-        let runs = at_once(&sandbox, [6, 8].map(|length| format!("{PLACES} --chunks time={length} --tasks 1 --task-id 0")));
+        let runs =
+            at_once(&sandbox, [6, 8].map(|length| format!("{PLACES} --chunks time={length} --tasks 1 --task-id 0")));
         match (runs[0].status, runs[1].status) {
             (Some(0), Some(2)) => assert_exact(&sandbox, &array, &[6, 16, 24]),
             (Some(2), Some(0)) => assert_exact(&sandbox, &array, &[8, 16, 24]),

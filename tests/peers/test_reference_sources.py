@@ -105,6 +105,6 @@ def test_references_and_files_on_s3(rechunk, files, s3, minio, tmp_path):
     assert_holds(tmp_path / "remote", files[:1])
 
     job = ["--source", f"{s3}/local.json", "--target", "local", *CHUNKS]
-    assert "--local-references" in rechunk(*job, status=2).stderr
-    rechunk(*job, "--local-references")
+    assert "--allow-local-references" in rechunk(*job, status=2).stderr
+    rechunk(*job, "--allow-local-references")
     assert_holds(tmp_path / "local", files[:1])

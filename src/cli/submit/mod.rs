@@ -30,7 +30,7 @@ pub struct Args {
     #[arg(long, conflicts_with = "wait")]
     dry_run: bool,
 
-    /// Wait until the tasks have left the queue; exit 0 only if the job is then complete
+    /// Wait for the tasks; exit 0 only if the job is complete
     #[arg(long)]
     wait: bool,
 

@@ -5,14 +5,15 @@ use std::sync::Arc;
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt};
 
+use super::packed::{Loaded, Packed};
 use super::{framing, too_large};
 use crate::block::{self, Layout};
-use crate::budget::{Buffer, footprint};
+use crate::budget::footprint;
 use crate::engine::array::Array;
 use crate::engine::load::Crop;
 use crate::engine::reader::Reader;
 use crate::engine::resources::Resources;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::events::Counter;
 use crate::grid::{Region, Tiling, product};
 use crate::units::KIB;
@@ -23,14 +24,17 @@ const OFFSET_BITS: u32 = 40;
 const TARGET_FILL: u64 = u64::MAX;
 const SOURCE_FILL: u64 = u64::MAX - 1;
 /// A tile's share of the heap, counted against the block.
-const TILE_HEAP: u64 = KIB;
+const TILE_HEAP: u64 = 64;
+/// Tiles up to this size share buffers.
+const SMALL_TILE: u64 = 4 * KIB;
+const SHARED_BUFFER: u64 = 32 * KIB;
 const CHUNKS_AT_ONCE: usize = 16;
 
 pub struct StringBlock {
     pub array: Arc<Array>,
     tiling: Tiling,
     /// For each source chunk: the handles of its crop, then the strings that they point at.
-    tiles: Vec<Buffer>,
+    tiles: Packed,
 }
 
 impl StringBlock {
@@ -41,8 +45,8 @@ impl StringBlock {
     /// `None` if the block does not fit.
     pub async fn load(resources: &Resources, array: &Arc<Array>, region: &Region) -> Result<Option<Self>> {
         let (steps, held) = (array.spec().steps(region), Counter::default());
-        let fits = |len: u64| held.add(footprint(len) + TILE_HEAP) <= resources.hold.capacity();
-        if steps.len() >= 1 << (63 - OFFSET_BITS) || steps.len() * footprint(1) > resources.hold.capacity() {
+        let fits = |bytes: u64| held.add(bytes) <= resources.hold.capacity();
+        if steps.len() >= 1 << (63 - OFFSET_BITS) || !fits(steps.len() * TILE_HEAP) {
             return Ok(None);
         }
         // The error is `None` for a block that does not fit, so that either stops the rest.
@@ -51,13 +55,18 @@ impl StringBlock {
             let decoded = read_chunk(resources, array, |array| &array.source, &crop.chunk).await.map_err(Some)?;
             let handles_len = Self::handles_len(&crop.within.shape());
             let strings_len = decoded.as_ref().map_or(0, |chunk| framing::len(cropped(array, &crop.within, chunk)));
-            if !fits(handles_len + strings_len) {
-                return Err(None);
-            }
-            let mut tile = resources.hold.buffer(handles_len + strings_len).await.map_err(Some)?;
+            let mut tile = match handles_len + strings_len {
+                len @ ..=SMALL_TILE => Loaded::Small(vec![0; len as usize]),
+                len if fits(footprint(len)) => Loaded::Large(resources.hold.buffer(len).await.map_err(Some)?),
+                _ => return Err(None),
+            };
             let array = array.clone();
             let keep = move || {
-                let (handles, strings) = tile.split_at_mut(handles_len as usize);
+                let bytes: &mut [u8] = match &mut tile {
+                    Loaded::Small(bytes) => bytes,
+                    Loaded::Large(buffer) => buffer,
+                };
+                let (handles, strings) = bytes.split_at_mut(handles_len as usize);
                 block::fill(handles, &SOURCE_FILL.to_ne_bytes());
                 let items = decoded.iter().flat_map(|chunk| cropped(&array, &crop.within, chunk));
                 items.zip(handles.as_chunks_mut().0).fold(0, |at, (item, handle)| {
@@ -68,12 +77,19 @@ impl StringBlock {
             };
             resources.workers.run(keep).await.map_err(Some)
         };
-        match futures::stream::iter(0..steps.len())
-            .map(|number| load(number))
-            .buffered(CHUNKS_AT_ONCE)
-            .try_collect()
-            .await
-        {
+        let pack = async {
+            let mut tiles = Packed::default();
+            let mut loads = futures::stream::iter(0..steps.len()).map(&load).buffered(CHUNKS_AT_ONCE);
+            while let Some(tile) = loads.try_next().await? {
+                if matches!(&tile, Loaded::Small(bytes) if !tiles.has_room_for(bytes)) {
+                    fits(footprint(SHARED_BUFFER)).then_some(()).ok_or(None)?;
+                    tiles.open(resources.hold.buffer(SHARED_BUFFER).await.map_err(Some)?);
+                }
+                tiles.push(tile);
+            }
+            Ok::<_, Option<Error>>(tiles)
+        };
+        match pack.await {
             Ok(tiles) => {
                 let tiling = Tiling::new(region, |axis| array.spec().axes[axis].cuts(&region.0[axis], 1));
                 Ok(Some(Self { array: array.clone(), tiling, tiles }))
@@ -93,14 +109,14 @@ impl StringBlock {
         block::fill(handles, &TARGET_FILL.to_ne_bytes());
         for number in self.tiling.meeting(region) {
             let from = Layout::plain(&self.tiling.tile(number), &source.order, HANDLE);
-            block::copy(&self.tiles[number as usize], &from, handles, &layout);
+            block::copy(self.tiles.get(number), &from, handles, &layout);
         }
         handles.as_chunks().0.iter().map(move |&handle| match u64::from_ne_bytes(handle) {
             TARGET_FILL => &target.fill[..],
             SOURCE_FILL => &source.fill[..],
             handle => {
                 let (tile, offset) = (handle >> OFFSET_BITS, handle % (1 << OFFSET_BITS));
-                framing::split(&self.tiles[tile as usize][offset as usize..]).unwrap_or_default().0
+                framing::split(&self.tiles.get(tile)[offset as usize..]).unwrap_or_default().0
             }
         })
     }

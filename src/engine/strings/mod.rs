@@ -5,6 +5,7 @@
 
 mod block;
 mod framing;
+mod packed;
 
 use std::sync::Arc;
 

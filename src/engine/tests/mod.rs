@@ -18,6 +18,7 @@ use crate::zarr::codec::Chain;
 use crate::zarr::{Compressor, Encoding, Keys, Shards};
 
 const CASES: u64 = 240;
+const DEADLOCKED_AFTER: std::time::Duration = std::time::Duration::from_secs(120);
 
 fn random_encoding(random: &mut Rng, shape: &[u64], item: Option<usize>, has_fill: bool) -> Encoding {
     let lengths = |random: &mut Rng, len: u64| [1, len, len, random.u64(1..=len + 2), random.u64(1..=len.div_ceil(4))];
@@ -28,7 +29,8 @@ fn random_encoding(random: &mut Rng, shape: &[u64], item: Option<usize>, has_fil
     if random.u8(..3) == 0 {
         random.shuffle(&mut order);
     }
-    let shard: Vec<u64> = chunks.iter().zip(shape).map(|(chunk, len)| chunk * random.u64(1..=len.div_ceil(*chunk))).collect();
+    let shard: Vec<u64> =
+        chunks.iter().zip(shape).map(|(chunk, len)| chunk * random.u64(1..=len.div_ceil(*chunk))).collect();
     let compressor: Compressor = ["none", "blosc:lz4:5:shuffle", "zstd:1"][random.usize(..3)].parse().unwrap();
     Encoding {
         shape: shape.to_vec(),
@@ -58,7 +60,8 @@ impl Case {
         let rank = [0, 1, 2, 2, 2, 3, 3, 3, 4, 5][random.usize(..10)];
         let longest = [1, 3000, 150, 30, 12, 7][rank];
         let shape: Vec<u64> = (0..rank).map(|_| random.u64(longest / 3 + 1..=longest)).collect();
-        let item = [None, Some(1), Some(2), Some(3), Some(4), Some(8), Some(64), Some(200), Some(200)][random.usize(..9)];
+        let item =
+            [None, Some(1), Some(2), Some(3), Some(4), Some(8), Some(64), Some(200), Some(200)][random.usize(..9)];
         let has_fill = random.u8(..6) > 0;
         let source = random_encoding(&mut random, &shape, item, has_fill);
 
@@ -78,10 +81,12 @@ impl Case {
         let (total, gaps) = (product(&shape) as u32, random.u8(..3) == 0);
         let kept = if gaps { random.u32(..total)..random.u32(..=total) } else { 0..total };
         let ids = (0..total).map(|position| if kept.contains(&position) { position + 1 } else { 0 });
-        let ids = Ids::from_shape_vec(shape.iter().map(|&len| len as usize).collect::<Vec<_>>(), ids.collect()).unwrap();
+        let ids =
+            Ids::from_shape_vec(shape.iter().map(|&len| len as usize).collect::<Vec<_>>(), ids.collect()).unwrap();
 
         let folder = tempfile::tempdir().unwrap();
-        let location = if random.bool() { folder.path().into() } else { Location::in_store(Arc::new(InMemory::new()), "") };
+        let location =
+            if random.bool() { folder.path().into() } else { Location::in_store(Arc::new(InMemory::new()), "") };
         let store = Store::open(&location, "source", &Policy::default()).await.unwrap().transient();
         let present = oracle::write(&store.sub("source"), &ids, &source).await;
         Self {
@@ -106,8 +111,10 @@ impl Case {
             remote_source: remote && self.random.bool(),
             remote_target: remote,
             remote_scratch: remote,
+            copies_uploads: remote,
         };
-        let spare = if self.transfer.source.item.is_none() { 4 << 20 } else { self.random.u64(..=data) >> self.random.u8(..3) };
+        let spare =
+            if self.transfer.source.item.is_none() { 8 << 20 } else { self.random.u64(..=data) >> self.random.u8(..3) };
         loop {
             match attempt(&budget) {
                 Err(Error::BudgetTooSmall { smallest, .. }) => budget.memory = smallest + spare,
@@ -135,7 +142,8 @@ impl Case {
             finished: Arc::new(finished.clone()),
             outcome: outcome.clone(),
         };
-        run(&plan, vec![work], &context).await?;
+        let running = tokio::time::timeout(DEADLOCKED_AFTER, run(&plan, vec![work], &context));
+        running.await.unwrap_or_else(|_| panic!("deadlock in {plan:?}"))?;
         let left = context.scratch.as_ref().unwrap().list("", &mut |entry| panic!("{} is left", entry.key)).await;
         assert!(left.unwrap());
         if matches!(route, Route::Own(_)) {
@@ -152,7 +160,10 @@ impl Case {
     /// Whether no chunk is absent or all fill, so that a plan from metadata alone can be exact.
     fn is_predictable(&self) -> bool {
         let Transfer { source, target, .. } = &*self.transfer;
-        source.item.is_some_and(|item| item > 1) && !self.expected.iter().any(|&id| id == 0) && source.shards.is_none() && target.shards.is_none()
+        source.item.is_some_and(|item| item > 1)
+            && !self.expected.iter().any(|&id| id == 0)
+            && source.shards.is_none()
+            && target.shards.is_none()
     }
 
     async fn check(&self, runs: &[Run], skipped: &ChunkSet) {
@@ -214,7 +225,8 @@ async fn tasks_make_one_target_with_or_without_a_shared_intermediate() {
         let staging = case.tight(|budget| stage(&spec, &regions, tasks, budget)).filter(|_| seed % 4 > 0);
         let mut routes: Vec<Route> = regions.iter().cloned().map(Route::Own).collect();
         if let Some(staging) = staging {
-            let scatter = (0..tasks).map(|task| Route::Scatter(staging.clone(), staging.blocks_of(&spec, task, tasks).collect()));
+            let scatter =
+                (0..tasks).map(|task| Route::Scatter(staging.clone(), staging.blocks_of(&spec, task, tasks).collect()));
             routes = scatter.chain(regions.into_iter().map(|region| Route::Gather(staging.clone(), region))).collect();
             staged += 1;
         }
@@ -232,12 +244,16 @@ async fn verifying_accepts_the_right_target_and_misses_no_object() {
     for seed in 3 * CASES..CASES * 13 / 4 {
         println!("seed {seed}");
         let mut case = Case::new(seed).await;
-        let (spec, none, target) = (describe_check(&case.transfer, &case.stored), case.no_objects(), case.store.sub("target"));
+        let (spec, none, target) =
+            (describe_check(&case.transfer, &case.stored), case.no_objects(), case.store.sub("target"));
         oracle::write(&target, &case.expected, &case.transfer.target).await;
         case.run(&spec, Route::Own(spec.whole()), &none, Mode::Verify).await.unwrap();
 
         let mut keys = Vec::new();
-        let mut note = |entry: crate::store::Entry| ControlFlow::Continue(keys.push(entry.key));
+        let mut note = |entry: crate::store::Entry| {
+            keys.push(entry.key);
+            ControlFlow::Continue(())
+        };
         target.list("", &mut note).await.unwrap();
         if case.transfer.target.has_fill && !keys.is_empty() {
             target.delete(vec![keys.swap_remove(case.random.usize(..keys.len()))]).await.unwrap();

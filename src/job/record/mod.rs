@@ -7,7 +7,7 @@ mod pulse;
 
 pub use attempt::{Attempt, Checkpoint, Done, Stage, Turn, Worker};
 pub use ledger::{Filed, Ledger};
-pub use manifest::{Manifest, ObjectGrid};
+pub use manifest::Manifest;
 pub use pulse::{Presence, Pulse};
 
 use std::ops::ControlFlow;
@@ -18,6 +18,7 @@ use serde::{Deserialize, Serialize};
 use super::fingerprint::Fingerprint;
 use super::options::Options;
 use crate::error::{Error, Result};
+use crate::key;
 use crate::plan::Staging;
 use crate::store::{Access, Entry, Location, Store, is_temporary};
 use crate::units::MIB;
@@ -132,8 +133,8 @@ impl State {
         let is_id = |name: &str| name.len() == 32 && name.bytes().all(|byte| byte.is_ascii_hexdigit());
         let folders = self.store.children("").await?.map(|children| children.folders).unwrap_or_default();
         for folder in folders.iter().filter(|name| is_id(name) && Some(*name) != kept.as_ref()) {
-            let ledger = self.store.sub(folder);
-            delete_where(&ledger, |key| Ledger::owns(key) || is_temporary(key)).await?;
+            let doomed = |key: &str| key::relative(folder, key).is_some_and(Ledger::owns) || is_temporary(key);
+            delete_where(&self.store, folder, doomed).await?;
         }
         Ok(())
     }
@@ -153,8 +154,8 @@ pub async fn write_json(store: &Store, key: &str, value: &(impl Serialize + Sync
     store.put(key, text.into()).await
 }
 
-/// Deletes the keys that `doomed` picks, a bounded number at a time, and never through a symbolic link.
-pub async fn delete_where(store: &Store, doomed: impl Fn(&str) -> bool + Sync) -> Result<()> {
+/// Deletes the keys in `folder` that `doomed` picks, a bounded number at a time, and never through a symbolic link.
+pub async fn delete_where(store: &Store, folder: &str, doomed: impl Fn(&str) -> bool + Sync) -> Result<()> {
     const BATCH: usize = 20_000;
     loop {
         let mut keys = Vec::new();
@@ -164,7 +165,7 @@ pub async fn delete_where(store: &Store, doomed: impl Fn(&str) -> bool + Sync) -
             }
             if keys.len() < BATCH { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
         };
-        store.list("", &mut visit).await?;
+        store.list(folder, &mut visit).await?;
         let last = keys.len() < BATCH;
         store.delete(keys).await?;
         if last {

@@ -61,7 +61,8 @@ pub fn azure(access: &Access, variables: &Variables) -> Result<Resolved<Microsof
 fn unpacked(layer: &Layer) -> Layer {
     let mut values = layer.values.clone();
     let fields = layer.get(&["AZURE_STORAGE_CONNECTION_STRING"]).unwrap_or_default().split(';');
-    for (field, value) in fields.filter_map(|field| field.trim().split_once('=')) {
+    let fields: Vec<(&str, &str)> = fields.filter_map(|field| field.trim().split_once('=')).collect();
+    for &(field, value) in &fields {
         let names = match field.to_ascii_lowercase().as_str() {
             "accountname" => ACCOUNT,
             "accountkey" => KEY,
@@ -70,6 +71,11 @@ fn unpacked(layer: &Layer) -> Layer {
             _ => continue,
         };
         values.entry(names[0].to_owned()).or_insert_with(|| value.to_owned());
+    }
+    let field = |name| fields.iter().find(|(field, _)| field.eq_ignore_ascii_case(name)).map(|&(_, value)| value);
+    if let Some((account, suffix)) = field("AccountName").zip(field("EndpointSuffix")) {
+        let scheme = field("DefaultEndpointsProtocol").unwrap_or("https");
+        values.entry(ENDPOINT[0].to_owned()).or_insert_with(|| format!("{scheme}://{account}.blob.{suffix}"));
     }
     Layer { origin: layer.origin.clone(), values }
 }
@@ -83,6 +89,9 @@ mod tests {
         let file = "AZURE_STORAGE_CONNECTION_STRING=AccountName=me;AccountKey=a2V5==;BlobEndpoint=http://h/me;";
         let identity = azure(&Access::default(), &Variables::of(file, "")).unwrap().identity;
         assert_eq!((identity.endpoint.as_str(), identity.secrets), ("http://h/me", vec!["a2V5==".to_owned()]));
+        let file = "AZURE_STORAGE_CONNECTION_STRING=AccountName=me;AccountKey=a2V5;EndpointSuffix=core.example";
+        let identity = azure(&Access::default(), &Variables::of(file, "")).unwrap().identity;
+        assert_eq!(identity.endpoint, "https://me.blob.core.example");
         assert!(azure(&Access::default(), &Variables::of("AZURE_STORAGE_ACCOUNT=me", "")).is_err());
     }
 }

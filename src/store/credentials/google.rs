@@ -27,13 +27,18 @@ pub fn google(access: &Access, variables: &Variables) -> Result<Resolved<GoogleC
         identity.origin = layer.map(|layer| layer.origin.clone());
     } else {
         let login = variables.in_home(".config/gcloud/application_default_credentials.json").filter(|p| p.exists());
-        let path = layer.map_or(login.as_deref(), |layer| layer.get(KEY_PATH).map(Path::new));
+        // People put the key itself where its path belongs. What is not a file is never shown.
+        let named = layer.and_then(|layer| layer.get(KEY_PATH));
+        let path = layer.map_or(login.as_deref(), |_| named.map(Path::new).filter(|path| path.exists()));
         let (text, origin) = match (path, layer) {
             (Some(path), _) => {
                 let text = crate::text::read_file("Google key file", path).map_err(|error| error.to_string())?;
                 (text, path.display().to_string())
             }
-            (None, Some(layer)) => (layer.get(KEY_TEXT).unwrap_or_default().to_owned(), layer.origin.clone()),
+            (None, Some(layer)) => match named.filter(|text| text.starts_with('{')).or(layer.get(KEY_TEXT)) {
+                Some(text) => (text.to_owned(), layer.origin.clone()),
+                None => return Err(format!("{} from {} names no file that exists", KEY_PATH[0], layer.origin)),
+            },
             (None, None) => return Err(variables.no_credentials(KEY_PATH[0])),
         };
         let key: Value = serde_json::from_str(&text).map_err(|_| format!("the Google key in {origin} is not JSON"))?;
@@ -60,6 +65,14 @@ pub fn google(access: &Access, variables: &Variables) -> Result<Resolved<GoogleC
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_key_in_the_place_of_its_path_is_not_shown() {
+        for value in [r#"'{"private_key": "hunter2'"#, "hunter2"] {
+            let variables = Variables::of(&format!("GOOGLE_APPLICATION_CREDENTIALS={value}"), "");
+            assert!(!google(&Access::default(), &variables).err().unwrap().contains("hunter2"));
+        }
+    }
 
     #[test]
     fn an_s3_endpoint_never_applies_and_no_key_is_an_error() {

@@ -11,7 +11,7 @@ use std::sync::{PoisonError, RwLock};
 use super::{failed, is_absent};
 use crate::error::Result;
 use crate::store::backend::Writing;
-use crate::store::key;
+use crate::store::temporary::temporary_name;
 
 /// Another process may prune a folder between its creation and its first file.
 const CREATE_ATTEMPTS: usize = 8;
@@ -27,7 +27,7 @@ pub struct Draft {
 impl Draft {
     pub fn create(path: &str, writing: &Writing) -> io::Result<Self> {
         let path = PathBuf::from(path);
-        let temporary = path.with_file_name(key::temporary_name(&writing.attempt, fastrand::u64(..)));
+        let temporary = path.with_file_name(temporary_name(&writing.attempt, fastrand::u64(..)));
         let mut file = File::create_new(&temporary);
         for _ in 0..CREATE_ATTEMPTS {
             let missing = file.as_ref().is_err_and(|error| error.kind() == ErrorKind::NotFound);

@@ -2,6 +2,7 @@
 
 mod generate;
 mod json;
+mod listing;
 mod origins;
 mod parquet;
 mod splitter;
@@ -15,14 +16,15 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use xxhash_rust::xxh3::xxh3_64;
 
+use self::listing::Listing;
 use self::origins::Origins;
 use self::parquet::Records;
-use self::table::{Keyed, Reference};
+use self::table::{Keyed, Reference, Table};
 use self::template::Templates;
-use super::{Children, Entry, Index, Location, Member, Policy, Store, Visit};
+use super::{Children, Index, Location, Member, Policy, Store, Visit, VisitOrigin};
 use crate::error::{Error, Result};
+use crate::key;
 
 struct References {
     /// Everything in JSON references; the metadata of Parquet ones.
@@ -84,19 +86,6 @@ impl References {
     }
 }
 
-/// Shows `visit` one reference. The break is whether the listing holds: a whole object has no known size.
-fn show(key: String, reference: Reference<'_>, visit: Visit<'_>) -> ControlFlow<bool> {
-    let (size, version) = match reference {
-        Reference::Absent => return ControlFlow::Continue(()),
-        Reference::Stored { range: None, .. } => return ControlFlow::Break(false),
-        Reference::Inline(bytes) => (bytes.len() as u64, format!("{:x}", xxh3_64(bytes))),
-        Reference::Stored { url, range: Some(range) } => {
-            (range.end - range.start, format!("{:x}-{}", xxh3_64(url.as_bytes()), range.start))
-        }
-    };
-    visit(Entry { key, size, version, through_link: false }).map_break(|()| true)
-}
-
 #[async_trait]
 impl Index for References {
     async fn find(&self, key: &str) -> Result<Option<Member>> {
@@ -109,14 +98,36 @@ impl Index for References {
     }
 
     async fn list(&self, folder: &str, visit: Visit<'_>) -> Result<bool> {
+        let mut listing = Listing::new(self, visit);
         for (key, reference) in self.keyed.under(folder) {
-            if let ControlFlow::Break(holds) = show(key.to_owned(), reference, visit) {
+            if let ControlFlow::Break(holds) = listing.add(key.to_owned(), reference).await? {
                 return Ok(holds);
             }
         }
+        if let Some(records) = &self.records
+            && let ControlFlow::Break(holds) = records.list(folder, &self.origins, &mut listing).await?
+        {
+            return Ok(holds);
+        }
+        listing.flush().await.map(|_| true)
+    }
+
+    async fn origins(&self, visit: VisitOrigin<'_>) -> Result<()> {
+        let mut last_folder = None;
+        let mut visit_folders = |table: &Table| {
+            for url in table.urls() {
+                let url = self.expand(&url)?;
+                if last_folder.as_deref() != Some(key::parent(&url)) {
+                    visit(self.origins.locate(&url)?)?;
+                    last_folder = Some(key::parent(&url).to_owned());
+                }
+            }
+            Ok(())
+        };
+        visit_folders(&self.keyed.table)?;
         match &self.records {
-            Some(records) => records.list(folder, &self.origins, visit).await,
-            None => Ok(true),
+            Some(records) => records.for_each_table(&self.origins, visit_folders).await,
+            None => Ok(()),
         }
     }
 

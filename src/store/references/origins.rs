@@ -5,12 +5,13 @@ use std::path::Path;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use url::{Host, Url};
+use url::Url;
 
 use crate::budget::lock;
 use crate::error::{Error, Result};
 use crate::json::excerpt;
-use crate::store::location::{Place, redact};
+use crate::key;
+use crate::store::location::{Place, is_metadata_service, redact};
 use crate::store::{Access, Location, Policy, Store};
 
 /// Buckets and hosts. Each has a client, with connections of its own.
@@ -79,7 +80,7 @@ impl Origins {
         Ok((store.with_path(folder), name.to_owned()))
     }
 
-    fn locate(&self, url: &str) -> Result<Location> {
+    pub fn locate(&self, url: &str) -> Result<Location> {
         let refuse =
             |problem: &str| Error::metadata(self.home(), format!("they name {}: {problem}", excerpt(&redact(url))));
         // fsspec leaves out the scheme when it is given separately.
@@ -88,18 +89,19 @@ impl Origins {
             Place::Custom(_) => url.strip_prefix("store:///"),
             _ => None,
         };
-        if let Some(path) = at_home.filter(|path| crate::store::key::stays_inside(path)) {
+        if let Some(path) = at_home.filter(|path| key::stays_inside(path)) {
             return Ok(self.home.with_path(path));
         }
         let location: Location = url.parse().map_err(|error| match error {
             Error::Invalid { problem, .. } => refuse(&problem),
             other => other,
         })?;
-        if matches!(&location.place, Place::Web(origin) if is_link_local(origin)) {
+        if matches!(&location.place, Place::Web(origin) if Url::parse(origin).is_ok_and(|url| is_metadata_service(&url)))
+        {
             return Err(refuse("that is the address of a cloud's metadata service, not of data"));
         }
         if !location.is_remote() && self.home.is_remote() && !self.home.access().local_references {
-            return Err(refuse("remote references may name local files only with --local-references"));
+            return Err(refuse("remote references may name local files only with --allow-local-references"));
         }
         // A relative path is meant from the working folder, as in fsspec, or else from the references.
         let relative = Path::new(url.strip_prefix("file://").unwrap_or(url));
@@ -124,17 +126,6 @@ fn access_for(home: &Location, place: &Place) -> Access {
         (Place::Web(_) | Place::Custom(_), _) if named => given,
         _ => Access { endpoint: given.endpoint, region: given.region, ..Access::default().anon(true) },
     }
-}
-
-fn is_link_local(origin: &str) -> bool {
-    Url::parse(origin).is_ok_and(|url| match url.host() {
-        Some(Host::Ipv4(address)) => address.is_link_local(),
-        Some(Host::Ipv6(address)) => {
-            address.is_unicast_link_local() || address.to_ipv4_mapped().is_some_and(|mapped| mapped.is_link_local())
-        }
-        Some(Host::Domain(name)) => name.trim_end_matches('.') == "metadata.google.internal",
-        None => false,
-    })
 }
 
 #[cfg(test)]

@@ -12,13 +12,15 @@ use parquet::file::reader::{FileReader, SerializedFileReader};
 use parquet::record::Field;
 use tokio::sync::Mutex;
 
+use super::listing::{Flow, Listing};
 use super::origins::Origins;
 use super::table::{Keyed, Reference, Table, byte_range, over_cap};
-use super::{References, json, show};
+use super::{References, json};
 use crate::error::{Error, Result};
 use crate::grid::{product, ravel, unravel};
 use crate::json::{Object, excerpt};
-use crate::store::{Policy, Store, Visit, key};
+use crate::key;
+use crate::store::{Policy, Store};
 use crate::text::join;
 use crate::units::MIB;
 
@@ -47,11 +49,8 @@ pub struct Records {
 /// `None` if the folder holds no references.
 pub async fn open(store: Store, origins: Origins, policy: &Policy) -> Result<Option<References>> {
     let unusable = |problem: String| Error::metadata(store.url(METADATA), problem);
-    let bytes = store.get(METADATA, policy.index_memory / 4).await.map_err(|error| match error {
-        Error::Chunk { .. } => unusable(over_cap(policy.index_memory)),
-        other => other,
-    });
-    let Some(bytes) = bytes? else { return Ok(None) };
+    let bytes = store.get_document(METADATA, policy.index_memory / 4, || over_cap(policy.index_memory)).await?;
+    let Some(bytes) = bytes else { return Ok(None) };
     let consolidated = Object::parse(&bytes, policy.index_memory).map_err(unusable)?;
     drop(bytes);
     if !consolidated.contains("record_size") {
@@ -147,30 +146,41 @@ impl Records {
 
     /// The table and the row of a chunk.
     pub async fn find(&self, key: &str, origins: &Origins) -> Result<Option<(Arc<Table>, usize)>> {
-        let mut splits = key.match_indices('/').map(|(at, _)| (&key[..at], &key[at + 1..])).chain([("", key)]);
-        let found = splits.find_map(|(path, name)| Some((path, self.grids.get(path)?.position(name)?)));
+        let found = key::splits(key).find_map(|(path, name)| Some((path, self.grids.get(path)?.position(name)?)));
         let Some((path, position)) = found else { return Ok(None) };
         let table = self.table(path, position / self.rows_per_file, origins).await?;
         Ok(Some((table, (position % self.rows_per_file) as usize)))
     }
 
-    pub async fn list(&self, folder: &str, origins: &Origins, visit: Visit<'_>) -> Result<bool> {
-        let related =
-            |path: &str| path == folder || key::relative(folder, path).or(key::relative(path, folder)).is_some();
+    pub async fn list(&self, folder: &str, origins: &Origins, listing: &mut Listing<'_>) -> Result<Flow> {
+        let related = |path: &str| key::is_within(path, folder) || key::is_within(folder, path);
         for (path, grid) in self.grids.iter().filter(|(path, _)| related(path)) {
             for number in 0..self.files(grid) {
                 let table = self.table(path, number, origins).await?;
                 for (row, position) in (0..table.len()).zip(number * self.rows_per_file..product(&grid.counts)) {
                     let key = key::join(path, &grid.name(position));
                     if key::relative(folder, &key).is_some()
-                        && let ControlFlow::Break(holds) = show(key, table.get(row), visit)
+                        && let stop @ ControlFlow::Break(_) = listing.add(key, table.get(row)).await?
                     {
-                        return Ok(holds);
+                        return Ok(stop);
                     }
                 }
             }
         }
-        Ok(true)
+        Ok(ControlFlow::Continue(()))
+    }
+
+    /// Passes over a file that cannot be read, which fails again if its array is wanted.
+    pub async fn for_each_table(&self, origins: &Origins, mut visit: impl FnMut(&Table) -> Result<()>) -> Result<()> {
+        for (path, grid) in &self.grids {
+            for number in 0..self.files(grid) {
+                match self.table(path, number, origins).await {
+                    Err(Error::Metadata { .. }) => break,
+                    table => visit(&*table?)?,
+                }
+            }
+        }
+        Ok(())
     }
 
     async fn table(&self, path: &str, number: u64, origins: &Origins) -> Result<Arc<Table>> {
@@ -195,17 +205,15 @@ impl Records {
     async fn read(&self, key: &str, grid: &Grid, number: u64) -> Result<Table> {
         let unusable = |problem: String| Error::metadata(self.store.url(key), problem);
         let cap = self.memory / 2;
-        let bytes = match self.store.get(key, cap / 4).await {
-            Ok(Some(bytes)) => bytes,
+        let bytes = match self.store.get_document(key, cap / 4, || over_cap(self.memory)).await? {
+            Some(bytes) => bytes,
             // kerchunk writes no file for a variable without data, which is usual for scalars such as a grid mapping.
-            Ok(None) if grid.counts.is_empty() => return Ok(Table::new(0)),
-            Ok(None) => {
+            None if grid.counts.is_empty() => return Ok(Table::new(0)),
+            None => {
                 let problem = "it is missing, and its chunks would read as fill; write the references again, \
                                or leave its array out with --vars if it has no data";
                 return Err(unusable(problem.to_owned()));
             }
-            Err(Error::Chunk { .. }) => return Err(unusable(over_cap(self.memory))),
-            Err(other) => return Err(other),
         };
         let rows = self.rows_per_file.min(product(&grid.counts) - number * self.rows_per_file);
         let decoded = tokio::task::spawn_blocking(move || decode(bytes, rows, cap)).await?;

@@ -8,7 +8,8 @@ use base64::prelude::BASE64_STANDARD;
 use indexmap::IndexSet;
 
 use crate::json::excerpt;
-use crate::store::{Children, key};
+use crate::key;
+use crate::store::Children;
 use crate::units::Size;
 
 #[derive(Debug, PartialEq)]
@@ -192,13 +193,13 @@ impl Keyed {
     }
 
     pub fn under(&self, folder: &str) -> impl Iterator<Item = (&str, Reference<'_>)> {
-        let prefix = prefix(folder);
+        let prefix = key::prefix(folder);
         self.from(&prefix).take_while(move |(key, _)| key.starts_with(&prefix))
     }
 
     /// Takes time in proportion to the names found, however many keys lie below them.
     pub fn children(&self, folder: &str) -> Children {
-        let (prefix, mut children) = (prefix(folder), Children::default());
+        let (prefix, mut children) = (key::prefix(folder), Children::default());
         let mut start = prefix.clone();
         while let Some(rest) = self.from(&start).next().and_then(|(key, _)| key.strip_prefix(&prefix)) {
             // '0' follows '/', and no key holds a NUL.
@@ -211,8 +212,4 @@ impl Keyed {
         }
         children
     }
-}
-
-fn prefix(folder: &str) -> String {
-    if folder.is_empty() { String::new() } else { format!("{folder}/") }
 }

@@ -42,8 +42,8 @@ impl Templates {
         })
     }
 
-    fn expand(&self, mut template: &str, variables: Variables<'_>, terms: &Cell<u32>) -> Option<String> {
-        let mut out = String::new();
+    fn expand(&self, template: &str, variables: Variables<'_>, terms: &Cell<u32>) -> Option<String> {
+        let (mut template, mut out) = (template, String::new());
         while let Some((before, rest)) = template.split_once("{{") {
             let mut expression = Expression { rest, variables, templates: self, terms };
             out += before;

@@ -40,7 +40,7 @@ fn texts<const N: usize>(texts: [&str; N]) -> Vec<Option<String>> {
 
 async fn keys_under(store: &Store, folder: &str) -> Option<Vec<String>> {
     let mut keys = Vec::new();
-    let mut visit = |entry: Entry| {
+    let mut visit = |entry: crate::store::Entry| {
         keys.push(entry.key);
         ControlFlow::Continue(())
     };
@@ -96,7 +96,7 @@ async fn remote_references_name_local_files_only_when_allowed() {
     let references = json!({"0": [folder.path().join("data_1.bin"), 2, 2]}).to_string();
     remote.put(&"r.json".into(), references.into()).await.unwrap();
     let (location, policy) = (Location::in_store(remote, "r.json"), Policy::default());
-    assert!(Store::open_source(&location, &policy).await.unwrap_err().to_string().contains("--local-references"));
+    assert!(Store::open_source(&location, &policy).await.unwrap_err().to_string().contains("--allow-local-references"));
     let allowed = location.with_access(Access::default().local_references(true));
     assert_eq!(read_all(&Store::open_source(&allowed, &policy).await.unwrap(), &["0"]).await.unwrap(), texts(["23"]));
 }

@@ -8,7 +8,8 @@ use super::failure::Failure;
 use super::retry::GaveUp;
 use super::{Inner, unless_absent};
 use crate::error::Result;
-use crate::store::key;
+use crate::key;
+use crate::store::temporary::temporary_name;
 
 impl Inner {
     /// Lists one key. A listing, unlike a HEAD, is refused with a document that says why.
@@ -50,7 +51,7 @@ impl Inner {
 
     pub(super) async fn check_writable(&self, root: &str) -> Result<()> {
         // Always the same name, so that the next run removes what a killed one left.
-        let probe = self.parse(&key::join(root, &key::temporary_name("check", 0)))?;
+        let probe = self.parse(&key::join(root, &temporary_name("check", 0)))?;
         self.write(root, || async { Ok(self.client.objects.put(&probe, Bytes::new().into()).await?) }).await?;
         self.write(root, || async { unless_absent(self.client.objects.delete(&probe).await) }).await.map(drop)
     }

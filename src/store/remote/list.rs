@@ -11,9 +11,10 @@ use super::failure::Failure;
 use super::retry::GaveUp;
 use super::{Inner, entry};
 use crate::error::Result;
+use crate::key;
+use crate::store::Children;
 use crate::store::backend::Visit;
 use crate::store::location::Place;
-use crate::store::{Children, key};
 
 impl Inner {
     pub(super) async fn list(&self, folder: &str, visit: Visit<'_>) -> Result<bool> {

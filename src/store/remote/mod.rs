@@ -22,7 +22,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use object_store::path::Path;
-use object_store::{ObjectMeta, ObjectStoreExt};
+use object_store::{ObjectMeta, ObjectStoreExt, PutPayload};
 
 use self::client::Client;
 use self::failure::Failure;
@@ -135,19 +135,23 @@ impl Inner {
         matches!(self.place, Place::Custom(_))
     }
 
-    /// Our HTTP client paces bytes as they go. The caller's store can only be paced a whole request at a time.
-    async fn pace_custom_upload(&self, bytes: usize) {
-        if let Some(pacer) = self.policy.upload.as_ref().filter(|_| self.is_custom()) {
-            pacer.pass(bytes).await;
+    /// What an upload is given. The caller's store can only be paced a whole request at a time, and gets a copy,
+    /// because it may keep the bytes, which would then never return to their pool.
+    async fn payload(&self, bytes: &Bytes) -> PutPayload {
+        if !self.is_custom() {
+            return bytes.clone().into();
         }
+        if let Some(pacer) = &self.policy.upload {
+            pacer.pass(bytes.len()).await;
+        }
+        bytes.to_vec().into()
     }
 
     async fn put_one(&self, path: &str, bytes: Bytes) -> Result<()> {
         let object = self.parse(path)?;
         self.write(path, || async {
-            self.pace_custom_upload(bytes.len()).await;
-            let (store, object, bytes) = (self.client.objects.clone(), object.clone(), bytes.clone());
-            self.signed(async move { store.put(&object, bytes.into()).await.map(drop) }).await
+            let (store, object, payload) = (self.client.objects.clone(), object.clone(), self.payload(&bytes).await);
+            self.signed(async move { store.put(&object, payload).await.map(drop) }).await
         })
         .await
     }

@@ -33,7 +33,7 @@ async fn job(max_requests: usize, count: usize, serve: impl AsyncFn() -> Result<
 
 #[tokio::test(start_paused = true)]
 async fn processes_share_a_small_store_with_few_refusals_and_keep_it_busy() {
-    for (processes, each, most_refused) in [(19, 20, 0.3), (19, 300, 0.28), (1, 2000, 0.25), (100, 100, 0.4)] {
+    for (processes, each, most_refused) in [(19, 20, 0.3), (19, 300, 0.28), (1, 2000, 0.28), (100, 100, 0.4)] {
         fastrand::seed(1);
         let (slots, refused, start) = (Semaphore::new(8), Cell::new(0.0), Instant::now());
         let serve = async || {

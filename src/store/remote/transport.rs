@@ -1,6 +1,5 @@
 //! The HTTP client under object_store. It paces uploads, reports progress, and keeps all that an error answer says.
 
-use std::net::IpAddr;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -23,6 +22,7 @@ use super::answer::Answer;
 use super::failure::{Failure, causes};
 use super::retry::Pulse;
 use super::{lenient, tls};
+use crate::store::location::is_metadata_service;
 use crate::store::{Pacer, Policy};
 
 /// An upload reports progress after each step.
@@ -64,11 +64,19 @@ impl Transport {
 
 /// Whether `url` is this machine, or its cloud's metadata service. Neither is reached through a proxy.
 pub fn is_nearby(url: &Url) -> bool {
-    match url.host() {
-        Some(Host::Ipv4(address)) => address.is_loopback() || address.is_link_local(),
-        Some(Host::Ipv6(address)) => IpAddr::from(address).is_loopback(),
-        host => matches!(host, Some(Host::Domain("localhost" | "metadata.google.internal"))),
-    }
+    is_metadata_service(url)
+        || match url.host() {
+            Some(Host::Ipv4(address)) => address.is_loopback(),
+            Some(Host::Ipv6(address)) => address.is_loopback(),
+            host => host == Some(Host::Domain("localhost")),
+        }
+}
+
+fn safe_redirects() -> redirect::Policy {
+    redirect::Policy::custom(|attempt| match is_metadata_service(attempt.url()) {
+        true => attempt.error("it redirects to a cloud's metadata service"),
+        false => redirect::Policy::default().redirect(attempt),
+    })
 }
 
 impl Shared {
@@ -79,7 +87,7 @@ impl Shared {
             let builder = reqwest::Client::builder()
                 .tls_backend_preconfigured(tls::config(roots).map_err(|error| Failure::Final(error.to_string()))?)
                 .user_agent(concat!("rechunk/", env!("CARGO_PKG_VERSION")))
-                .redirect(if self.follows_redirects { redirect::Policy::limited(10) } else { redirect::Policy::none() })
+                .redirect(if self.follows_redirects { safe_redirects() } else { redirect::Policy::none() })
                 .pool_max_idle_per_host(self.max_requests)
                 // Shorter than S3's own, which would close a connection just as it is used again.
                 .pool_idle_timeout(Duration::from_secs(15))

@@ -105,8 +105,8 @@ impl InOrder {
 impl Parts for InOrder {
     async fn put(&self, number: usize, _offset: u64, bytes: Bytes) -> Result<()> {
         self.next.subscribe().wait_for(|&next| next >= number).await.map_err(|_| Error::Cancelled)?;
-        self.remote.pace_custom_upload(bytes.len()).await;
-        let sent = self.upload.lock().await.put_part(bytes.into());
+        let payload = self.remote.payload(&bytes).await;
+        let sent = self.upload.lock().await.put_part(payload);
         self.next.send_replace(number + 1);
         sent.await.map_err(|error| self.failed(error))
     }

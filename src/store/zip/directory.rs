@@ -3,7 +3,8 @@
 use bytes::{Buf, Bytes};
 
 use crate::error::{Error, Result};
-use crate::store::{Part, Store, key};
+use crate::key;
+use crate::store::{Part, Store};
 use crate::units::{KIB, Size};
 
 const WINDOW: u64 = 512 * KIB;

@@ -19,8 +19,9 @@ use tokio::task::spawn_blocking;
 use self::directory::{Directory, LOCAL_HEADER_LEN, Record};
 use super::backend::{Backend, Visit};
 use super::read::{Sink, Span};
-use super::{Children, Entry, Part, Policy, Store, key};
+use super::{Children, Entry, Part, Policy, Store};
 use crate::error::{Error, Result};
+use crate::key;
 use crate::units::KIB;
 
 /// Deflated bytes are read this many at a time, by at most so many members at once.

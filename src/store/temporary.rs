@@ -1,0 +1,32 @@
+//! The names of temporary objects.
+
+const TEMPORARY: &str = ".rechunk-tmp.";
+
+pub fn temporary_name(attempt: &str, number: u64) -> String {
+    format!("{TEMPORARY}{attempt}.{number:x}")
+}
+
+/// Whether `key` is a write that has not been renamed into place, or a probe for write permission.
+pub fn is_temporary(key: &str) -> bool {
+    temporary_owner(key).is_some()
+}
+
+/// The attempt that made a temporary object.
+pub fn temporary_owner(key: &str) -> Option<&str> {
+    let name = key.rsplit('/').next()?;
+    Some(name.strip_prefix(TEMPORARY)?.rsplit_once('.')?.0)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_temporary_name_gives_its_owner_back() {
+        assert_eq!(
+            temporary_owner(&crate::key::join("a/b", &temporary_name("node1.example-7", 99))),
+            Some("node1.example-7")
+        );
+        assert!(!is_temporary("a/0.0"));
+    }
+}
