@@ -123,6 +123,9 @@ fn encode(rows: Vec<Reference>) -> ParquetResult<Bytes> {
     let properties = WriterProperties::builder()
         .set_compression(Compression::ZSTD(ZstdLevel::default()))
         .set_statistics_enabled(EnabledStatistics::None)
+        // Without a count of nulls, fastparquet reads integers as floats.
+        .set_column_statistics_enabled("offset".into(), EnabledStatistics::Chunk)
+        .set_column_statistics_enabled("size".into(), EnabledStatistics::Chunk)
         .set_dictionary_enabled(false)
         .set_column_dictionary_enabled("raw".into(), raws.len() > 1)
         .set_dictionary_page_size_limit(i32::MAX as usize);

@@ -153,7 +153,7 @@ async fn mistakes_are_refused_with_a_remedy() {
         ("--chunks time=7 --shards time=20", "try 21"),
         ("--isel time=100:", "has the indices 0:100"),
         ("--sel time=1999", "from 2000-01-01T00:00:00 to 2000-04-09T00:00:00"),
-        ("--isel 0=0:10", "write 'time'"),
+        ("--isel 0=0:10", "that axis has a name"),
         ("--sel lat=5..6", "10 values from 0 to 0.9"),
         ("--sel time=2000-02-30", "not a date"),
         ("--sel nv=0", "no coordinate for 'nv'"),

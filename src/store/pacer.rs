@@ -1,16 +1,20 @@
 //! A ceiling on bytes per second.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use leaky_bucket::RateLimiter;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::time::{Instant, sleep_until};
 
+use crate::budget::lock;
 use crate::units::KIB;
 
 /// The downloads under way may add up to this many milliseconds at the full rate.
 const BACKLOG_MS: u32 = 200;
+
+/// Unused bandwidth is kept for this long, which also makes up for timers that fire late.
+const CREDIT: Duration = Duration::from_millis(100);
 
 /// Clones share one ceiling.
 #[derive(Debug, Clone)]
@@ -19,7 +23,8 @@ pub(crate) struct Pacer(Arc<Shared>);
 #[derive(Debug)]
 struct Shared {
     rate: u64,
-    bucket: RateLimiter,
+    /// When all the bytes admitted so far will have passed.
+    booked_until: Mutex<Instant>,
     backlog: Arc<Semaphore>,
     usual_download: AtomicU64,
 }
@@ -27,13 +32,9 @@ struct Shared {
 impl Pacer {
     pub fn new(bytes_per_second: u64) -> Self {
         let rate = bytes_per_second.clamp(1, 1 << 40);
-        let refill = rate.div_ceil(200);
-        // The bucket counts its interval in whole milliseconds.
-        let interval = Duration::from_millis((refill * 1000 / rate).max(1));
-        let burst = (rate / 10).max(refill) as usize;
-        let bucket = RateLimiter::builder().refill(refill as usize).interval(interval).max(burst).initial(0).build();
+        let booked_until = Mutex::new(Instant::now());
         let backlog = Arc::new(Semaphore::new(BACKLOG_MS as usize));
-        Self(Arc::new(Shared { rate, bucket, backlog, usual_download: AtomicU64::new(rate) }))
+        Self(Arc::new(Shared { rate, booked_until, backlog, usual_download: AtomicU64::new(rate) }))
     }
 
     /// How much to send at once: so little that every connection has its turn often.
@@ -43,7 +44,13 @@ impl Pacer {
 
     /// Waits until `bytes` more may pass.
     pub(super) async fn pass(&self, bytes: usize) {
-        self.0.bucket.acquire(bytes).await;
+        let turn = {
+            let (mut booked_until, now) = (lock(&self.0.booked_until), Instant::now());
+            let start = now.checked_sub(CREDIT).unwrap_or(now).max(*booked_until);
+            *booked_until = start + Duration::from_secs_f64(bytes as f64 / self.0.rate as f64);
+            *booked_until
+        };
+        sleep_until(turn).await;
     }
 
     /// Waits for a download's turn. Each one starts with a burst into the socket's buffer, which reading slowly
@@ -57,5 +64,22 @@ impl Pacer {
     pub(super) fn downloaded(&self, bytes: u64) {
         let usual = self.0.usual_download.load(Relaxed);
         self.0.usual_download.store(bytes.max(usual - usual / 8), Relaxed);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn connections_share_the_rate_on_a_simulated_clock() {
+        let (pacer, start) = (Pacer::new(8_000_000), Instant::now());
+        let connection = async || {
+            for _ in 0..1000 {
+                pacer.pass(20_000).await;
+            }
+        };
+        futures::future::join_all([(); 4].map(|()| connection())).await;
+        assert_eq!(start.elapsed().as_millis() / 10, 1000);
     }
 }

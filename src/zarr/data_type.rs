@@ -45,8 +45,11 @@ pub struct TimeUnit {
 pub struct Field {
     pub name: String,
     pub data_type: DataType,
-    count: usize,
+    pub count: usize,
 }
+
+/// TensorStore writes this type, and zarrs does not know it.
+pub const FLOAT8_E4M3FN: &str = "float8_e4m3fn";
 
 const NUMBERS: [(&str, char, Kind, &[usize]); 4] = [
     ("int", 'i', Kind::Int, &[1, 2, 4, 8]),
@@ -170,7 +173,8 @@ impl DataType {
     }
 
     fn extension(name: &str) -> Option<Self> {
-        Self::fixed(Kind::Extension(name.to_owned()), registered(name)?.fixed_size()?)
+        let size = if name == FLOAT8_E4M3FN { 1 } else { registered(name)?.fixed_size()? };
+        Self::fixed(Kind::Extension(name.to_owned()), size)
     }
 
     fn structured(fields: &Value, parse: fn(&Value) -> Option<Self>) -> Option<Self> {

@@ -4,7 +4,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde_json::{Value, json};
 
-use super::data_type::{DataType, Kind, registered};
+use super::data_type::{DataType, FLOAT8_E4M3FN, Kind, registered};
 use super::number::Number;
 use crate::json::excerpt;
 
@@ -14,8 +14,37 @@ const NOT_A_TIME: i64 = i64::MIN;
 pub fn default(data_type: &DataType) -> Vec<u8> {
     match data_type.kind {
         Kind::DateTime(_) | Kind::TimeDelta(_) => in_order(NOT_A_TIME.to_le_bytes().to_vec(), data_type),
+        Kind::Structured(_) => cast_zero(data_type),
         _ => vec![0; data_type.size],
     }
+}
+
+/// The number 0 as NumPy casts it, which in a string field is the digit.
+fn cast_zero(data_type: &DataType) -> Vec<u8> {
+    let digit = match &data_type.kind {
+        Kind::Structured(fields) => {
+            return fields.iter().flat_map(|f| cast_zero(&f.data_type).repeat(f.count)).collect();
+        }
+        Kind::FixedBytes | Kind::Utf32 => b'0',
+        _ => 0,
+    };
+    let mut item = vec![0; data_type.size];
+    item[0] = digit;
+    in_order(item, data_type)
+}
+
+/// The byte of a [`FLOAT8_E4M3FN`]: a sign, four bits of exponent and three of mantissa, with no infinities.
+fn float8_e4m3fn(value: &Value) -> Option<u8> {
+    if let Some(digits) = value.as_str().and_then(|text| text.strip_prefix("0x")) {
+        return u8::from_str_radix(digits, 16).ok();
+    }
+    let number: f64 = value.as_f64().or_else(|| value.as_str()?.parse().ok())?;
+    let magnitude = |bits: u8| match (i32::from(bits >> 3), f64::from(bits & 7)) {
+        (0, mantissa) => mantissa / 512.0,
+        (exponent, mantissa) => (8.0 + mantissa) * 2f64.powi(exponent - 10),
+    };
+    let bits = if number.is_nan() { 0x7f } else { (0..0x7f).find(|&bits| magnitude(bits) == number.abs())? };
+    Some(bits | u8::from(number.is_sign_negative()) << 7)
 }
 
 /// The item that `value` stands for, in the type's byte order. Takes the spellings of both formats.
@@ -55,6 +84,7 @@ fn little_endian(value: &Value, data_type: &DataType) -> Option<Vec<u8>> {
         }
         Kind::Raw | Kind::Structured(_) => padded(bytes(value)?),
         Kind::Extension(_) if value.as_f64().map(f64::to_bits) == Some(0) => padded(Vec::new()),
+        Kind::Extension(name) if name == FLOAT8_E4M3FN => float8_e4m3fn(value).map(|byte| vec![byte]),
         Kind::Extension(name) => {
             let item = registered(name)?.fill_value_v3(&serde_json::from_value(value.clone()).ok()?).ok()?;
             let mut item = padded(item.as_ne_bytes().to_vec())?;

@@ -83,7 +83,14 @@ impl<'a> Recoder<'a> {
             let translated = match (to, step.name.as_str()) {
                 (_, "transpose" | "bytes") => continue,
                 (ZarrFormat::V2, "crc32c") if portable => None,
-                (ZarrFormat::V3, "zlib") if portable => self.replace(&step, "gzip", level(&step).unwrap_or(6)),
+                // TensorStore refuses zstd's checksum in v2.
+                (ZarrFormat::V2, "zstd") if portable => {
+                    let level = setting(&step, "/configuration/level").unwrap_or(0) as i32;
+                    Step::new(Codec::Zstd { level, checksum: false }, to)
+                }
+                (ZarrFormat::V3, "zlib") if portable => {
+                    self.replace(&step, "gzip", setting(&step, "/level").filter(|&level| level >= 0).unwrap_or(6))
+                }
                 (ZarrFormat::V3, "bz2") if portable => self.replace(&step, "zstd", 9),
                 _ => step.translate(to).filter(|_| in_order),
             };
@@ -105,7 +112,7 @@ impl<'a> Recoder<'a> {
         Ok(())
     }
 
-    fn replace(&mut self, step: &Step, name: &str, level: u64) -> Option<Step> {
+    fn replace(&mut self, step: &Step, name: &str, level: i64) -> Option<Step> {
         self.notes.push(format!("'{}' becomes '{name}', which every reader of Zarr v3 has", step.name));
         let config = Config::from_iter([("level".to_owned(), json!(level))]);
         Step::new(Codec::parse(name, &config, "|u1").ok()??, ZarrFormat::V3)
@@ -134,6 +141,6 @@ impl<'a> Recoder<'a> {
     }
 }
 
-fn level(step: &Step) -> Option<u64> {
-    serde_json::from_str::<Value>(step.written.get()).ok()?["level"].as_u64()
+fn setting(step: &Step, pointer: &str) -> Option<i64> {
+    serde_json::from_str::<Value>(step.written.get()).ok()?.pointer(pointer)?.as_i64()
 }

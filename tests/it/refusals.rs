@@ -129,7 +129,7 @@ fn overwrite_deletes_nothing_but_zarr() {
     fs::create_dir(sandbox.path("view")).unwrap();
     fs::copy(sandbox.path("out/zarr.json"), sandbox.path("view/zarr.json")).unwrap();
     symlink("../out/v", sandbox.path("view/v")).unwrap();
-    refused(&sandbox, "--source view --target out --chunks x=2 --overwrite").says("source's link");
+    refused(&sandbox, "--source view --target out --chunks x=2 --overwrite").says("source's data");
 
     sandbox.run(&overwrite).succeeds();
     Array::new(&[12, 16], &[1, 16]).assert_at(sandbox.path("out/v"), &[12, 4]);

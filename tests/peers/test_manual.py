@@ -13,7 +13,7 @@ import pytest
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-RUN_HERE = [ROOT / name for name in ("README.md", "docs/clusters.md", "docs/from-rechunker.md", "docs/reference.md")]
+RUN_HERE = [page for page in PAGES if "```console" in page.read_text()]
 
 
 def squeezed(text):

@@ -273,7 +273,7 @@ def test_xarray_sees_the_same_tree_in_the_other_format(rechunk, tmp_path, zarr_f
 @pytest.mark.parametrize(("version", "zarr_format"), [("0.4", 2), ("0.4", 3), ("0.5", 2), ("0.5", 3)])
 def test_a_pyramid_opens_and_validates(rechunk, tmp_path, version, zarr_format):
     image = ngff_zarr.to_ngff_image(noise("<u2", (2, 48, 40), SEED), dims=["c", "y", "x"])
-    pyramid = ngff_zarr.to_multiscales(image, [2], method=ngff_zarr.Methods.DASK_IMAGE_NEAREST, chunks=16)
+    pyramid = ngff_zarr.to_multiscales(image, [2], method=ngff_zarr.Methods.ITKWASM_BIN_SHRINK, chunks=16)
     source, target = tmp_path / "source.ome.zarr", tmp_path / "out.ome.zarr"
     ngff_zarr.to_ngff_zarr(str(source), pyramid, version=version)
     rechunk("--source", source, "--target", target, "--chunks", "y=10,x=-1", "--zarr-format", zarr_format)

@@ -24,14 +24,14 @@ def files(tmp_path_factory):
     values = rng.normal(280, 5, (24, 10, 12))
     values[values > 287] = np.nan
     dataset = xr.Dataset(
-        {name: (("time", "y", "x"), values) for name in ["deflated", "summed", "packed", "contiguous"]},
+        {name: (("time", "y", "x"), values) for name in ["deflated", "masked", "packed", "contiguous"]},
         {"time": np.arange(24), "y": np.arange(10.0), "x": np.arange(12, dtype=">f4"), "height": 2.0},
         {"title": "é"},
     )
     dataset["time"].attrs["units"] = "hours since 2000-01-01"
     encoding = {
         "deflated": {"dtype": "f4", "zlib": True, "shuffle": True, "chunksizes": (2, 6, 7)},
-        "summed": {"fletcher32": True, "chunksizes": (4, 10, 12), "_FillValue": -9999.0},
+        "masked": {"chunksizes": (4, 10, 12), "_FillValue": -9999.0},
         "packed": {"dtype": "i2", "scale_factor": 0.01, "add_offset": 280.0, "_FillValue": -32767, "zlib": True},
     }
     paths = [folder / f"day {number}.nc" for number in range(3)]

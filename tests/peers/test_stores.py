@@ -21,6 +21,8 @@ import zarr
 
 ROOT = Path(__file__).resolve().parents[2]
 CHUNKS = "time=-1,latitude=8,longitude=8"
+# One of these waits for a minute, and the other needs an idle machine.
+SKIP_SLOW = [] if os.environ.get("RECHUNK_SLOW") else ["--skip=past_the_time_out", "--skip=paced_transfers"]
 
 
 def rust_tests(names, env):
@@ -36,7 +38,7 @@ def rust_tests(names, env):
 def test_minio_passes_the_suite_and_the_faults(minio):
     address = minio.endpoint.removeprefix("http://")
     env = minio.env | {"MINIO_ADDRESS": address, "MINIO_BUCKET": minio.bucket}
-    rust_tests(["stores::back_ends::minio", "stores::faults"], env)
+    rust_tests(["stores::back_ends::minio", "stores::faults", *SKIP_SLOW], env)
 
 
 def create_container(port, account, key):

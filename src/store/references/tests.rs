@@ -44,7 +44,9 @@ async fn keys_under(store: &Store, folder: &str) -> Option<Vec<String>> {
         keys.push(entry.key);
         ControlFlow::Continue(())
     };
-    store.list(folder, &mut visit).await.unwrap().then_some(keys)
+    let listed = store.list(folder, &mut visit).await.unwrap();
+    keys.sort();
+    listed.then_some(keys)
 }
 
 const VERSION_1: &str = r#"{"refs": {
