@@ -80,6 +80,15 @@ struct Run {
 
 fn runs(from: &LayoutAxis, to: &LayoutAxis, mut position: u64, end: u64) -> Vec<Run> {
     let mut runs: Vec<Run> = Vec::new();
+    // Where one side has a cell for each position, its cells are that side's steps.
+    let even = |axis: &LayoutAxis| match axis.cell {
+        1 => Some(axis.cell_stride),
+        _ => (axis.left_in_cell(position) >= end.saturating_sub(position)).then_some(axis.stride),
+    };
+    if position < end && (from.cell == 1 || to.cell == 1) && let Some((from_step, to_step)) = even(from).zip(even(to)) {
+        let repeat = Axis { count: (end - position) as usize, from: from_step, to: to_step };
+        return vec![Run { from: from.offset(position), to: to.offset(position), length: 1, repeat }];
+    }
     while position < end {
         let length = from.left_in_cell(position).min(to.left_in_cell(position)).min(end - position) as usize;
         let (from, to) = (from.offset(position), to.offset(position));

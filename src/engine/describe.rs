@@ -2,7 +2,7 @@
 
 use crate::budget::footprint;
 use crate::grid::{ChunkSet, SourceAxis, product};
-use crate::plan::{ArraySpec, Coding, Content};
+use crate::plan::{ArraySpec, Coding, Content, Grain};
 use crate::units::{KIB, MIB};
 use crate::zarr::{Encoding, Transfer};
 
@@ -43,6 +43,17 @@ pub(super) fn decoding(encoding: &Encoding) -> Coding {
     }
 }
 
+/// How a chunk can be read in part, if it can.
+fn grain(transfer: &Transfer) -> Option<Grain> {
+    let source = &transfer.source;
+    let can = source.codecs.decodes_ranges() && source.shards.is_none() && transfer.rewrite.is_none();
+    let axis = source.order.iter().copied().find(|&axis| source.chunks[axis] > 1).filter(|_| can)?;
+    Some(match source.codecs.blosc() {
+        Some(blosc) => Grain { axis, bytes: blosc.block_size_for(chunk_bytes(source) as usize) as u64, requests: 2 },
+        None => Grain { axis, bytes: 0, requests: 1 },
+    })
+}
+
 fn encoding(encoding: &Encoding) -> Coding {
     let (codecs, len) = (&encoding.codecs, chunk_bytes(encoding));
     Coding {
@@ -78,12 +89,15 @@ pub fn describe(transfer: &Transfer, stored: &Stored) -> ArraySpec {
         },
         source_shards: source.shards.as_ref().map(|shards| shards.shape.clone()),
         source_order: source.order.clone(),
+        grain: None,
+        decode_effort: source.codecs.decode_effort(),
         present: None,
         chunks: target.chunks.clone(),
         shards: target.shards.as_ref().map(|shards| shards.shape.clone()),
         decode: decoding(source),
         encode: encoding(target),
     };
+    spec.grain = grain(transfer).filter(|_| spec.content == Content::Items);
     if spec.content == Content::Chunks {
         spec.encode = Coding { index: spec.encode.index, encoded: spec.decode.encoded, ..Coding::default() };
     }

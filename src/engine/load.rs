@@ -6,6 +6,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::array::Array;
+use super::partial::Extent;
 use super::resources::Resources;
 use super::tasks::Pending;
 use super::tile::Tile;
@@ -55,9 +56,15 @@ async fn fill(resources: &Resources, mut tile: Filling, load: Region) -> Result<
     let (array, meter) = (tile.array.clone(), &*resources.meter);
     let crops: Vec<Crop> = load.indices().map(|step| Crop::new(&array, &tile.region, &step)).collect();
     let chunks: Vec<Vec<u64>> = crops.iter().map(|crop| crop.chunk.clone()).collect();
-    let located = array.source.locate(&chunks, array.source.limit(), &resources.input, meter).await?;
-    let in_place = crops.iter().all(|crop| tile.takes_in_place(crop));
-    let (spare_len, scratch_len) = (if in_place { 0 } else { tile.chunk_len }, array.spec().decode.scratch);
+    let (located, extents) = if array.step.reads_parts {
+        let spans: Vec<Range<u64>> = crops.iter().map(|crop| crop.span(&array)).collect();
+        array.source.locate_parts(&chunks, &spans, &resources.input, meter).await?
+    } else {
+        let located = array.source.locate(&chunks, array.source.limit(), &resources.input, meter).await?;
+        (located, chunks.iter().map(|_| Extent::Whole).collect())
+    };
+    let spare_len = crops.iter().map(|crop| tile.spare_len(crop)).max().unwrap_or(0);
+    let scratch_len = array.spec().decode.scratch;
     let mut room = resources.input.reserve(&[located.len, spare_len, scratch_len]).await?;
     let buffer = room.take(located.len)?;
     let encoded = array.source.fetch(located, buffer, meter).await?;
@@ -65,8 +72,8 @@ async fn fill(resources: &Resources, mut tile: Filling, load: Region) -> Result<
         .workers
         .run(move || {
             let (mut spare, mut scratch) = (room.take(spare_len)?, room.take(scratch_len)?);
-            for (crop, encoded) in crops.iter().zip(encoded) {
-                let placed = tile.place(crop, encoded, &mut spare, &mut scratch);
+            for ((crop, encoded), extent) in crops.iter().zip(encoded).zip(&extents) {
+                let placed = tile.place(crop, encoded, extent, &mut spare, &mut scratch);
                 placed.map_err(|problem| array.source.error(&crop.chunk, problem))?;
             }
             Ok(tile)
@@ -148,10 +155,21 @@ impl Filling {
         self.in_cells && one_run && self.array.spec().content != Content::Chunks
     }
 
+    /// The room that the crop is decoded into on its way to the tile, in few sizes so that buffers are reused.
+    fn spare_len(&self, crop: &Crop) -> u64 {
+        let span = crop.span(&self.array);
+        match self.takes_in_place(crop) {
+            true => 0,
+            false if self.array.step.reads_parts => (span.end - span.start).next_power_of_two().min(self.chunk_len),
+            false => self.chunk_len,
+        }
+    }
+
     fn place(
         &mut self,
         crop: &Crop,
         encoded: Option<Bytes>,
+        extent: &Extent,
         spare: &mut [u8],
         scratch: &mut [u8],
     ) -> Result<(), String> {
@@ -164,10 +182,14 @@ impl Filling {
         let range = if self.decodes_ranges() { span.clone() } else { whole.clone() };
         let decoded = if in_place { &mut self.buffer[self.layout.offset(&crop.region.start())..] } else { &mut *spare };
         let decoded = &mut decoded[..(range.end - range.start) as usize];
-        match encoded {
-            None => block::fill(decoded, &source.fill),
-            Some(encoded) if range == whole => source.codecs.decode(&encoded, decoded, scratch)?,
-            Some(encoded) => source.codecs.decode_range(&encoded, self.chunk_len, range.clone(), decoded, scratch)?,
+        match (encoded, extent) {
+            (None, _) => block::fill(decoded, &source.fill),
+            (Some(bytes), Extent::Plain) => decoded.copy_from_slice(&bytes),
+            (Some(blocks), Extent::Blocks(table)) => table.decode(&blocks, range.clone(), decoded)?,
+            (Some(encoded), Extent::Whole) if range == whole => source.codecs.decode(&encoded, decoded, scratch)?,
+            (Some(encoded), Extent::Whole) => {
+                source.codecs.decode_range(&encoded, self.chunk_len, range.clone(), decoded, scratch)?;
+            }
         }
         if let Some(rewrite) = &array.transfer.rewrite {
             rewrite(&crop.chunk, decoded);

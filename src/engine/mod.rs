@@ -12,6 +12,7 @@ mod drain;
 mod feed;
 mod load;
 mod packer;
+mod partial;
 mod pieces;
 mod reader;
 mod resources;

@@ -22,13 +22,15 @@ pub struct Packer {
     part: Option<Buffer>,
     len: u64,
     sent: u64,
+    /// How many parts have been started, and those that may not have arrived.
+    started: usize,
     parts: Vec<Pending<()>>,
 }
 
 impl Packer {
     pub fn new(resources: &Arc<Resources>, store: &Store, key: String, part_len: u64, side: Side) -> Self {
         let (resources, store) = (resources.clone(), store.clone());
-        Self { resources, store, key, part_len, side, upload: None, part: None, len: 0, sent: 0, parts: Vec::new() }
+        Self { resources, store, key, part_len, side, upload: None, part: None, len: 0, sent: 0, started: 0, parts: Vec::new() }
     }
 
     /// Returns the offset of `bytes` in the object.
@@ -37,6 +39,10 @@ impl Packer {
         while !bytes.is_empty() {
             if !self.store.needs_equal_parts() {
                 self.len += bytes.len() as u64;
+                // Writes to one file take turns in the kernel, where the one that waits would spin.
+                if let Some(last) = self.parts.pop() {
+                    last.get().await?;
+                }
                 self.send(bytes).await?;
                 break;
             }
@@ -61,9 +67,10 @@ impl Packer {
             Some(upload) => upload.clone(),
             None => self.upload.insert(Arc::new(self.store.upload(&self.key).await?)).clone(),
         };
-        let (number, offset, len) = (self.parts.len(), self.sent, bytes.len() as u64);
+        let (number, offset, len) = (self.started, self.sent, bytes.len() as u64);
         let (meter, side) = (self.resources.meter.clone(), self.side);
         self.sent += len;
+        self.started += 1;
         self.parts.push(self.resources.tasks.spawn(async move {
             let _waiting = side(&meter).waiting.hold();
             upload.put_part(number, offset, bytes).await?;
@@ -87,7 +94,7 @@ impl Packer {
         if !rest.is_empty() {
             self.send(rest).await?;
         }
-        let requests = self.parts.len() as u64 + if self.store.needs_equal_parts() { 2 } else { 0 };
+        let requests = self.started as u64 + if self.store.needs_equal_parts() { 2 } else { 0 };
         for part in self.parts {
             part.get().await?;
         }

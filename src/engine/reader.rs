@@ -82,18 +82,13 @@ impl Reader {
 
     /// Finds chunks of at most `limit` bytes each. In a sharded array they must share a shard.
     pub async fn locate(&self, chunks: &[Vec<u64>], limit: u64, pool: &Pool, meter: &Meter) -> Result<Located> {
-        let exists = |object: &[u64]| self.present().is_none_or(|present| present.contains(object));
-        let mut reads = Vec::new();
         let Some((shards, first)) = self.encoding.shards.as_ref().zip(chunks.first()) else {
-            for (place, chunk) in chunks.iter().enumerate().filter(|(_, chunk)| exists(chunk)) {
-                reads.push((place, Read { key: self.encoding.key(chunk), part: Part::Whole { limit } }));
-            }
-            return Ok(Located { len: reads.len() as u64 * limit, reads, count: chunks.len() });
+            return Ok(self.locate_objects(chunks, |_| Part::Whole { limit }));
         };
         let shard = self.place(first).0;
         let (key, cached) = (self.encoding.key(&shard), self.cached_index(&shard, shards));
         let mut ranges = Vec::new();
-        if exists(&shard)
+        if self.may_exist(&shard)
             && let Some(index) = cached.get_or_try_init(|| self.read_index(&key, shards, pool, meter)).await?
         {
             ranges.extend(
@@ -101,7 +96,7 @@ impl Reader {
             );
         }
         ranges.sort_by_key(|(_, range)| range.start);
-        let mut len = 0;
+        let (mut reads, mut len) = (Vec::new(), 0);
         for (place, range) in ranges {
             if range.end - range.start > limit {
                 let problem =
@@ -114,6 +109,18 @@ impl Reader {
         // Room to bridge small gaps, in few sizes so that buffers are reused.
         let len = (len + len / 4).next_power_of_two().min(reads.len() as u64 * limit);
         Ok(Located { len, reads, count: chunks.len() })
+    }
+
+    /// A part of each of these chunks, which are objects of their own.
+    pub fn locate_objects(&self, chunks: &[Vec<u64>], part: impl Fn(usize) -> Part) -> Located {
+        let existing = chunks.iter().enumerate().filter(|(_, chunk)| self.may_exist(chunk));
+        let reads: Vec<_> =
+            existing.map(|(place, chunk)| (place, Read { key: self.encoding.key(chunk), part: part(place) })).collect();
+        Located { len: reads.iter().map(|(_, read)| read.part.room()).sum(), reads, count: chunks.len() }
+    }
+
+    fn may_exist(&self, object: &[u64]) -> bool {
+        self.present().is_none_or(|present| present.contains(object))
     }
 
     fn cached_index(&self, shard: &[u64], shards: &Shards) -> CachedIndex {
@@ -148,8 +155,10 @@ impl Reader {
     }
 
     async fn read(&self, reads: Vec<Read>, buffer: Buffer, meter: &Meter) -> Result<Vec<Option<Bytes>>> {
-        let known_to_exist =
-            |read: &Read| self.present().is_some() || matches!(&read.part, Part::Range(range) if range.start > 0);
+        let known_to_exist = |read: &Read| {
+            self.present().is_some()
+                || self.encoding.shards.is_some() && matches!(&read.part, Part::Range(range) if range.start > 0)
+        };
         let expected: Vec<Option<String>> =
             reads.iter().map(|read| known_to_exist(read).then(|| read.key.clone())).collect();
         let traffic = (self.side)(meter);

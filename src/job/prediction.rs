@@ -128,6 +128,7 @@ pub fn budget(job: &Job, layout: &Layout, resources: &Resources) -> Budget {
         scratch: job.options.max_scratch,
         resident: layout.resident_bytes(),
         remote_source: layout.source.store.is_remote(),
+        cheap_ranges: layout.source.store.local_path().is_some(),
         remote_target: job.target.as_ref().is_some_and(Location::is_remote),
         remote_scratch: job.shared_scratch.as_ref().is_some_and(Location::is_remote),
         copies_uploads: job.target.iter().chain(&job.shared_scratch).any(Location::is_custom),
@@ -169,14 +170,13 @@ fn advise(plan: &mut Plan, job: &Job, resources: &Resources) {
         let (needed, here) = (Size(plan.max_mem_bytes), Size(resources.memory.amount));
         plan.warnings.push(format!("the job needs at least {needed} of memory, and would get {here} on this machine"));
     }
-    if plan.source_read_factor > MANY_READS {
-        let remedy = if plan.arrays.iter().any(|array| array.strategy == Strategy::Rescan) {
-            "raise --max-scratch or --max-mem"
-        } else if plan.tasks > 1 && job.shared_scratch.is_none() {
-            "with --shared-scratch the tasks read it once between them"
-        } else {
-            "raise --max-mem"
-        };
+    let remedy = if plan.arrays.iter().any(|array| array.strategy == Strategy::Rescan) {
+        Some("raise --max-scratch or --max-mem")
+    } else {
+        (plan.tasks > 1 && job.shared_scratch.is_none())
+            .then_some("with --shared-scratch the tasks read it once between them")
+    };
+    if let Some(remedy) = remedy.filter(|_| plan.source_read_factor > MANY_READS) {
         plan.warnings.push(format!("the source is read {:.1} times: {remedy}", plan.source_read_factor));
     }
 }

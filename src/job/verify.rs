@@ -101,6 +101,7 @@ impl Check<'_> {
             scratch: self.scratch.cap,
             resident: self.source.resident_bytes() + 2 * self.source.dataset.resident_bytes() + set_bytes(&transfers),
             remote_source: self.source.store.is_remote(),
+            cheap_ranges: self.source.store.local_path().is_some(),
             remote_target: target.is_remote(),
             remote_scratch: false,
             copies_uploads: false,

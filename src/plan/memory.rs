@@ -25,6 +25,8 @@ pub struct Budget {
     /// Memory that is already taken, by metadata and indexes.
     pub resident: u64,
     pub remote_source: bool,
+    /// Whether a range of a source object costs no more than its share: true of plain files.
+    pub cheap_ranges: bool,
     pub remote_target: bool,
     pub remote_scratch: bool,
     /// Whether uploads are copied on their way out, and so take twice their size.

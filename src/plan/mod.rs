@@ -17,7 +17,7 @@ mod units;
 
 pub use divide::{Share, divide};
 pub use memory::{BASELINE, Budget, Pools, max_requests};
-pub use spec::{ArraySpec, Coding, Content};
+pub use spec::{ArraySpec, Coding, Content, Grain};
 pub use staging::{SpillGrid, Staging, stage};
 pub use step::{Costs, Route, Step, Strategy};
 pub use task::TaskPlan;

@@ -3,7 +3,7 @@
 use super::spec::{ArraySpec, clip};
 use crate::grid::{Region, gcd};
 
-/// A shape to cut a region into, and the chunk reads that this takes.
+/// A shape to cut a region into, and how many chunks' worth of the source this reads.
 #[derive(Debug, Clone)]
 pub struct Cut {
     pub shape: Vec<u64>,
@@ -48,9 +48,9 @@ fn balanced(count: u64, most: u64) -> u64 {
 fn frontier(spec: &ArraySpec, region: &Region, lengths: impl Fn(usize) -> Vec<u64>) -> Vec<Cut> {
     let mut cuts = vec![Cut { shape: Vec::new(), elements: 1.0, reads: 1.0 }];
     for (axis, range) in region.0.iter().enumerate() {
-        let along = lengths(axis).into_iter().map(|length| {
-            (length.min(range.end - range.start) as f64, spec.axes[axis].reads(range, length) as f64, length)
-        });
+        let along = lengths(axis)
+            .into_iter()
+            .map(|length| (length.min(range.end - range.start) as f64, spec.work_along(axis, range, length), length));
         let along = undominated(along.collect());
         let pairs = cuts.iter().flat_map(|cut| {
             along

@@ -1,6 +1,14 @@
 //! All that the planner knows of an array.
 
+use std::ops::Range;
+
 use crate::grid::{Region, SourceAxis, product};
+use crate::units::KIB;
+
+/// A read of a local file takes about as long as decoding this many bytes.
+const REQUEST_BYTES: u64 = 16 * KIB;
+/// Where a cut would read this share of a chunk twice, chunks are read whole.
+const MOST_WASTE: f64 = 0.5;
 
 /// How the items of an array get from the source to the target.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -26,6 +34,17 @@ pub struct Coding {
     pub index: u64,
 }
 
+/// How a source chunk can be read in part.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Grain {
+    /// The chunk's slowest axis. Only a cut across it leaves less to read.
+    pub axis: usize,
+    /// The decoded bytes that can only be read together, so that a cut reads them twice.
+    pub bytes: u64,
+    /// The requests that a part takes.
+    pub requests: u64,
+}
+
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct ArraySpec {
     pub axes: Vec<SourceAxis>,
@@ -35,6 +54,9 @@ pub struct ArraySpec {
     pub source_shards: Option<Vec<u64>>,
     /// The axes of a source chunk, from the slowest to the fastest.
     pub source_order: Vec<usize>,
+    pub grain: Option<Grain>,
+    /// How long a byte takes to read from a local file and decode, where LZ4 takes 1.
+    pub decode_effort: u64,
     /// How many source chunks exist, where that is known and the rest can be skipped.
     pub present: Option<u64>,
     pub chunks: Vec<u64>,
@@ -75,6 +97,20 @@ impl ArraySpec {
     pub(super) fn reads(&self, region: &Region, block: &[u64]) -> u64 {
         let along = self.axes.iter().zip(&region.0).zip(block).map(|((axis, range), &len)| axis.reads(range, len));
         along.fold(1, u64::saturating_mul)
+    }
+
+    /// The same in chunks' worth of bytes, along one axis: less, where chunks are read in part.
+    pub(super) fn work_along(&self, axis: usize, range: &Range<u64>, block: u64) -> f64 {
+        let (source, chunk) = (&self.axes[axis], self.bytes(&self.source_chunk()) as f64);
+        let (reads, steps) = (source.reads(range, block), source.steps(range));
+        let cuts = reads - (steps.end - steps.start);
+        let waste = |grain: Grain| (grain.bytes + grain.requests * REQUEST_BYTES) as f64 / chunk;
+        let each = self.grain.filter(|grain| grain.axis == axis).map(waste).filter(|&share| share < MOST_WASTE);
+        (reads - cuts) as f64 + cuts as f64 * each.unwrap_or(1.0)
+    }
+
+    pub(super) fn work(&self, region: &Region, block: &[u64]) -> f64 {
+        region.0.iter().enumerate().map(|(axis, range)| self.work_along(axis, range, block[axis])).product()
     }
 
     /// The share of the source's chunks that exist.

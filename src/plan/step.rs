@@ -13,8 +13,10 @@ use super::units::Units;
 use crate::grid::{Region, product};
 use crate::units::KIB;
 
-/// Costs are in bytes read and decoded from a local source. A byte through local scratch costs as much.
-const REMOTE_BYTE: f64 = 4.0;
+/// Costs are in bytes read from a local source and decoded from LZ4. A download adds this to each.
+const REMOTE_BYTE: f64 = 6.0;
+/// A byte through local scratch: two more copies, two checksums, a write and a read.
+const SCRATCH_BYTE: f64 = 2.0;
 const PIECE_OVERHEAD: f64 = (32 * KIB) as f64;
 /// A block that leaves no room for the next one keeps reading and writing from overlapping.
 const NO_OVERLAP: f64 = 1.1;
@@ -100,6 +102,8 @@ pub struct Step {
     pub wave: Vec<u64>,
     pub waves: u64,
     pub units: Units,
+    /// Whether source chunks are read by ranges.
+    pub reads_parts: bool,
     /// The memory of the larger block.
     pub block_memory: u64,
     pub costs: Costs,
@@ -115,15 +119,17 @@ struct Way {
 
 impl Step {
     pub(super) fn new(spec: &ArraySpec, route: &Route, budget: &Budget, room: Room) -> Self {
+        let spec = &ArraySpec { grain: spec.grain.filter(|_| budget.cheap_ranges), ..spec.clone() };
         let whole = spec.whole().shape();
         let mut step = match route {
             Route::Own(region) if !region.is_empty() => {
                 let way = cheapest(spec, region, budget, room, budget.scratch);
                 let uncapped = || cheapest(spec, region, budget, Room { footers: u64::MAX, ..room }, None);
-                let reads = |way: &Way| spec.reads(region, &way.shape);
-                let rescans = reads(&way) > spec.steps(region).len() && reads(&way) > reads(&uncapped());
+                let work = spec.work(region, &way.shape);
+                let rescans = work > spec.steps(region).len() as f64 && work > spec.work(region, &uncapped().shape);
+                let reads_parts = work < spec.reads(region, &way.shape) as f64;
                 let step = Self::shaped(spec, route, budget, way.shape, way.staging);
-                Self { strategy: if rescans { Strategy::Rescan } else { step.strategy }, ..step }
+                Self { strategy: if rescans { Strategy::Rescan } else { step.strategy }, reads_parts, ..step }
             }
             Route::Own(_) => return Self::shaped(spec, route, budget, spec.chunks.clone(), None),
             Route::Scatter(staging, _) | Route::Gather(staging, _) => {
@@ -159,6 +165,7 @@ impl Step {
             spec: spec.clone(),
             route: route.clone(),
             costs: Costs::default(),
+            reads_parts: false,
             read_block,
             write_block,
             staging,
@@ -213,6 +220,11 @@ impl Step {
             }
             None => chunks_read,
         };
+        if let (Route::Own(region), Some(grain)) = (&self.route, spec.grain.filter(|_| self.reads_parts)) {
+            let work = spec.work(region, if self.staging.is_some() { &self.wave } else { &self.write_block });
+            costs.source_bytes = (work * spec.bytes(&spec.source_chunk()) as f64) as u64;
+            costs.read_requests = chunks_read.saturating_mul(grain.requests);
+        }
         if let Route::Own(region) | Route::Gather(_, region) = &self.route {
             let in_parts = spec.shards.is_some() && budget.remote_target;
             let each = if in_parts { upload_requests(spec.object_limit(), self.shard_part()) } else { 1 };
@@ -244,13 +256,13 @@ fn spilled_per_chunk(spec: &ArraySpec, staging: &Staging, wave: &[u64]) -> u64 {
 
 fn cheapest(spec: &ArraySpec, region: &Region, budget: &Budget, room: Room, scratch: Option<u64>) -> Way {
     let extent = region.shape();
-    let byte_cost = if budget.remote_source { REMOTE_BYTE } else { 1.0 };
+    let byte_cost = spec.decode_effort as f64 + if budget.remote_source { REMOTE_BYTE } else { 0.0 };
     let read_cost = |cut: &Cut| cut.reads * spec.density() * spec.bytes(&spec.source_chunk()) as f64 * byte_cost;
     let memory = |block: &[u64]| Units::new(spec, &clip(block, &extent), budget).block_memory;
     let waves = object_cuts(spec, region);
 
     let in_shards = if spec.shards.is_some() { cuts_of_a_shard(spec, region) } else { Vec::new() };
-    let one_chunk = Cut { shape: spec.chunks.clone(), elements: 0.0, reads: spec.reads(region, &spec.chunks) as f64 };
+    let one_chunk = Cut { shape: spec.chunks.clone(), elements: 0.0, reads: spec.work(region, &spec.chunks) };
     let price = |cut: &Cut| read_cost(cut) * if 2 * memory(&cut.shape) > room.hold { NO_OVERLAP } else { 1.0 };
     let small_enough =
         |cut: &&Cut| cut.elements * spec.item as f64 <= room.hold as f64 && memory(&cut.shape) <= room.hold;
@@ -275,7 +287,7 @@ fn cheapest(spec: &ArraySpec, region: &Region, budget: &Budget, room: Room, scra
     let within = clip(&wave.shape, &extent);
     let piece = spec.bytes(&staging.piece(spec, &within)) as f64;
     let sparse = spec.density() * wave.reads * spilled_per_chunk(spec, &staging, &within) as f64;
-    let cost = read_cost(wave) + sparse.min(spec.bytes(&extent) as f64) * (1.0 + PIECE_OVERHEAD / piece);
+    let cost = read_cost(wave) + sparse.min(spec.bytes(&extent) as f64) * (SCRATCH_BYTE + PIECE_OVERHEAD / piece);
     if cost < direct.cost { Way { cost, shape: wave.shape.clone(), staging: Some(staging) } } else { direct }
 }
 

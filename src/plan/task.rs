@@ -161,8 +161,8 @@ impl Needs {
         let left = budget.memory - fixed - pools.total();
         // Two passes cut data into (data / block)² pieces, and each has an entry in a footer.
         let blocks = self.largest / (left / 3).max(1);
-        let heap =
-            SpillGrid::footer_bytes(0, blocks.saturating_mul(blocks).saturating_mul(2)).clamp(left / 16, left / 3);
+        let footers = SpillGrid::footer_bytes(0, blocks.saturating_mul(blocks).saturating_mul(2));
+        let heap = footers.max(blocks.saturating_mul(12 * TILE_HEAP)).clamp(left / 64, left / 3);
         let room = Room {
             hold: (pools.hold + left - heap) / footprint(1) * footprint(1),
             piece: (pools.output / 4).min(LARGEST_PIECE),

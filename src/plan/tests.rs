@@ -15,6 +15,8 @@ fn spec(shape: &[u64], item: u64, source: &[u64], target: &[u64]) -> ArraySpec {
         content: Content::Items,
         source_shards: None,
         source_order: (0..shape.len()).collect(),
+        grain: None,
+        decode_effort: 1,
         present: None,
         chunks: target.to_vec(),
         shards: None,
@@ -33,6 +35,7 @@ fn budget(memory: u64) -> Budget {
         remote_source,
         remote_target,
         remote_scratch,
+        cheap_ranges: true,
         copies_uploads: false,
     }
 }

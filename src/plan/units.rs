@@ -98,7 +98,12 @@ impl Units {
         let copies = spec.content == Content::Chunks;
         let per_chunk = if copies { spec.decode.encoded } else { spec.bytes(&clip(&source_chunk, &block)) };
         let mut tile = load.clone();
-        grow(&mut tile, &met, fastest_first(), (SMALL_TILE / per_chunk.max(1)).min(product(&met) / ENOUGH_TILES));
+        // Large tiles get huge pages. But a tile's loads come one after another, so a slow source needs many.
+        let (bytes, enough) = match budget.remote_source {
+            true => (SMALL_TILE, ENOUGH_TILES),
+            false => (4 * budget.unit(), 16 * budget.threads as u64),
+        };
+        grow(&mut tile, &met, fastest_first(), (bytes / per_chunk.max(1)).min(product(&met) / enough));
         let tiles = product(&Region::whole(&met).split_counts(&tile));
 
         // Along the source's rows, so that a batch reads whole cache lines of its tiles.

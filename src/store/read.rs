@@ -20,6 +20,8 @@ pub(crate) enum Part {
     Whole { limit: u64 },
     /// Exactly these.
     Range(Range<u64>),
+    /// The first so many, or all of a shorter object.
+    First(u64),
     /// The last so many, or all of a shorter object.
     Last(u64),
 }
@@ -28,7 +30,7 @@ impl Part {
     /// The most bytes that it can come to.
     pub fn room(&self) -> u64 {
         match self {
-            Self::Whole { limit: len } | Self::Last(len) => *len,
+            Self::Whole { limit: len } | Self::First(len) | Self::Last(len) => *len,
             Self::Range(range) => range.end.saturating_sub(range.start),
         }
     }
@@ -44,6 +46,7 @@ impl Part {
                 Err(format!("it is cut short: it holds {size} bytes, and bytes {start} to {end} are needed"))
             }
             Self::Range(range) => Ok(range.clone()),
+            Self::First(len) => Ok(0..size.min(*len)),
             Self::Last(len) => Ok(size.saturating_sub(*len)..size),
         }
     }

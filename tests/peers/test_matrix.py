@@ -121,7 +121,8 @@ def assert_tensorstore_agrees(source, target):
     for name, a in left.arrays():
         same_format = a.metadata.zarr_format == right.metadata.zarr_format
         before = read_with_tensorstore(source / name, a.metadata.zarr_format)
-        if before is not None and (same_format or a.dtype.kind in "biufc"):
+        # In v2 it never looks at the attributes.
+        if before is not None and (same_format or (a.dtype.kind in "biufc" and "nan" not in a.attrs)):
             after = read_with_tensorstore(target / name, right.metadata.zarr_format)
             assert after is not None, name
             assert before.tobytes() == after.tobytes(), name
@@ -139,7 +140,7 @@ def matrix(request, tmp_path_factory):
     for number, kind in enumerate(TYPES * 3):
         write_case(group, f"case {number}", kind, compressors[(number + number // len(TYPES)) % len(compressors)], draw)
     # TensorStore refuses Python's bare NaN, which would leave it nothing to check in v3.
-    for _, array in list(group.arrays())[1:]:
+    for _, array in sorted(group.arrays())[1:]:
         del array.attrs["nan"]
     return path
 

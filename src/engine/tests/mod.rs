@@ -109,6 +109,7 @@ impl Case {
             scratch: [None, None, Some(0), Some(data / 2)][self.random.usize(..4)],
             resident: 0,
             remote_source: remote && self.random.bool(),
+            cheap_ranges: true,
             remote_target: remote,
             remote_scratch: remote,
             copies_uploads: remote,

@@ -1,5 +1,6 @@
 //! Files on a local or a shared disk. A batch of them takes one trip to the blocking pool.
 
+mod unnamed;
 mod walk;
 mod write;
 
@@ -42,6 +43,13 @@ fn failed(path: impl AsRef<Path>, error: io::Error) -> Error {
 
 fn is_absent(error: &io::Error) -> bool {
     matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory)
+}
+
+/// Whether `file` is on ext4, XFS, Btrfs or tmpfs, and so not across a network.
+#[cfg(target_os = "linux")]
+fn is_on_own_disk(file: &File) -> bool {
+    const KINDS: [u32; 4] = [0xef53, 0x5846_5342, 0x9123_683e, 0x0102_1994];
+    rustix::fs::fstatfs(file).is_ok_and(|fs| KINDS.contains(&(fs.f_type as u32)))
 }
 
 /// The path itself, or else the nearest folder above it that exists.

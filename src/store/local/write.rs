@@ -8,7 +8,7 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::{PoisonError, RwLock};
 
-use super::{failed, is_absent};
+use super::{failed, is_absent, unnamed};
 use crate::error::Result;
 use crate::store::backend::Writing;
 use crate::store::temporary::temporary_name;
@@ -16,10 +16,12 @@ use crate::store::temporary::temporary_name;
 /// Another process may prune a folder between its creation and its first file.
 const CREATE_ATTEMPTS: usize = 8;
 
-/// A file under a temporary name, which is removed unless it is published.
+/// A file without its name, which is removed unless it is published.
 pub struct Draft {
     file: RwLock<Option<File>>,
     temporary: PathBuf,
+    /// Whether the file has no name at all. That saves two changes to its folder, and a kill leaves nothing behind.
+    is_unnamed: bool,
     path: PathBuf,
     durable: bool,
 }
@@ -28,13 +30,11 @@ impl Draft {
     pub fn create(path: &str, writing: &Writing) -> io::Result<Self> {
         let path = PathBuf::from(path);
         let temporary = path.with_file_name(temporary_name(&writing.attempt, fastrand::u64(..)));
-        let mut file = File::create_new(&temporary);
-        for _ in 0..CREATE_ATTEMPTS {
-            let missing = file.as_ref().is_err_and(|error| error.kind() == ErrorKind::NotFound);
-            let Some(folder) = path.parent().filter(|_| missing) else { break };
-            file = fs::create_dir_all(folder).and_then(|()| File::create_new(&temporary));
-        }
-        Ok(Self { file: RwLock::new(Some(file?)), temporary, path, durable: writing.durable })
+        let (file, is_unnamed) = in_folder_of(&path, || match unnamed::create(&path)? {
+            Some(file) => Ok((file, true)),
+            None => Ok((File::create_new(&temporary)?, false)),
+        })?;
+        Ok(Self { file: RwLock::new(Some(file)), temporary, is_unnamed, path, durable: writing.durable })
     }
 
     pub fn path(&self) -> &Path {
@@ -49,12 +49,20 @@ impl Draft {
     }
 
     pub fn publish(&self) -> io::Result<()> {
-        let published = close(self.take().ok_or_else(closed)?).and_then(|()| fs::rename(&self.temporary, &self.path));
+        let file = self.take().ok_or_else(closed)?;
+        if self.is_unnamed {
+            match in_folder_of(&self.path, || unnamed::link(&file, &self.path)) {
+                // Only a rename can replace a file.
+                Err(error) if error.kind() == ErrorKind::AlreadyExists => unnamed::link(&file, &self.temporary)?,
+                linked => return linked,
+            }
+        }
+        let published = close(file).and_then(|()| fs::rename(&self.temporary, &self.path));
         published.inspect_err(|_| drop(fs::remove_file(&self.temporary)))
     }
 
     pub fn discard(&self) -> io::Result<()> {
-        match self.take().map(drop).map(|()| fs::remove_file(&self.temporary)) {
+        match self.take().filter(|_| !self.is_unnamed).map(drop).map(|()| fs::remove_file(&self.temporary)) {
             Some(Err(error)) if !is_absent(&error) => Err(error),
             _ => Ok(()),
         }
@@ -69,6 +77,17 @@ impl Drop for Draft {
     fn drop(&mut self) {
         self.discard().ok();
     }
+}
+
+/// Makes the folder of `path` if `create` does not find it.
+fn in_folder_of<T>(path: &Path, create: impl Fn() -> io::Result<T>) -> io::Result<T> {
+    let mut created = create();
+    for _ in 0..CREATE_ATTEMPTS {
+        let missing = created.as_ref().is_err_and(|error| error.kind() == ErrorKind::NotFound);
+        let Some(folder) = path.parent().filter(|_| missing) else { break };
+        created = fs::create_dir_all(folder).and_then(|()| create());
+    }
+    created
 }
 
 fn closed() -> io::Error {
@@ -86,12 +105,9 @@ fn close(file: File) -> io::Result<()> {
 fn start_write_back(file: &File, offset: u64, len: usize) -> io::Result<()> {
     use std::os::fd::AsRawFd;
 
-    // Small files are written faster together, by the sync.
-    if len >= 128 << 10 {
-        // SAFETY: the call takes no pointers, and the descriptor is open while `file` is borrowed.
-        // It is only a hint, so its result does not matter.
-        unsafe { libc::sync_file_range(file.as_raw_fd(), offset as _, len as _, libc::SYNC_FILE_RANGE_WRITE) };
-    }
+    // SAFETY: the call takes no pointers, and the descriptor is open while `file` is borrowed.
+    // It is only a hint, so its result does not matter.
+    unsafe { libc::sync_file_range(file.as_raw_fd(), offset as _, len as _, libc::SYNC_FILE_RANGE_WRITE) };
     Ok(())
 }
 

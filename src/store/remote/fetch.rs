@@ -30,6 +30,7 @@ impl Inner {
             Part::Last(_) if matches!(self.place, Place::Bucket(Cloud::Azure, _)) => {
                 return self.fetch_by_size(object, part, *at, sink).await;
             }
+            Part::First(len) => Some(GetRange::Bounded(0..*len)),
             Part::Last(len) => Some(GetRange::Suffix(*len)),
             Part::Range(range) => Some(GetRange::Bounded(range.clone())),
         };

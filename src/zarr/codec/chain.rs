@@ -79,6 +79,11 @@ impl Chain {
         }
     }
 
+    /// Roughly how long a byte takes to read from a local file and decode, where LZ4 takes 1.
+    pub fn decode_effort(&self) -> u64 {
+        self.codecs.iter().map(Codec::decode_effort).max().unwrap_or(1)
+    }
+
     /// Whether [`Chain::decode_range`] works, at a cost in proportion to the range.
     pub fn decodes_ranges(&self) -> bool {
         matches!(self.codecs[..], [] | [Codec::Blosc(_)])

@@ -9,6 +9,10 @@ use super::{Failure, Written, first, u32_at};
 const MAX_INPUT: usize = 0x7e00_0000;
 const PREFIX: usize = 4;
 
+unsafe extern "C" {
+    fn LZ4_decompress_safe_partial(input: *const u8, output: *mut u8, len: c_int, wanted: c_int, room: c_int) -> c_int;
+}
+
 pub fn decode(input: &[u8], output: &mut [u8]) -> Written {
     let len = u32_at(input, 0)?;
     match decompress(&input[PREFIX..], first(output, len)?)? {
@@ -29,6 +33,14 @@ pub fn decompress(input: &[u8], output: &mut [u8]) -> Written {
     // SAFETY: LZ4's safe decoder stays within the two lengths, which are at most those of the slices.
     let len =
         unsafe { LZ4_decompress_safe(input.as_ptr().cast(), output.as_mut_ptr().cast(), c_len(input), c_len(output)) };
+    usize::try_from(len).map_err(|_| Failure::invalid("an lz4 block is malformed"))
+}
+
+/// Decodes only as much as `output` holds.
+pub fn decompress_start(input: &[u8], output: &mut [u8]) -> Written {
+    let (from, to, wanted) = (input.as_ptr(), output.as_mut_ptr(), c_len(output));
+    // SAFETY: as for `decompress`.
+    let len = unsafe { LZ4_decompress_safe_partial(from, to, c_len(input), wanted, wanted) };
     usize::try_from(len).map_err(|_| Failure::invalid("an lz4 block is malformed"))
 }
 

@@ -121,6 +121,16 @@ impl Codec {
         })
     }
 
+    fn decode_effort(&self) -> u64 {
+        match self {
+            Self::Blosc(blosc) => blosc.decode_effort(),
+            Self::Zstd { .. } | Self::Pcodec(_) => 2,
+            Self::Gzip { .. } | Self::Zlib { .. } | Self::ReadOnly(_) => 5,
+            Self::Bz2 { .. } | Self::Lzma(_) => 40,
+            _ => 1,
+        }
+    }
+
     fn decode_workspace(&self, len: u64) -> u64 {
         match self {
             Self::Blosc(blosc) => blosc.decode_workspace(len),

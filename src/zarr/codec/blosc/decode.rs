@@ -3,15 +3,24 @@
 use rayon::prelude::*;
 
 use super::header::{self, Header, NUMBER};
-use super::{Blosc, Shuffle, is_worth_sharing};
+use super::{Blosc, Method, Shuffle, is_worth_sharing};
+use crate::block::shuffle::unshuffle;
 use crate::zarr::codec::chain::{undecodable, wrong_length};
-use crate::zarr::codec::{Failure, Written, first, kept, u32_at, zstd};
+use crate::zarr::codec::{Failure, Written, first, kept, lz4, u32_at, zstd};
 
 impl Blosc {
     /// Three blocks, for a part of one whose bits are shuffled, and the hungriest of the decoders.
     pub(in crate::zarr::codec) fn decode_workspace(&self, len: u64) -> u64 {
         let decoders = zstd::DECODE_WORKSPACE + crate::zarr::codec::deflate::DECODE_WORKSPACE;
         len.saturating_mul(3).min(self.decode_room() as u64) + kept::BUFFER_SLACK as u64 + decoders
+    }
+
+    pub(in crate::zarr::codec) fn decode_effort(&self) -> u64 {
+        match self.method {
+            Method::BloscLz | Method::Lz4 | Method::Lz4Hc | Method::Snappy => 1,
+            Method::Zstd => 2,
+            Method::Zlib => 5,
+        }
     }
 
     /// The most buffer that a frame may ask for. Left to itself, c-blosc cuts blocks of up to 1 MiB; older versions went
@@ -89,6 +98,14 @@ impl Blosc {
             if decoded.is_empty() {
                 return whole(output, room);
             }
+            let item = header.item_size;
+            let in_planes = shuffle == Shuffle::Bytes && header.streams(len) == item && len.is_multiple_of(item);
+            if in_planes && skip.is_multiple_of(item) && output.len().is_multiple_of(item) {
+                let planes = &mut room[..output.len()];
+                decompress_part_of_planes(header, stored, skip / item, &mut decoded[..len / item], planes)?;
+                unshuffle(planes, output, item);
+                return Ok(());
+            }
             whole(decoded, room)?;
             output.copy_from_slice(&decoded[skip..][..output.len()]);
             Ok(())
@@ -102,20 +119,51 @@ fn decompress_streams(header: &Header, mut stored: &[u8], block: &mut [u8]) -> R
         return Err(Failure::invalid("its blocks are not whole items"));
     }
     for output in block.chunks_mut(block.len() / streams) {
-        let len = u32_at(stored, 0)?;
-        let stream;
-        (stream, stored) = stored[NUMBER..].split_at_checked(len).ok_or_else(Failure::truncated)?;
-        if len == output.len() {
-            output.copy_from_slice(stream);
-            continue;
-        }
-        match header.method.decompress(stream, output) {
-            Ok(len) if len == output.len() => {}
-            Ok(_) | Err(Failure::Overflow) => return Err(Failure::invalid("a block has the wrong length")),
-            Err(failure) => return Err(failure),
+        match next_stream(&mut stored)? {
+            stream if stream.len() == output.len() => output.copy_from_slice(stream),
+            stream => filled(header.method.decompress(stream, output), output.len())?,
         }
     }
     Ok(())
+}
+
+/// Fills `planes` with the same stretch, from `first` on, of each of a block's streams. `plane` has room for one.
+fn decompress_part_of_planes(
+    header: &Header,
+    mut stored: &[u8],
+    first: usize,
+    plane: &mut [u8],
+    planes: &mut [u8],
+) -> Result<(), Failure> {
+    for output in planes.chunks_exact_mut(planes.len() / header.item_size) {
+        let (stream, end) = (next_stream(&mut stored)?, first + output.len());
+        if stream.len() == plane.len() {
+            output.copy_from_slice(&stream[first..end]);
+            continue;
+        }
+        match header.method {
+            // Stopping early copies the last match byte by byte, and in a short stream that can be all of it.
+            Method::Lz4 | Method::Lz4Hc if stream.len() > plane.len() / 16 => filled(lz4::decompress_start(stream, &mut plane[..end]), end)?,
+            method => filled(method.decompress(stream, plane), plane.len())?,
+        }
+        output.copy_from_slice(&plane[first..end]);
+    }
+    Ok(())
+}
+
+fn next_stream<'a>(stored: &mut &'a [u8]) -> Result<&'a [u8], Failure> {
+    let len = u32_at(stored, 0)?;
+    let stream;
+    (stream, *stored) = stored[NUMBER..].split_at_checked(len).ok_or_else(Failure::truncated)?;
+    Ok(stream)
+}
+
+fn filled(written: Written, expected: usize) -> Result<(), Failure> {
+    match written {
+        Ok(len) if len == expected => Ok(()),
+        Ok(_) | Err(Failure::Overflow) => Err(Failure::invalid("a block has the wrong length")),
+        Err(failure) => Err(failure),
+    }
 }
 
 /// The header of a frame that must hold `len` bytes.
