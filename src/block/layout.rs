@@ -85,7 +85,10 @@ fn runs(from: &LayoutAxis, to: &LayoutAxis, mut position: u64, end: u64) -> Vec<
         1 => Some(axis.cell_stride),
         _ => (axis.left_in_cell(position) >= end.saturating_sub(position)).then_some(axis.stride),
     };
-    if position < end && (from.cell == 1 || to.cell == 1) && let Some((from_step, to_step)) = even(from).zip(even(to)) {
+    if position < end
+        && (from.cell == 1 || to.cell == 1)
+        && let Some((from_step, to_step)) = even(from).zip(even(to))
+    {
         let repeat = Axis { count: (end - position) as usize, from: from_step, to: to_step };
         return vec![Run { from: from.offset(position), to: to.offset(position), length: 1, repeat }];
     }

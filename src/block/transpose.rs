@@ -5,8 +5,7 @@ use super::strided::{Axis, rows};
 /// The width of the vectors that every x86-64 and AArch64 processor has.
 const VECTOR: usize = 16;
 /// Source rows in a band: a band's cache lines stay in L1 until each has been used whole.
-const BAND: usize = 32;
-const CACHE_LINE: usize = 64;
+const BAND: usize = 64;
 
 /// Transposes items of `N` bytes: `along_target` is contiguous in the target, `along_source` in the source.
 pub fn transpose<const N: usize>(source: &[u8], target: &mut [u8], along_target: Axis, along_source: Axis, _: usize) {
@@ -15,11 +14,6 @@ pub fn transpose<const N: usize>(source: &[u8], target: &mut [u8], along_target:
     let (height, width) = (along_target.count / side * side, along_source.count / side * side);
     for band in (0..height).step_by(BAND) {
         for column in (0..width).step_by(side) {
-            if (column * N).is_multiple_of(CACHE_LINE) {
-                // The processor follows a few streams by itself, but not one for each row.
-                let ahead = (band + BAND..height.min(band + 2 * BAND)).map(|row| row * source_stride + column * N);
-                ahead.for_each(|at| prefetch(&source[at]));
-            }
             for row in (band..height.min(band + BAND)).step_by(side) {
                 let from = &source[row * source_stride + column * N..];
                 square::<N>(from, source_stride, &mut target[column * target_stride + row * N..], target_stride);
@@ -53,16 +47,6 @@ fn square<const N: usize>(source: &[u8], source_stride: usize, target: &mut [u8]
     }
     for (row, line) in lines[..side].iter().enumerate() {
         target[row * target_stride..][..VECTOR].copy_from_slice(line);
-    }
-}
-
-#[inline(always)]
-fn prefetch(_byte: &u8) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: SSE is part of x86-64, and a prefetch changes nothing that a program can see.
-    unsafe {
-        use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
-        _mm_prefetch::<_MM_HINT_T1>(std::ptr::from_ref(_byte).cast());
     }
 }
 

@@ -1,6 +1,6 @@
 //! One array in a run: its two ends, and which of its target objects are still to do.
 
-use std::ops::ControlFlow;
+use std::ops::{ControlFlow, Range};
 use std::sync::{Arc, Mutex};
 
 use super::describe::stays_sparse;
@@ -172,6 +172,15 @@ impl Array {
     /// The part of the array that the target chunk at `index` holds.
     pub fn chunk_region(&self, index: &[u64]) -> Region {
         Region::cell(index, &self.spec().chunks).intersect(&self.region)
+    }
+
+    /// The target's chunk along each axis where `region` holds whole ones, and else the region's own length.
+    pub fn target_cell(&self, region: &Region) -> Vec<u64> {
+        let along = |(range, &chunk): (&Range<u64>, &u64)| {
+            let aligned = range.start.is_multiple_of(chunk) && range.end.is_multiple_of(chunk);
+            if aligned { chunk } else { range.end - range.start }
+        };
+        region.0.iter().zip(&self.spec().chunks).map(along).collect()
     }
 
     pub fn count_moved(&self, region: &Region) {

@@ -112,6 +112,18 @@ impl Crop {
     }
 }
 
+/// Cells of target chunks, where the target has short rows. Cutting those out of a chunk that has just been decoded,
+/// and is in cache, is far quicker than picking them from all over a block.
+fn cell_by_target(array: &Array, tile: &Region, crop: &[u64]) -> Option<Vec<u64>> {
+    const SHORT_ROW: u64 = 256;
+    const LONG_RUN: u64 = 1024;
+    let (spec, cell) = (array.spec(), array.target_cell(tile));
+    let &fastest = spec.source_order.last().filter(|_| array.step.staging.is_none())?;
+    let run: Vec<u64> = cell.iter().zip(crop).map(|(&cell, &crop)| cell.min(crop)).collect();
+    let has_short_rows = cell[fastest] < crop[fastest] && cell[fastest] * spec.item <= SHORT_ROW;
+    (has_short_rows && spec.bytes(&run) >= LONG_RUN).then_some(cell)
+}
+
 /// A tile that is being loaded.
 struct Filling {
     array: Arc<Array>,
@@ -137,7 +149,9 @@ impl Filling {
                 |step| source.positions(step).end.min(range.end) - source.positions(step).start.max(range.start);
             steps.0[axis].clone().all(|step| crop_len(step) == first[axis])
         });
-        let cell = if in_cells { first } else { region.shape() };
+        let by_target = cell_by_target(&array, &region, &first);
+        let in_cells = in_cells && by_target.is_none();
+        let cell = by_target.unwrap_or_else(|| if in_cells { first } else { region.shape() });
         let layout = Layout::cells(&region, &cell, &spec.source_order, array.item());
         let spans = vec![None; if spec.content == Content::Chunks { steps.len() as usize } else { 0 }];
         let chunk_len = spec.bytes(&spec.source_chunk());

@@ -30,7 +30,19 @@ pub struct Packer {
 impl Packer {
     pub fn new(resources: &Arc<Resources>, store: &Store, key: String, part_len: u64, side: Side) -> Self {
         let (resources, store) = (resources.clone(), store.clone());
-        Self { resources, store, key, part_len, side, upload: None, part: None, len: 0, sent: 0, started: 0, parts: Vec::new() }
+        Self {
+            resources,
+            store,
+            key,
+            part_len,
+            side,
+            upload: None,
+            part: None,
+            len: 0,
+            sent: 0,
+            started: 0,
+            parts: Vec::new(),
+        }
     }
 
     /// Returns the offset of `bytes` in the object.

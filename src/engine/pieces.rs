@@ -28,14 +28,7 @@ const FOOTERS_AT_ONCE: usize = 16;
 /// How a piece's items are stored: target chunk by target chunk, where it holds whole ones, so that
 /// gathering copies long runs. Part of the spill format.
 fn piece_layout(array: &Array, piece: &Region) -> (Layout, Vec<u64>) {
-    let along = piece.0.iter().zip(&array.spec().chunks).map(|(range, &chunk)| {
-        if range.start.is_multiple_of(chunk) && range.end.is_multiple_of(chunk) {
-            chunk
-        } else {
-            range.end - range.start
-        }
-    });
-    let cell = Some(along.collect::<Vec<u64>>()).filter(|cell| product(cell) * array.spec().item >= SMALLEST_CELL);
+    let cell = Some(array.target_cell(piece)).filter(|cell| product(cell) * array.spec().item >= SMALLEST_CELL);
     let cell = cell.unwrap_or_else(|| piece.shape());
     (Layout::cells(piece, &cell, &array.transfer.target.order, array.item()), cell)
 }

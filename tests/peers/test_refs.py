@@ -163,7 +163,7 @@ def test_parts_are_ordered_by_coordinate(refs, tmp_path, step):
 
 
 def test_a_catalog_keeps_its_entries_and_odd_names_stay_text(rechunk, tmp_path):
-    folder = tmp_path / "it's $a \"b\" #é: [c] %20"
+    folder = tmp_path / 'it\'s $a "b" #é: [c] %20'
     write_parts(folder, weather())
     catalog = tmp_path / "catalog.yaml"
     catalog.write_text("# ours\nsources:\n  old:\n    driver: csv\n    args: {urlpath: a.csv}\n")

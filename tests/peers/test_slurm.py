@@ -53,7 +53,9 @@ def until(condition):
 
 def submitted(run):
     """Job id and tasks, for each round."""
-    return {stage: (job, tasks) for job, stage, tasks in re.findall(r"submitted job (\d+): (\w+) tasks (\S+)", run.stdout)}
+    return {
+        stage: (job, tasks) for job, stage, tasks in re.findall(r"submitted job (\d+): (\w+) tasks (\S+)", run.stdout)
+    }
 
 
 def test_two_chained_arrays_transpose_and_read_the_source_once(rechunk, slurm, maps, tmp_path, same):

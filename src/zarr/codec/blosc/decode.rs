@@ -143,7 +143,9 @@ fn decompress_part_of_planes(
         }
         match header.method {
             // Stopping early copies the last match byte by byte, and in a short stream that can be all of it.
-            Method::Lz4 | Method::Lz4Hc if stream.len() > plane.len() / 16 => filled(lz4::decompress_start(stream, &mut plane[..end]), end)?,
+            Method::Lz4 | Method::Lz4Hc if stream.len() > plane.len() / 16 => {
+                filled(lz4::decompress_start(stream, &mut plane[..end]), end)?
+            }
             method => filled(method.decompress(stream, plane), plane.len())?,
         }
         output.copy_from_slice(&plane[first..end]);
