@@ -54,7 +54,7 @@ impl Feed<'_> {
                     let grid = Arc::new(staging.grid(spec, &wave));
                     let files: Vec<u64> =
                         (0..grid.blocks.len()).filter(|&file| array.needs(&grid.blocks.tile(file))).collect();
-                    let bytes = self.scatter(&grid, &files, scratch).await?;
+                    let bytes = self.scatter(&grid, &files, scratch, context.compress_scratch).await?;
                     self.gather(&grid, &files, scratch, &wave).await?;
                     scratch.delete(files.iter().map(|&file| spill::key(array.number, file)).collect()).await?;
                     meter.scratch_in_use.subtract(bytes);
@@ -62,7 +62,7 @@ impl Feed<'_> {
             }
             (Route::Scatter(staging, files), _) => {
                 let scratch = needed(&context.shared_scratch, "--shared-scratch")?;
-                self.scatter(&Arc::new(staging.grid(spec, &whole)), files, scratch).await?;
+                self.scatter(&Arc::new(staging.grid(spec, &whole)), files, scratch, true).await?;
             }
             (Route::Gather(staging, region), _) if array.wants(region) => {
                 let grid = Arc::new(staging.grid(spec, &whole));
@@ -91,12 +91,12 @@ impl Feed<'_> {
     }
 
     /// Writes these read blocks to `scratch`, and returns their size once all are there.
-    async fn scatter(&self, grid: &Arc<SpillGrid>, files: &[u64], scratch: &Store) -> Result<u64> {
+    async fn scatter(&self, grid: &Arc<SpillGrid>, files: &[u64], scratch: &Store, compress: bool) -> Result<u64> {
         self.resources.meter.enter("scattering");
         let mut sizes = Vec::new();
         for &number in files {
             let (stored, size) = oneshot::channel();
-            let file = SpillFile { grid: grid.clone(), number, store: scratch.clone(), stored };
+            let file = SpillFile { grid: grid.clone(), number, store: scratch.clone(), compress, stored };
             self.load(grid.blocks.tile(number), Destination::Spill(file)).await?;
             sizes.push(size);
         }

@@ -87,6 +87,8 @@ pub struct Context {
     /// This attempt's own scratch.
     pub scratch: Option<Store>,
     pub shared_scratch: Option<Store>,
+    /// Whether to compress the pieces on local scratch. Shared ones always are, so that every attempt writes the same.
+    pub compress_scratch: bool,
 }
 
 /// Does the work of each step of `plan`. Dropping the future stops everything that it started.

@@ -14,7 +14,7 @@ use super::resources::{Resources, Slot};
 use super::tasks::Pending;
 use super::tile::{Tile, Tiles};
 use crate::block::{self, Layout};
-use crate::budget::{Buffer, Pool, footprint};
+use crate::budget::{Buffer, Pool, Reservation, footprint};
 use crate::error::{Error, Result};
 use crate::grid::{Region, product};
 use crate::plan::{Route, SpillGrid};
@@ -38,17 +38,19 @@ pub struct SpillFile {
     pub grid: Arc<SpillGrid>,
     pub number: u64,
     pub store: Store,
+    pub compress: bool,
     /// Is told the file's size once it is whole.
     pub stored: oneshot::Sender<u64>,
 }
 
 /// A piece with its checksum, unless it is all fill or not wanted.
-type Cutting = Option<(Pending<Option<(Bytes, u32)>>, Slot)>;
+type Cutting = Option<(Pending<Option<(u32, Bytes)>>, Slot)>;
 
 impl SpillFile {
     /// Starts each piece of a block on its way into the file.
     pub async fn write(self, resources: &Arc<Resources>, array: &Arc<Array>, mut tiles: Tiles) -> Result<()> {
         let (grid, number) = (self.grid.clone(), self.number);
+        let codecs = self.compress.then(|| Arc::new(spill::codecs(array.item())));
         let open = resources.open_objects.take(self.store.needs_equal_parts().into()).await?;
         let (pieces, cut) = mpsc::unbounded_channel();
         let file = self.pack(resources.clone(), array.clone(), cut);
@@ -64,14 +66,22 @@ impl SpillFile {
             }
             let (layout, cell) = piece_layout(array, &region);
             let slot = resources.writes.take(1).await?;
-            let mut room = resources.output.reserve(&[layout.len()]).await?;
-            let (workers, array) = (resources.workers.clone(), array.clone());
+            let encoded_len = codecs.as_ref().map_or(0, |codecs| codecs.max_encoded(layout.len()));
+            let mut room = resources.output.reserve(&[layout.len(), encoded_len]).await?;
+            let (workers, array, codecs) = (resources.workers.clone(), array.clone(), codecs.clone());
             let cut = move || {
-                let (mut bytes, fill) = (room.take(layout.len())?, &array.transfer.target.fill);
-                sources.gather(&mut bytes, &layout, &cell, fill);
+                let (mut items, fill) = (room.take(layout.len())?, &array.transfer.target.fill);
+                sources.gather(&mut items, &layout, &cell, fill);
                 array.count_moved(&region);
-                let stored = !(array.sparse && block::is_filled(&bytes, fill));
-                Ok(stored.then(|| spill::checksum(&bytes)).map(|checksum| (bytes.freeze(), checksum)))
+                if array.sparse && block::is_filled(&items, fill) {
+                    return Ok(None);
+                }
+                let mut encoded = room.take(encoded_len)?;
+                let bytes = match codecs.map(|codecs| codecs.encode(&items, &mut encoded, &mut [])) {
+                    Some(Ok(len)) if len < items.len() => encoded.freeze().slice(..len),
+                    _ => items.freeze(),
+                };
+                Ok(Some((spill::checksum(&bytes), bytes)))
             };
             pieces.send(Some((resources.tasks.spawn(async move { workers.run(cut).await }), slot))).ok();
         }
@@ -95,7 +105,7 @@ impl SpillFile {
         for _ in 0..self.grid.pieces_of(self.number).len() {
             let mut piece = Piece::default();
             if let Some((pending, _slot)) = cut.recv().await.ok_or(Error::Cancelled)?
-                && let Some((bytes, checksum)) = pending.get().await?
+                && let Some((checksum, bytes)) = pending.get().await?
             {
                 piece = Piece { len: bytes.len() as u32, offset: append(bytes).await?, checksum };
             }
@@ -145,6 +155,26 @@ impl Files {
             .ok_or_else(|| self.error(file, "this part of the intermediate is gone"))
     }
 
+    /// The `len` bytes of a piece's items, in a buffer from `room`.
+    async fn piece(self: Arc<Self>, file: u64, piece: Piece, len: u64, mut room: Reservation) -> Result<Bytes> {
+        let is_compressed = u64::from(piece.len) < len;
+        let buffer = if is_compressed { self.resources.input.buffer(len).await? } else { room.take(len)? };
+        let stored = self.read(file, Part::Range(piece.range()), buffer).await?;
+        let workers = self.resources.workers.clone();
+        let unpack = move || {
+            if spill::checksum(&stored) != piece.checksum {
+                return Err(self.error(file, "a piece fails its checksum"));
+            }
+            if !is_compressed {
+                return Ok(stored);
+            }
+            let mut items = room.take(len)?;
+            let decoded = spill::codecs(self.array.item()).decode(&stored, &mut items, &mut []);
+            decoded.map(|()| items.freeze()).map_err(|_| self.error(file, "its pieces are not those of this job"))
+        };
+        workers.run(unpack).await
+    }
+
     async fn footer(&self, file: u64, pieces: u64) -> Result<(u64, Footer)> {
         let len = Footer::encoded_len(pieces);
         let bytes = self.read(file, Part::Last(len), Pool::new(footprint(len)).buffer(len).await?).await?;
@@ -175,19 +205,16 @@ impl SpillReader {
         let piece = self.footers.get(&file).map(|footer| footer.0[place as usize]);
         let Some(piece) = piece.filter(|piece| piece.len > 0 && array.wants(&region)) else { return Ok(None) };
         let layout = piece_layout(array, &region).0;
-        if layout.len() != u64::from(piece.len) {
+        if layout.len() < u64::from(piece.len) {
             return Err(self.files.error(file, "its pieces are not those of this job"));
         }
         let slot = resources.reads.take(1).await?;
-        let mut room = resources.hold.reserve(&[layout.len()]).await?;
+        let room = resources.hold.reserve(&[layout.len()]).await?;
         let files = self.files.clone();
         Ok(Some(resources.tasks.spawn(self.reading.track_future(async move {
-            let bytes = files.read(file, Part::Range(piece.range()), room.take(layout.len())?).await?;
-            let check =
-                move || Ok((spill::checksum(&bytes) == piece.checksum).then_some(Tile::Items { layout, bytes }));
-            let tile = files.resources.workers.run(check).await?;
+            let bytes = files.piece(file, piece, layout.len(), room).await?;
             drop(slot);
-            tile.ok_or_else(|| files.error(file, "a piece fails its checksum"))
+            Ok(Tile::Items { layout, bytes })
         }))))
     }
 

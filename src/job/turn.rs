@@ -234,6 +234,7 @@ impl Taking<'_> {
             meter: session.policy.meter.clone(),
             mode: Mode::Write,
             scratch: scratch.clone(),
+            compress_scratch: crate::spill::outgrows_page_cache(plan.plan.scratch),
             shared_scratch: self.run.intermediate.as_ref().map(|intermediate| own(&intermediate.store)),
         };
         engine::run(&plan.plan, work, &context).await

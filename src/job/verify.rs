@@ -108,7 +108,14 @@ impl Check<'_> {
         };
         let plan = TaskPlan::new(steps, &budget)?;
         let scratch = self.scratch.store_for(plan.scratch, self.policy).await?;
-        let context = Context { meter: self.policy.meter.clone(), mode: Mode::Verify, scratch, shared_scratch: None };
+        let compress_scratch = crate::spill::outgrows_page_cache(plan.scratch);
+        let context = Context {
+            meter: self.policy.meter.clone(),
+            mode: Mode::Verify,
+            scratch,
+            compress_scratch,
+            shared_scratch: None,
+        };
         engine::run(&plan, work, &context).await
     }
 

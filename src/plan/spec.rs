@@ -5,8 +5,8 @@ use std::ops::Range;
 use crate::grid::{Region, SourceAxis, product};
 use crate::units::KIB;
 
-/// A read of a local file takes about as long as decoding this many bytes.
-const REQUEST_BYTES: u64 = 16 * KIB;
+/// A read of a file that is not in the page cache takes about as long as decoding this many bytes.
+const REQUEST_BYTES: u64 = 128 * KIB;
 /// Where a cut would read this share of a chunk twice, chunks are read whole.
 const MOST_WASTE: f64 = 0.5;
 
@@ -99,18 +99,33 @@ impl ArraySpec {
         along.fold(1, u64::saturating_mul)
     }
 
-    /// The same in chunks' worth of bytes, along one axis: less, where chunks are read in part.
-    pub(super) fn work_along(&self, axis: usize, range: &Range<u64>, block: u64) -> f64 {
-        let (source, chunk) = (&self.axes[axis], self.bytes(&self.source_chunk()) as f64);
-        let (reads, steps) = (source.reads(range, block), source.steps(range));
+    /// The share of a chunk that a cut along `axis` reads again, with `request` bytes added for each request.
+    fn cut_share(&self, axis: usize, request: u64) -> f64 {
+        let chunk = self.bytes(&self.source_chunk()) as f64;
+        let share = |grain: Grain, request| (grain.bytes + grain.requests * request) as f64 / chunk;
+        let grain = self.grain.filter(|&grain| grain.axis == axis && share(grain, REQUEST_BYTES) < MOST_WASTE);
+        grain.map_or(1.0, |grain| share(grain, request))
+    }
+
+    fn weighed_reads(&self, axis: usize, range: &Range<u64>, block: u64, request: u64) -> f64 {
+        let (reads, steps) = (self.axes[axis].reads(range, block), self.axes[axis].steps(range));
         let cuts = reads - (steps.end - steps.start);
-        let waste = |grain: Grain| (grain.bytes + grain.requests * REQUEST_BYTES) as f64 / chunk;
-        let each = self.grain.filter(|grain| grain.axis == axis).map(waste).filter(|&share| share < MOST_WASTE);
-        (reads - cuts) as f64 + cuts as f64 * each.unwrap_or(1.0)
+        (reads - cuts) as f64 + cuts as f64 * self.cut_share(axis, request)
+    }
+
+    /// The time that the reads along one axis take, in whole chunks: fewer, where chunks are read in part.
+    pub(super) fn work_along(&self, axis: usize, range: &Range<u64>, block: u64) -> f64 {
+        self.weighed_reads(axis, range, block, REQUEST_BYTES)
     }
 
     pub(super) fn work(&self, region: &Region, block: &[u64]) -> f64 {
         region.0.iter().enumerate().map(|(axis, range)| self.work_along(axis, range, block[axis])).product()
+    }
+
+    /// About how many decoded bytes those reads cover.
+    pub(super) fn bytes_read(&self, region: &Region, block: &[u64]) -> u64 {
+        let along = region.0.iter().enumerate().map(|(axis, range)| self.weighed_reads(axis, range, block[axis], 0));
+        (along.product::<f64>() * self.bytes(&self.source_chunk()) as f64) as u64
     }
 
     /// The share of the source's chunks that exist.

@@ -221,8 +221,8 @@ impl Step {
             None => chunks_read,
         };
         if let (Route::Own(region), Some(grain)) = (&self.route, spec.grain.filter(|_| self.reads_parts)) {
-            let work = spec.work(region, if self.staging.is_some() { &self.wave } else { &self.write_block });
-            costs.source_bytes = (work * spec.bytes(&spec.source_chunk()) as f64) as u64;
+            let block = if self.staging.is_some() { &self.wave } else { &self.write_block };
+            costs.source_bytes = spec.bytes_read(region, block);
             costs.read_requests = chunks_read.saturating_mul(grain.requests);
         }
         if let Route::Own(region) | Route::Gather(_, region) = &self.route {

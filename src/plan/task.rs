@@ -9,10 +9,12 @@ use super::step::{Room, Route, Step, spill_part};
 use super::units::{Units, batch_memory, load_memory};
 use crate::budget::footprint;
 use crate::error::{Error, Result};
-use crate::units::MIB;
+use crate::units::{KIB, MIB};
 
 /// Heap for tiles and footers that every plan has.
 const LEAST_HEAP: u64 = MIB;
+/// The heap that a thread keeps for compressing pieces.
+const PIECE_WORKSPACE: u64 = 512 * KIB;
 
 #[derive(Debug, Clone)]
 pub struct TaskPlan {
@@ -56,7 +58,12 @@ impl TaskPlan {
 
 fn workspace(task: &Task) -> u64 {
     let most = |side: fn(&ArraySpec) -> u64| task.iter().map(|(spec, _)| side(spec)).max().unwrap_or(0);
-    most(|spec| spec.decode.workspace).saturating_add(most(|spec| spec.encode.workspace))
+    most(|spec| spec.decode.workspace).saturating_add(most(|spec| spec.encode.workspace)).max(PIECE_WORKSPACE)
+}
+
+/// A piece, and room to compress it.
+fn compression_memory(piece: u64) -> u64 {
+    footprint(piece) + footprint(piece + piece / 128 + KIB)
 }
 
 /// The least memory that is enough for itself: units and connections grow a little with the budget.
@@ -100,12 +107,13 @@ impl Needs {
         // Decoded shard indexes: a cache for each side, and those being read and written.
         needs.index_cache = (budget.memory / 128).clamp(index, index.saturating_mul(256));
         needs.fixed = needs.fixed.saturating_add(needs.index_cache.saturating_mul(4)).saturating_add(needs.footers);
+        let remote_input = budget.remote_source || budget.remote_scratch;
         let remote_output = budget.remote_target || budget.remote_scratch;
         let pieces = if needs.largest > budget.memory / 2 { piece_goal(needs.largest) } else { 0 };
         let wanted = Pools {
-            input: needs.least.input.saturating_mul(budget.depth(budget.remote_source)),
+            input: needs.least.input.max(pieces).saturating_mul(budget.depth(remote_input)),
             hold: u64::MAX,
-            output: needs.least.output.max(pieces).saturating_mul(budget.depth(remote_output)),
+            output: needs.least.output.max(2 * pieces).saturating_mul(budget.depth(remote_output)),
             parts: needs.least.parts.saturating_mul(budget.depth(true)),
         };
         needs.wanted = wanted.zip(all, u64::min);
@@ -134,12 +142,12 @@ impl Needs {
             Route::Scatter(staging, _) => {
                 let block = clip(&staging.read_block(spec), &whole);
                 least.hold = Units::new(spec, &block, budget).block_memory;
-                least.output = footprint(spec.bytes(&staging.piece(spec, &whole)));
+                least.output = compression_memory(spec.bytes(&staging.piece(spec, &whole)));
                 least.parts = if budget.remote_scratch { 2 * footprint(spill_part(spec, &block)) } else { 0 };
             }
             Route::Gather(staging, _) => {
                 least.hold = staging.write_memory(spec, &whole);
-                least.input = 0;
+                least.input = footprint(spec.bytes(&staging.piece(spec, &whole)));
                 let tiles = staging.most_pieces(spec, &clip(staging.write_block(), &whole));
                 let footers = SpillGrid::footer_bytes(0, staging.most_pieces(spec, &whole));
                 self.footers = self.footers.max(footers.saturating_add(tiles.saturating_mul(TILE_HEAP)));
@@ -165,7 +173,7 @@ impl Needs {
         let heap = footers.max(blocks.saturating_mul(12 * TILE_HEAP)).clamp(left / 64, left / 3);
         let room = Room {
             hold: (pools.hold + left - heap) / footprint(1) * footprint(1),
-            piece: (pools.output / 4).min(LARGEST_PIECE),
+            piece: (pools.output.saturating_sub(2 * footprint(1)) / 4).min(pools.input / 2).min(LARGEST_PIECE),
             tiles: (LEAST_HEAP + heap) / 3 / TILE_HEAP,
             footers: (LEAST_HEAP + heap) / 3 * 2,
         };

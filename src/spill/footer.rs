@@ -2,7 +2,8 @@
 //!
 //! A file holds its pieces one after another, then 16 bytes for each piece (offset `u64`, length `u32`,
 //! CRC-32C `u32`), then 16 more (the magic, a version `u32`, the CRC-32C of the entries), all little-endian.
-//! A piece of length zero is all fill. Readers know the number of pieces from the plan.
+//! A piece of length zero is all fill, and one shorter than its items is compressed. Readers
+//! know the number of pieces from the plan.
 
 use std::ops::Range;
 

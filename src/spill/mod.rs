@@ -1,8 +1,10 @@
 //! The intermediate: one file for each read block, on a local disk or on shared storage.
 
+mod compression;
 mod folder;
 mod footer;
 
+pub use compression::{codecs, outgrows_page_cache};
 pub use folder::{ScratchFolder, check_space, default_parent, is_in_memory, sweep};
 pub use footer::{Footer, Piece, checksum};
 

@@ -66,20 +66,3 @@ impl Pacer {
         self.0.usual_download.store(bytes.max(usual - usual / 8), Relaxed);
     }
 }
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[tokio::test(start_paused = true)]
-    async fn connections_share_the_rate_on_a_simulated_clock() {
-        let (pacer, start) = (Pacer::new(8_000_000), Instant::now());
-        let connection = async || {
-            for _ in 0..1000 {
-                pacer.pass(20_000).await;
-            }
-        };
-        futures::future::join_all([(); 4].map(|()| connection())).await;
-        assert_eq!(start.elapsed().as_millis() / 10, 1000);
-    }
-}

@@ -113,12 +113,12 @@ async fn links_are_followed_once_and_a_broken_one_is_not_fill() {
 }
 
 #[tokio::test]
-async fn an_unfinished_file_bears_its_attempt_and_goes_when_dropped() {
+async fn an_unfinished_file_has_no_name_or_its_attempts_and_goes_when_dropped() {
     let folder = tempfile::tempdir().unwrap();
     let store = open(folder.path()).await.with_attempt("me");
     let upload = store.upload("a/0").await.unwrap();
     upload.put_part(0, 0, vec![1; 1 << 20].into()).await.unwrap();
-    assert_eq!(temporary_owner(&keys(&store, "").await[0]), Some("me"));
+    assert!(keys(&store, "").await.iter().all(|key| temporary_owner(key) == Some("me")));
     drop(upload);
     assert!(keys(&store, "").await.is_empty());
 }

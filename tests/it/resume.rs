@@ -76,16 +76,16 @@ fn a_job_killed_three_times_writes_only_what_is_missing() {
 
 #[test]
 fn scratch_of_a_killed_run_is_removed_by_the_next() {
-    let (sandbox, array) = (Sandbox::new(), Array::new(&[64, 262_144], &[1, 262_144]));
+    let (sandbox, array) = (Sandbox::new(), Array::new(&[512, 32_768], &[1, 32_768]));
     array.write(sandbox.path("in"));
-    let job = "--source in --target out --chunks -1,4096 --threads 1";
+    let job = "--source in --target out --chunks -1,512 --threads 1";
     let child = sandbox.start(&format!("{job} --max-mem 60MB --max-bandwidth 1MB"));
     wait_until(|| files_under(sandbox.path("tmp")).len() > 1);
     signal(&child, Signal::KILL);
     Run::wait(child);
     sandbox.run(&format!("{job} --max-mem 300MB")).succeeds();
     assert_eq!(fs::read_dir(sandbox.path("tmp")).unwrap().count(), 0);
-    array.assert_at(sandbox.path("out"), &[64, 4096]);
+    array.assert_at(sandbox.path("out"), &[512, 512]);
 }
 
 #[test]

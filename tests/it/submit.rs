@@ -124,7 +124,7 @@ fn scratch_is_reserved_only_where_the_nodes_declare_disks() {
     let sandbox = cluster();
     let mut metadata = sandbox.read_json("in.zarr/.zarray");
     metadata["shape"] = serde_json::json!([48_000, 320, 320]);
-    metadata["chunks"] = serde_json::json!([1, 320, 320]);
+    metadata["chunks"] = serde_json::json!([4, 320, 320]);
     fs::create_dir(sandbox.path("large.zarr")).unwrap();
     fs::write(sandbox.path("large.zarr/.zarray"), metadata.to_string()).unwrap();
     let preview = "submit --dry-run --source large.zarr --target out.zarr --chunks -1,8,8 --max-mem 1GB";

@@ -131,6 +131,7 @@ impl Case {
             meter: Arc::default(),
             mode,
             scratch: Some(Store::open(&scratch.path().into(), "scratch", &Policy::default()).await?.transient()),
+            compress_scratch: self.random.bool(),
             shared_scratch: Some(self.store.sub("shared")),
         };
         let outcome = Arc::new(Mutex::new(Outcome::new(&self.transfer.target.objects())));
