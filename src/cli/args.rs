@@ -103,6 +103,11 @@ pub fn parse(words: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> Re
         if about_id && says(ContextKind::InvalidValue).is_some_and(|value| value.trim().is_empty()) {
             return clap::Error::raw(ErrorKind::InvalidValue, format!("{EMPTY_TASK_ID}\n"));
         }
+        let stray = says(ContextKind::InvalidSubcommand).or(says(ContextKind::InvalidArg));
+        if let Some(word) = stray.filter(|word| !word.starts_with('-') && word.contains('=')) {
+            let problem = format!("unexpected '{word}': write a list without spaces, or put it in quotes\n");
+            return clap::Error::raw(ErrorKind::UnknownArgument, problem);
+        }
         error
     })?;
     let mut arguments = Arguments::from_arg_matches(&matches)?;

@@ -9,6 +9,7 @@ use rustix::fs::{Access, access};
 use serde::Serialize;
 
 use super::args::Arguments;
+use super::job_args::JobArgs;
 use super::progress::Display;
 use super::{Failure, Result, console};
 
@@ -18,6 +19,8 @@ pub struct Context {
     display: Arc<Mutex<Display>>,
     latest: Arc<Mutex<Report>>,
     report_file: Option<PathBuf>,
+    /// The source and the target, where they are local folders.
+    stores: Vec<PathBuf>,
     started: Instant,
 }
 
@@ -39,6 +42,7 @@ impl Context {
             display: Arc::new(Mutex::new(display)),
             latest: Arc::default(),
             report_file: arguments.job().and_then(|job| job.report.clone()),
+            stores: arguments.job().map(JobArgs::local_stores).unwrap_or_default(),
             started: Instant::now(),
         }
     }
@@ -63,6 +67,12 @@ impl Context {
         let Some(path) = &self.report_file else { return Ok(()) };
         let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
         let problem = match access(if path.exists() { path } else { folder }, Access::WRITE_OK) {
+            _ if folder
+                .canonicalize()
+                .is_ok_and(|folder| self.stores.iter().any(|store| folder.starts_with(store))) =>
+            {
+                "it lies inside the source or the target; name a file elsewhere".to_owned()
+            }
             _ if path.is_dir() => "it is a folder; name a file".to_owned(),
             Err(error) => format!("{}; name a file in a folder that you can write to", std::io::Error::from(error)),
             Ok(()) => return Ok(()),

@@ -233,6 +233,11 @@ impl JobArgs {
         self.resume.to_recorded(self.target.as_ref().unwrap_or(&OsString::new()), &self.target_access(), context)
     }
 
+    /// The real paths of the source and the target, if they are on a disk and exist.
+    pub fn local_stores(&self) -> Vec<PathBuf> {
+        self.source.iter().chain(&self.target).filter_map(|store| std::fs::canonicalize(store).ok()).collect()
+    }
+
     fn target_access(&self) -> Access {
         self.target_store.access().or(&self.stores.access())
     }

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use indicatif::{ProgressBar, ProgressStyle};
 use rechunk::{Progress, Rate, Size};
 
-use super::format::{counted, duration, printable};
+use super::format::{counted, duration, join, printable};
 
 /// Rates are averaged over this many seconds, and the time left over the longer period, since blocks end in bursts.
 const RATE_SECONDS: f64 = 10.0;
@@ -48,11 +48,13 @@ impl Display {
         let share = share_done(progress);
         let left = self.seconds_left(now, progress.total).map(|seconds| format!("{} left", duration(seconds.ceil())));
         let (read, written) = self.rates(now);
-        let figures = format!(
-            "read {read}, write {written}, {}, memory {}",
-            counted(report.retries, "retry", "retries"),
-            Size(progress.memory_bytes)
-        );
+        let retries = counted(report.retries, "retry", "retries");
+        let figures = [
+            format!("read {read}"),
+            format!("write {written}"),
+            retries,
+            format!("memory {}", Size(progress.memory_bytes)),
+        ];
         let Progress { stage, waiting_for, .. } = progress;
         match &self.bar {
             Some(bar) if bar.is_finished() => {}
@@ -62,13 +64,14 @@ impl Display {
                     state.set_pos(progress.done);
                 });
                 bar.set_prefix(format!("{share:>3}% {:>12}", left.unwrap_or_default()));
-                bar.set_message(printable(&format!("{stage}: {figures}, waiting for {waiting_for}")));
+                let width = rustix::termios::tcgetwinsize(std::io::stderr()).map_or(80, |size| size.ws_col.into());
+                bar.set_message(printable(&fitted(stage, &figures, waiting_for, width)));
             }
             None if now.seconds >= self.next_line_at => {
                 // Often at first, when someone is watching; then a night's log stays readable.
                 self.next_line_at = now.seconds + if now.seconds < 300.0 { 5.0 } else { 30.0 };
                 let left = left.unwrap_or_else(|| "time left unknown".to_owned());
-                let elapsed = duration(now.seconds.round());
+                let (elapsed, figures) = (duration(now.seconds.round()), figures.join(", "));
                 tracing::info!("[{elapsed}] {stage}: {share}% done, {figures}, {left}, waiting for {waiting_for}");
             }
             None => {}
@@ -101,6 +104,18 @@ impl Display {
         let moved = now.done.checked_sub(then.done).filter(|&moved| moved > 0)?;
         Some(total.checked_sub(now.done)? as f64 / moved as f64 * (now.seconds - then.seconds))
     }
+}
+
+/// The line under the bar, with as many whole figures as fit. What the run waits for always stays.
+fn fitted(stage: &str, figures: &[String], waiting_for: &str, width: usize) -> String {
+    let line = |first: usize| {
+        format!(
+            "{stage}: {}waiting for {waiting_for}",
+            join(figures[first..].iter().map(|figure| format!("{figure}, ")), "")
+        )
+    };
+    let fitting = (0..=figures.len()).map(line).find(|line| line.chars().count() <= width);
+    fitting.unwrap_or_else(|| format!("waiting for {waiting_for}"))
 }
 
 /// Rounded down, so that 100% means done.

@@ -22,7 +22,7 @@ const TERMINATE: Signal = Signal { name: "SIGTERM", number: libc::SIGTERM as u8 
 /// Runs `command` on another thread. A signal cancels it; after the grace period, or at a second signal, it is left
 /// behind for the end of the process to stop.
 pub fn supervise(cancel: &Cancel, command: impl FnOnce() -> Result + Send + 'static) -> Result {
-    let cannot_start = |error| Failure::Failed(format!("cannot start: {error}"));
+    let cannot_start = |error| Failure::Failed(format!("cannot start: {error}; raise `ulimit -v`, `-u` or `-n`"));
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(cannot_start)?;
     runtime.block_on(async {
         let mut interrupt = signal(SignalKind::interrupt()).map_err(cannot_start)?;

@@ -19,6 +19,8 @@ use crate::zarr::{self, Array, Choice, Compressor, Dataset, Transfer, ZarrFormat
 const ARRAY_BYTES: u64 = 6 * KIB;
 /// Grids with more objects than this allows for are sparse in practice, and their sets compress.
 const MAX_SETS: u64 = 32 * MIB;
+/// Even compressed, the sets of a target take a byte for this many objects.
+const OBJECTS_PER_BYTE: u64 = 256;
 
 /// A source, and what is wanted of it.
 pub struct Source {
@@ -29,7 +31,10 @@ pub struct Source {
 
 impl Source {
     pub async fn open(job: &Job, parts: bool, resources: &Resources, policy: &Policy) -> Result<Self> {
-        let memory = resources.for_metadata();
+        Self::open_within(job, parts, resources.for_metadata(), policy).await.map_err(|error| resources.restate(error))
+    }
+
+    pub async fn open_within(job: &Job, parts: bool, memory: u64, policy: &Policy) -> Result<Self> {
         let store = Store::open_source(&job.source, policy).await?;
         store.check_readable().await?;
         let memory = memory.saturating_sub(store.resident_bytes());
@@ -179,7 +184,9 @@ pub fn set_bytes(transfers: &[Arc<Transfer>]) -> u64 {
     let sets = |transfer: &Arc<Transfer>| {
         product(&transfer.target.objects()).min(MAX_SETS) + (product(&transfer.source.objects()) / 8).min(MAX_SETS)
     };
-    transfers.iter().map(sets).sum::<u64>().min(MAX_SETS) + transfers.len() as u64 * ARRAY_BYTES
+    let runs = transfers.iter().map(|transfer| product(&transfer.target.objects()) / OBJECTS_PER_BYTE);
+    transfers.iter().map(sets).sum::<u64>().min(MAX_SETS).max(runs.fold(0, u64::saturating_add))
+        + transfers.len() as u64 * ARRAY_BYTES
 }
 
 /// The stages of a job with these stagings.

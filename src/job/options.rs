@@ -8,6 +8,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::record::Stage;
+use super::resources::blame_default;
 use super::runtime::{Observer, block_on, observed, until};
 use super::{Plan, prediction, run, verify};
 use crate::error::{Error, Result};
@@ -269,13 +270,15 @@ impl Job {
     /// [`run`](Self::run) on the caller's runtime. Dropping the future stops the run, which can be resumed.
     pub async fn run_async(&self) -> Result<Report> {
         let meter = Arc::new(Meter::default());
-        observed(&meter, self.observer.as_ref(), run::run(self, &meter)).await
+        observed(&meter, self.observer.as_ref(), run::run(self, &meter))
+            .await
+            .map_err(|error| blame_default(error, &self.options))
     }
 
     /// [`verify`](Self::verify) on the caller's runtime.
     pub async fn verify_async(&self) -> Result<Report> {
         let meter = Arc::new(Meter::default());
         let verified = async { until(&self.cancel, verify::verify(self, &meter)).await.map(|()| true) };
-        observed(&meter, self.observer.as_ref(), verified).await
+        observed(&meter, self.observer.as_ref(), verified).await.map_err(|error| blame_default(error, &self.options))
     }
 }

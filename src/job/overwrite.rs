@@ -49,14 +49,17 @@ impl Clearing {
     }
 
     /// Reads only: checks that everything in the stores of these task ids, and of the old record's, may be deleted.
+    /// The chunks of `arrays` count as Zarr even without their metadata.
     pub async fn prepare(
         state: &State,
         old: Option<&Record>,
+        arrays: Vec<String>,
         targets: &Targets,
         ids: Range<u32>,
         memory: u64,
     ) -> Result<Self> {
         let mut clearing = Self { format: FORMAT, ..Self::interrupted(state).await?.unwrap_or_default() };
+        clearing.arrays.extend(arrays);
         let old_ids = old.map_or(0..0, |record| record.fingerprint.ids());
         clearing.stores.extend(targets.destination.distinct(ids.chain(old_ids)));
         if let Some(record) = old {

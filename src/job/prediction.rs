@@ -8,16 +8,13 @@ use super::destination::Destination;
 use super::layout::{Layout, Source, TurnPlan, fit_all, stages};
 use super::options::Job;
 use super::record::{Stage, Turn};
-use super::resources::Resources;
+use super::resources::{MANY_READS, Resources};
 use super::session::check_options;
 use crate::error::{Error, Result};
 use crate::plan::{ArraySpec, Budget, Costs, Staging, Step, Strategy};
 use crate::store::Location;
 use crate::units::Size;
 use crate::zarr::Encoding;
-
-/// Above this, a plan warns that the source is read repeatedly.
-const MANY_READS: f64 = 2.0;
 
 /// A job's predicted costs. Requests are counted as if every chunk existed.
 #[derive(Debug, Clone, Serialize)]

@@ -15,6 +15,8 @@ use crate::store::{Pacer, Policy, Store};
 use crate::units::{MIB, Size};
 use crate::{plan, spill};
 
+/// Above this, the user is warned that the source is read repeatedly.
+pub const MANY_READS: f64 = 2.0;
 const MAX_THREADS: usize = 1024;
 /// The cap where the system does not say how much memory there is.
 const FALLBACK_MEMORY: u64 = 1_000_000_000;
@@ -29,12 +31,21 @@ pub struct Resources {
 impl Resources {
     /// The limits for a plan, which may run on a larger machine than this one.
     pub fn anywhere(options: &Options) -> Result<Self> {
+        Self::new(options, false)
+    }
+
+    fn new(options: &Options, here: bool) -> Result<Self> {
         let given = |amount, option: &str| Limit { amount, set_by: option.to_owned() };
-        let threads = match options.threads {
+        let mut threads = match options.threads {
             Some(threads @ 1..=MAX_THREADS) => given(threads as u64, "--threads"),
             Some(other) => return Err(Error::invalid("--threads", other, format!("give 1 to {MAX_THREADS}"))),
             None => machine::cpus(),
         };
+        // Under a limit on address space, each thread's stack takes from the buffers.
+        let allowed = |threads: u64| machine::memory(threads as usize).map_or(u64::MAX, |limit| limit.amount);
+        while here && threads.amount > 1 && allowed(threads.amount) < allowed(1) / 4 * 3 {
+            threads = given(threads.amount / 2, "ulimit");
+        }
         let memory = match (options.max_mem, machine::memory(threads.amount as usize)) {
             (Some(bytes), _) => given(bytes, "--max-mem"),
             (None, Some(allowed)) => Limit {
@@ -49,7 +60,7 @@ impl Resources {
     /// The limits for work in this process. Recorded ones apply where none is given, as far as this machine allows.
     pub fn here(given: &Options, recorded: &Options) -> Result<Self> {
         let from_record = |amount| Limit { amount, set_by: "the job's record".to_owned() };
-        let mut resources = Self::anywhere(given)?;
+        let mut resources = Self::new(given, true)?;
         let fewer =
             |threads: &usize| given.threads.is_none() && (1..resources.threads.amount).contains(&(*threads as u64));
         if let Some(threads) = recorded.threads.filter(fewer) {
@@ -84,6 +95,15 @@ impl Resources {
         self.memory.amount.saturating_sub(plan::BASELINE).max(METADATA_FLOOR)
     }
 
+    /// Restates a refusal that counted only metadata as one of the whole cap. Without the metadata there is no plan, so
+    /// the advice allows for the most copies that a run or a verification holds.
+    pub fn restate(&self, error: Error) -> Error {
+        let Error::BudgetTooSmall { smallest, .. } = error else { return error };
+        let enough = smallest.saturating_mul(3).saturating_add(plan::BASELINE + 16 * MIB).max(self.memory.amount + MIB);
+        let problem = format!("it is too small for the metadata: a cap that works is {}", Size(enough).rounded_up());
+        Error::invalid("--max-mem", Size(self.memory.amount), problem)
+    }
+
     /// The rules for a store, without a cap on uploads.
     pub fn policy(&self, options: &Options, meter: &Arc<Meter>) -> Policy {
         let usual = Policy::default();
@@ -95,6 +115,21 @@ impl Resources {
             meter: meter.clone(),
             ..usual
         }
+    }
+}
+
+/// Blames the limit that decided, where the cap that was too small is one that nobody gave.
+pub fn blame_default(error: Error, options: &Options) -> Error {
+    match (&error, Resources::here(options, &Options::default())) {
+        (&Error::BudgetTooSmall { given, smallest }, Ok(Resources { memory, .. }))
+            if options.max_mem.is_none() && memory.amount == given =>
+        {
+            let (needed, cap) = (Size(smallest).rounded_up(), Size(given));
+            let reason =
+                format!("the job takes at least {needed}, and gets {cap}, {}. Raise that limit", memory.set_by);
+            Error::Missing { option: "more memory", reason }
+        }
+        _ => error,
     }
 }
 
@@ -138,10 +173,13 @@ impl Scratch {
         .await?)
     }
 
-    /// Says why the source is read more than once, if a missing disk is the reason.
-    pub fn explain_rescan(&self) {
+    /// Says why the source is read `factor` times, if a missing disk is the reason or it is very often.
+    pub fn explain_rescan(&self, factor: f64) {
         if let Some(reason) = &self.lacking {
             warn!("{reason}, so the source is read more than once instead: name a folder on a disk with --scratch");
+        } else if factor > MANY_READS {
+            let option = if self.cap.is_some() { "--max-scratch or --max-mem" } else { "--max-mem" };
+            warn!("the source is read {factor:.1} times: raise {option}; `rechunk plan` shows the effect");
         }
     }
 

@@ -20,6 +20,8 @@ use crate::error::{Error, Result};
 use crate::events::Meter;
 use crate::key;
 use crate::plan::{Budget, Staging, Strategy};
+use crate::spill;
+use crate::store::Location;
 use crate::text::{id_ranges, join};
 use crate::units::Size;
 
@@ -103,6 +105,7 @@ impl Run {
             // A recorded job may be done already, and is then not refused for what its work would have needed.
             if !matches!(way, Way::Recorded(_)) {
                 scratch.store_for(most_scratch(&session, &stagings, &budget)?, &session.policy).await?;
+                check_shared_space(&session, &stagings)?;
             }
             session.check_writable().await?;
             Ok((session, scratch, budget, way, stagings))
@@ -244,8 +247,10 @@ impl Run {
             let (memory, scratch) = (Size(plan.peak_memory), Size(plan.scratch));
             info!("strategy: {}; at most {memory} of memory and {scratch} of scratch", join(strategies, "; "));
         }
-        if plan.steps.iter().any(|step| step.strategy == Strategy::Rescan) {
-            self.scratch.explain_rescan();
+        let rescanned = plan.steps.iter().filter(|step| step.strategy == Strategy::Rescan);
+        let factors = rescanned.map(|step| step.costs.source_bytes as f64 / step.spec.needed_bytes() as f64);
+        if let Some(factor) = factors.reduce(f64::max) {
+            self.scratch.explain_rescan(factor);
         }
     }
 }
@@ -286,6 +291,24 @@ fn check_stage(session: &Session, stagings: &[Option<Staging>], recorded: bool) 
         Some(Stage::Gather) if !recorded => Err(not_scattered(&session.fingerprint.ids().collect::<Vec<_>>())),
         _ => Ok(()),
     }
+}
+
+fn check_shared_space(session: &Session, stagings: &[Option<Staging>]) -> Result<()> {
+    let Some(folder) = session.job.shared_scratch.as_ref().and_then(Location::local_path) else { return Ok(()) };
+    let specs = session.layout.whole.specs(Some(&session.survey.stored));
+    let dense = specs.iter().zip(stagings).filter(|(spec, _)| spec.present.is_none());
+    let needed = dense.filter_map(|(spec, staging)| Some(staging.as_ref()?.bytes(spec))).fold(0, u64::saturating_add);
+    spill::check_space(folder, needed).map_err(|error| match error {
+        Error::ScratchTooSmall { path, free, .. } => {
+            let problem = format!(
+                "it has {} free, and the intermediate takes up to {}: choose another place",
+                Size(free),
+                Size(needed)
+            );
+            Error::invalid("--shared-scratch", path, problem)
+        }
+        other => other,
+    })
 }
 
 /// Plans every turn of this process, and returns the most scratch that any needs.

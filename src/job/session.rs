@@ -135,7 +135,10 @@ impl Session {
         if self.job.overwrite {
             let old = read_old(&self.job, &self.state).await?;
             let (ids, memory) = (self.fingerprint.ids(), self.resources.for_metadata());
-            let clearing = Clearing::prepare(&self.state, old.as_ref(), &self.targets, ids, memory).await?;
+            // A record that cannot be read no longer says which arrays are its own: they are taken to be this job's.
+            let is_damaged = old.is_none() && self.state.read().await.is_err();
+            let arrays = self.fingerprint.arrays.keys().filter(|_| is_damaged).cloned().collect();
+            let clearing = Clearing::prepare(&self.state, old.as_ref(), arrays, &self.targets, ids, memory).await?;
             clearing.check_source(&self.layout.source, &self.targets).await?;
             return Ok(Way::Overwrite(clearing, old));
         }

@@ -19,6 +19,9 @@ use crate::plan::{Budget, Route, TaskPlan};
 use crate::store::{Policy, Store};
 use crate::zarr::{self, Array, Choice, Dataset, Encoding, Transfer};
 
+/// Metadata is held for both sides, so each gets this part of the memory for it.
+const SIDES: u64 = 2;
+
 struct Check<'a> {
     job: &'a Job,
     source: &'a Source,
@@ -44,7 +47,9 @@ pub async fn verify(given: &Job, meter: &Arc<Meter>) -> Result<()> {
         };
         let job = record.as_ref().map_or_else(|| Ok(given.clone()), |record| given.completed_from(record))?;
         let policy = resources.policy(&job.options, meter);
-        let source = Source::open(&job, destination.template.is_some(), &resources, &policy).await?;
+        let source =
+            Source::open_within(&job, destination.template.is_some(), resources.for_metadata() / SIDES, &policy);
+        let source = source.await.map_err(|error| resources.restate(error))?;
         Ok((destination.open(&policy).await?, record.is_some(), job, policy, source))
     };
     let (targets, is_recorded, mut job, policy, source) = opening.await.map_err(Error::into_refusal)?;
@@ -71,7 +76,7 @@ pub async fn verify(given: &Job, meter: &Arc<Meter>) -> Result<()> {
 impl Check<'_> {
     async fn store(&self, target: &Store, choices: Vec<Choice>) -> Result<()> {
         self.policy.meter.enter("checking");
-        let transfers = self.metadata(target, choices).await?;
+        let transfers = self.metadata(target, choices).await.map_err(|error| self.resources.restate(error))?;
         self.policy.meter.enter("surveying");
         let survey = |number: usize| {
             let Transfer { path, source, ranges, .. } = &*transfers[number];
@@ -99,7 +104,7 @@ impl Check<'_> {
             memory: self.resources.memory.amount,
             threads: self.resources.threads.amount as usize,
             scratch: self.scratch.cap,
-            resident: self.source.resident_bytes() + 2 * self.source.dataset.resident_bytes() + set_bytes(&transfers),
+            resident: self.source.resident_bytes() + 4 * self.source.dataset.resident_bytes() + set_bytes(&transfers),
             remote_source: self.source.store.is_remote(),
             cheap_ranges: self.source.store.local_path().is_some(),
             remote_target: target.is_remote(),
@@ -121,7 +126,7 @@ impl Check<'_> {
 
     /// Compares the metadata, and returns the transfers that would have made the target as it really is.
     async fn metadata(&self, target: &Store, mut choices: Vec<Choice>) -> Result<Vec<Arc<Transfer>>> {
-        let (source, memory) = (&self.source.dataset, self.resources.for_metadata());
+        let (source, memory) = (&self.source.dataset, self.resources.for_metadata() / SIDES);
         let found = Dataset::open(target, memory).await.map_err(|error| match error {
             Error::NoDataset { .. } if self.is_recorded => {
                 different("", "the target does not open; `rechunk status` says which tasks are missing")
@@ -145,16 +150,17 @@ impl Check<'_> {
         let expected =
             parse_documents(converted.documents.into_iter().map(|file| (file.key, file.bytes)), memory).await?;
         compare_nodes(&expected, &found)?;
-        compare_consolidated(target, &found, self.is_recorded, memory).await?;
-        tracing::info!("the metadata of {} arrays and {} groups agrees", found.arrays.len(), found.groups.len());
 
         // All three are sorted by path, and have the same paths.
-        let arrays = choices.iter().zip(converted.transfers).zip(expected.arrays.iter().zip(&found.arrays));
-        arrays
-            .map(|((choice, transfer), (expected, found))| {
-                as_found(&source.arrays[choice.array], &transfer, expected, found)
-            })
-            .collect()
+        let arrays = choices.iter().zip(converted.transfers).zip(expected.arrays.into_iter().zip(&found.arrays));
+        let transfers = arrays.map(|((choice, transfer), (expected, found))| {
+            as_found(&source.arrays[choice.array], &transfer, &expected, found)
+        });
+        let transfers = transfers.collect::<Result<_>>()?;
+        drop(expected.groups);
+        compare_consolidated(target, &found, self.is_recorded, memory).await?;
+        tracing::info!("the metadata agrees");
+        Ok(transfers)
     }
 }
 

@@ -101,7 +101,8 @@ pub async fn compare_consolidated(target: &Store, found: &Dataset, required: boo
     }
     let key = if found.format == ZarrFormat::V2 { ".zmetadata" } else { "zarr.json" };
     let missing = || if required { Err(different("", "its consolidated metadata is missing")) } else { Ok(()) };
-    let Some(bytes) = target.get(key, memory / 4).await? else { return missing() };
+    let too_large = || "it is too large to compare under this cap; raise --max-mem".to_owned();
+    let Some(bytes) = target.get_document(key, memory / 3, too_large).await? else { return missing() };
     let documents = if found.format == ZarrFormat::V2 {
         vec![(key.to_owned(), bytes)]
     } else {
@@ -114,9 +115,10 @@ pub async fn compare_consolidated(target: &Store, found: &Dataset, required: boo
             .map(|(path, node)| (key::join(&path, key), node.to_bytes().into()))
             .collect()
     };
-    let consolidated = parse_documents(documents.into_iter(), memory)
-        .await
-        .map_err(|error| different("", format!("its consolidated metadata is damaged: {error}")))?;
+    let consolidated = parse_documents(documents.into_iter(), memory).await.map_err(|error| match error {
+        Error::BudgetTooSmall { .. } => error,
+        _ => different("", format!("its consolidated metadata is damaged: {error}")),
+    })?;
     let sides = ("the target's own document", "its consolidated metadata");
     compare(found, &consolidated, sides)?;
     let mut arrays = found.arrays.iter().zip(&consolidated.arrays);

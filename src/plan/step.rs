@@ -20,6 +20,8 @@ const SCRATCH_BYTE: f64 = 2.0;
 const PIECE_OVERHEAD: f64 = (32 * KIB) as f64;
 /// A block that leaves no room for the next one keeps reading and writing from overlapping.
 const NO_OVERLAP: f64 = 1.1;
+/// A source that is read more often than this would have gone through scratch, had there been memory for it.
+const MOST_BY_CHOICE: f64 = 4.0;
 
 /// How an array gets to its target.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize)]
@@ -126,7 +128,8 @@ impl Step {
                 let way = cheapest(spec, region, budget, room, budget.scratch);
                 let uncapped = || cheapest(spec, region, budget, Room { footers: u64::MAX, ..room }, None);
                 let work = spec.work(region, &way.shape);
-                let rescans = work > spec.steps(region).len() as f64 && work > spec.work(region, &uncapped().shape);
+                let factor = work / spec.steps(region).len() as f64;
+                let rescans = factor > MOST_BY_CHOICE || factor > 1.0 && work > spec.work(region, &uncapped().shape);
                 let reads_parts = work < spec.reads(region, &way.shape) as f64;
                 let step = Self::shaped(spec, route, budget, way.shape, way.staging);
                 Self { strategy: if rescans { Strategy::Rescan } else { step.strategy }, reads_parts, ..step }

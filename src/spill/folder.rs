@@ -28,7 +28,8 @@ fn prefix() -> String {
 }
 
 fn unusable(parent: &Path, error: io::Error) -> Error {
-    Error::invalid("--scratch", parent.display(), format!("{error}; choose a folder that you can write to"))
+    let cause = if parent.is_file() { "it is a file".to_owned() } else { error.to_string() };
+    Error::invalid("--scratch", parent.display(), format!("{cause}; choose a folder that you can write to"))
 }
 
 impl ScratchFolder {

@@ -28,6 +28,8 @@ const SMALL_DOCUMENT: u64 = 64 << 10;
 const LARGE_GROUP: usize = 500;
 /// Metadata is held as the source's, as the target's and consolidated.
 const COPIES: u64 = 3;
+/// A document that is being parsed is in memory this many times.
+const PARSING_COPIES: u64 = 4;
 
 enum Found {
     Array(Box<Array>),
@@ -54,6 +56,8 @@ struct Walk<'a> {
     format: ZarrFormat,
     memory: u64,
     held: AtomicU64,
+    /// What did not fit. The walk goes on without keeping it, so that the refusal can say how much is needed.
+    excess: AtomicU64,
     large_document: Mutex<()>,
     consolidated: Option<Consolidated>,
 }
@@ -62,20 +66,21 @@ pub async fn discover(store: &Store, memory: u64) -> Result<Dataset> {
     if let Some(error) = foreign::by_file(store).await {
         return Err(error);
     }
-    let (held, large_document) = Default::default();
-    let mut walk = Walk { store, format: ZarrFormat::V3, memory, held, large_document, consolidated: None };
+    let (held, excess, large_document) = Default::default();
+    let mut walk = Walk { store, format: ZarrFormat::V3, memory, held, excess, large_document, consolidated: None };
     let root = walk.root().await?;
 
     let mut dataset = Dataset::new(walk.format);
     let (mut waiting, mut strays) = (Vec::new(), BTreeSet::new());
     let mut running = FuturesUnordered::new();
-    let mut next = Some(root);
+    let (mut next, mut nodes) = (Some(root), 0);
     loop {
         if let Some(visit) = next.take() {
-            walk.record(&mut dataset, visit.found, visit.file)?;
+            walk.record(&mut dataset, visit.found, visit.file);
+            nodes += 1;
             waiting.extend(visit.members);
         }
-        if dataset.arrays.len() + dataset.groups.len() + waiting.len() > limits::NODES {
+        if nodes + waiting.len() > limits::NODES {
             return Err(Error::metadata(store.url(""), format!("it has over {} arrays and groups", limits::NODES)));
         }
         // Last in, first out, so that a loop of links soon meets the limit on depth.
@@ -86,6 +91,9 @@ pub async fn discover(store: &Store, memory: u64) -> Result<Dataset> {
             Some((candidate, None)) => strays.extend(candidate.listed.then_some(candidate.path)),
             None => break,
         }
+    }
+    if let (held, excess @ 1..) = (walk.held.load(Ordering::Relaxed), walk.excess.load(Ordering::Relaxed)) {
+        return Err(Error::BudgetTooSmall { given: memory, smallest: (held + excess) * COPIES });
     }
     if let Some(first) = strays.first() {
         let others = if strays.len() > 1 { format!(" (nor are {} more)", strays.len() - 1) } else { String::new() };
@@ -126,7 +134,7 @@ impl Walk<'_> {
             };
             let parsed = container.map(|container| Consolidated::parse(container, self.format)).transpose();
             self.consolidated = parsed.map_err(|problem| Error::metadata(self.store.url(key), problem))?;
-            self.hold(self.consolidated.as_ref().map_or(0, Consolidated::resident_bytes) / COPIES)?;
+            self.hold(self.consolidated.as_ref().map_or(0, Consolidated::resident_bytes) / COPIES);
         }
         if !is_stored {
             let Some(Found::Group(consolidated)) = self.node("", true).await? else {
@@ -245,10 +253,13 @@ impl Walk<'_> {
             other => return other,
         }
         let _alone = self.large_document.lock().await;
-        let limit = limits::DOCUMENT.min(self.room() / 2);
+        let limit = limits::DOCUMENT.min(self.room() / PARSING_COPIES);
         let too_large = || match limit {
             limits::DOCUMENT => "it is over the limit of 256 MiB for a metadata document".to_owned(),
-            _ => format!("it is over the {} left for metadata; raise --max-mem", Size(limit)),
+            _ => format!(
+                "it is over the {} left for one document; raise --max-mem to six times its size, plus 30 MB",
+                Size(limit)
+            ),
         };
         self.store.get_document(key, limit, too_large).await
     }
@@ -257,23 +268,18 @@ impl Walk<'_> {
         self.memory.saturating_sub(self.held.load(Ordering::Relaxed))
     }
 
-    fn hold(&self, bytes: u64) -> Result<()> {
-        if self.held.fetch_add(bytes, Ordering::Relaxed).saturating_add(bytes).saturating_mul(COPIES) > self.memory {
-            let problem = format!(
-                "its metadata takes more than the {} left for it; raise --max-mem, or rechunk its groups one by one",
-                Size(self.memory)
-            );
-            return Err(Error::metadata(self.store.url(""), problem));
-        }
-        Ok(())
+    /// Whether there is room for `bytes` more.
+    fn hold(&self, bytes: u64) -> bool {
+        let fits = (self.held.load(Ordering::Relaxed) + bytes).saturating_mul(COPIES) <= self.memory;
+        if fits { &self.held } else { &self.excess }.fetch_add(bytes, Ordering::Relaxed);
+        fits
     }
 
-    fn record(&self, dataset: &mut Dataset, found: Found, file: Option<(String, Bytes)>) -> Result<()> {
-        self.hold(file.as_ref().map_or(0, |(_, bytes)| bytes.len() as u64 / COPIES))?;
-        dataset.files.extend(file);
+    fn record(&self, dataset: &mut Dataset, found: Found, file: Option<(String, Bytes)>) {
+        dataset.files.extend(file.filter(|(_, bytes)| self.hold(bytes.len() as u64 / COPIES)));
         match found {
-            Found::Array(array) => self.hold(array.resident_bytes()).map(|()| dataset.arrays.push(*array)),
-            Found::Group(group) => self.hold(group.resident_bytes()).map(|()| dataset.groups.push(group)),
+            Found::Array(array) => dataset.arrays.extend(self.hold(array.resident_bytes()).then_some(*array)),
+            Found::Group(group) => dataset.groups.extend(self.hold(group.resident_bytes()).then_some(group)),
         }
     }
 }

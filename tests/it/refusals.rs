@@ -106,6 +106,52 @@ fn chunks_that_appear_between_init_and_the_first_task() {
 }
 
 #[test]
+fn a_damaged_record_gives_way_to_overwrite() {
+    let (sandbox, array) = (Sandbox::new(), Array::new(&[8, 6], &[1, 6]));
+    write_group(sandbox.path("in"), &[("v", &array)]);
+    let job = "--source in --target out --chunks 2,3";
+    sandbox.run(&format!("{job} --tasks 2 --task-id 1")).succeeds();
+    fs::write(sandbox.path("out.rechunk/job.json"), "{").unwrap();
+    sandbox.run(job).exits(2).says("--overwrite");
+    sandbox.run(&format!("{job} --overwrite")).succeeds();
+    array.assert_at(sandbox.path("out/v"), &[2, 3]);
+}
+
+#[test]
+fn a_report_inside_the_source() {
+    let sandbox = Sandbox::new();
+    Array::new(&[8], &[2]).write(sandbox.path("in"));
+    sandbox.run("--source in --target out --chunks 4 --report in/run.json").exits(2).says("inside the source");
+    assert!(!sandbox.path("in/run.json").exists());
+}
+
+#[test]
+fn metadata_and_grids_that_outgrow_the_cap_name_one_that_holds() {
+    let sandbox = Sandbox::new();
+    write_group(sandbox.path("many"), &[]);
+    for number in 0..150 {
+        Array::new(&[4], &[2]).write(sandbox.path(&format!("many/{number}")));
+        let attributes = format!(r#"{{"history": "{}"}}"#, "x".repeat(50_000));
+        fs::write(sandbox.path(&format!("many/{number}/.zattrs")), attributes).unwrap();
+    }
+    fs::create_dir(sandbox.path("vast")).unwrap();
+    let vast = r#"{"zarr_format": 2, "shape": [200000000, 200000000], "chunks": [1000, 1000], "dtype": "|u1",
+        "order": "C", "fill_value": 0, "compressor": null, "filters": null}"#;
+    fs::write(sandbox.path("vast/.zarray"), vast).unwrap();
+    for job in [
+        "--source many --target a --chunks 4",
+        "verify --source many --target a",
+        "--source vast --target b --chunks 2000,500",
+    ] {
+        let refusal = sandbox.run(&format!("{job} --max-mem 30MB")).exits(2).stderr;
+        let cap: rechunk::Size = refusal.rsplit_once("works is ").expect(&refusal).1.parse().unwrap();
+        sandbox.run(&format!("{job} --max-mem {} --report run.json", cap.0)).succeeds();
+        let peak = sandbox.read_json("run.json")["peak_memory_bytes"].as_u64().unwrap();
+        assert!(peak <= cap.0, "{job}: {peak} under a cap of {cap}");
+    }
+}
+
+#[test]
 fn overwrite_deletes_nothing_but_zarr() {
     let sandbox = sandbox();
     let overwrite = format!("{JOB} --overwrite");

@@ -36,6 +36,7 @@ fn failed(path: impl AsRef<Path>, error: io::Error) -> Error {
         ErrorKind::StorageFull => format!("the disk is full ({error}); free some space and run the same command again"),
         ErrorKind::QuotaExceeded => format!("{error}; free some space or files and run the same command again"),
         ErrorKind::FileTooLarge => format!("{error}; raise `ulimit -f`, or choose smaller chunks or shards"),
+        _ if error.raw_os_error() == Some(libc::EMFILE) => format!("{error}; raise `ulimit -n`"),
         _ => error.to_string(),
     };
     Error::Store { location: path.as_ref().display().to_string(), problem }
