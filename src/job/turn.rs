@@ -63,7 +63,13 @@ impl Taking<'_> {
         if !matches!(error, Error::JobChanged { .. }) {
             heartbeat.update(|attempt| attempt.error = Some(error.to_string()));
             let filed = heartbeat.filed();
-            let checkpoint = async { self.checkpoint(&begun).await.and(heartbeat.beat().await) };
+            // A sync may push all of scratch to the disk too, and no process can end before it returns.
+            let is_quick = begun.scratch.is_none() || self.store().local_path().is_none();
+            let checkpoint = async {
+                if is_quick {
+                    self.checkpoint(&begun).await.and(heartbeat.beat().await).ok();
+                }
+            };
             let last_words = async { tokio::join!(heartbeat.beat(), checkpoint, abort_uploads(&filed, self.store())) };
             timeout(LAST_WORDS, last_words).await.ok();
         }
@@ -252,9 +258,14 @@ impl Taking<'_> {
     }
 
     async fn keep_checkpoints(&self, begun: &Begun) -> std::convert::Infallible {
+        let meter = &self.run.session.policy.meter;
+        let mut settled = 0;
         loop {
             sleep(CHECKPOINT).await;
-            self.checkpoint(begun).await.unwrap_or_else(|error| debug!("missed a checkpoint: {error}"));
+            let now = meter.written.get() + meter.empty.get();
+            if std::mem::replace(&mut settled, now) != now {
+                self.checkpoint(begun).await.unwrap_or_else(|error| debug!("missed a checkpoint: {error}"));
+            }
         }
     }
 
