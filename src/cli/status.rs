@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 
-use rechunk::{Recorded, Size, Stage, Status, TaskState, TaskStatus};
+use rechunk::{Recorded, Size, Status, TaskState, TaskStatus};
 use tracing::info;
 
 use super::console::{print_json, print_result};
@@ -81,7 +81,7 @@ fn task_row(task: &TaskStatus) -> [String; 8] {
     let started = !matches!(task.state, TaskState::Missing);
     [
         task.id.to_string(),
-        task.stage.map(stage_name).unwrap_or_default().to_owned(),
+        task.stage.map(|stage| stage.to_string()).unwrap_or_default(),
         task.state.to_string(),
         if started { format!("{}%", (task.progress * 100.0).floor()) } else { String::new() },
         task.peak_memory_bytes.map(|bytes| Size(bytes).to_string()).unwrap_or_default(),
@@ -89,10 +89,6 @@ fn task_row(task: &TaskStatus) -> [String; 8] {
         task.scheduler_job.clone().unwrap_or_default(),
         task.error.clone().unwrap_or_default(),
     ]
-}
-
-pub fn stage_name(stage: Stage) -> &'static str {
-    if stage == Stage::Scatter { "scatter" } else { "gather" }
 }
 
 /// One line.

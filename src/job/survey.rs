@@ -12,6 +12,7 @@ use crate::engine::Stored;
 use crate::error::Result;
 use crate::grid::{ChunkSet, Region, product, unravel};
 use crate::key;
+use crate::request::names::is_dimension_coordinate;
 use crate::store::{Entry, Store};
 use crate::units::{KIB, MIB};
 use crate::zarr::{self, Array, Encoding, Transfer};
@@ -53,9 +54,7 @@ impl Survey {
 /// If `array` is a dimension coordinate, the larger of its selection and its chunk. Appending rewrites such an
 /// array's last chunk, or all of it, so the versions of its objects would make every grown source a changed one.
 fn coordinate_bytes(array: &Array, transfer: &Transfer) -> Option<u64> {
-    let name = array.path.rsplit('/').next();
-    let is_coordinate = matches!(&array.dims[..], [dim] if dim.as_deref() == name);
-    let item = transfer.source.item.filter(|_| is_coordinate)? as u64;
+    let item = transfer.source.item.filter(|_| is_dimension_coordinate(array))? as u64;
     let (length, chunk) = (transfer.target.shape[0], transfer.source.chunks[0]);
     (length / chunk <= SAMPLE).then(|| length.max(chunk).saturating_mul(item))
 }

@@ -162,7 +162,7 @@ fn submit(template: &Template, rounds: &[Round], mut queued: Vec<Queued>) -> Res
         let alive: Vec<&Queued> = queued.iter().filter(|task| task.stage == round.stage && !task.is_ending).collect();
         let alive_ids: std::collections::BTreeSet<u32> = alive.iter().map(|task| task.id).collect();
         let (left_alone, ids): (Vec<u32>, Vec<u32>) = round.ids.iter().partition(|id| alive_ids.contains(id));
-        let label = round.stage.map(|stage| format!("{} ", status::stage_name(stage))).unwrap_or_default();
+        let label = round.stage.map(|stage| format!("{stage} ")).unwrap_or_default();
         if !left_alone.is_empty() {
             print_result(&format!("already in the queue: {label}tasks {}", id_ranges(&left_alone)))?;
         }

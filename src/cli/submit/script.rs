@@ -9,7 +9,6 @@ use tracing::info;
 use super::{Args, DEFAULT_CPUS, DEFAULT_MEMORY, Round, slurm};
 use crate::cli::format::{id_ranges, join};
 use crate::cli::shell::quote;
-use crate::cli::status::stage_name;
 use crate::cli::{Failure, Result};
 
 const MIB: u64 = 1 << 20;
@@ -107,9 +106,9 @@ impl<'a> Template<'a> {
             format!("$((SLURM_ARRAY_TASK_ID + {offset}))")
         };
         let mut command = self.command.clone();
-        command.extend(stage.map(|stage| format!("--stage {}", stage_name(stage))));
+        command.extend(stage.map(|stage| format!("--stage {stage}")));
         command.extend(self.report.map(|path| {
-            let round = stage.map(|stage| format!("{}-", stage_name(stage))).unwrap_or_default();
+            let round = stage.map(|stage| format!("{stage}-")).unwrap_or_default();
             format!("--report={}.{round}{id}.json", quote(path.with_extension("")))
         }));
         command.push(format!("--task-id {id}"));

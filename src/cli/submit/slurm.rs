@@ -7,8 +7,6 @@ use std::process::{Command, Stdio};
 
 use rechunk::Stage;
 
-use crate::cli::status::stage_name;
-
 type Result<T> = std::result::Result<T, String>;
 
 const DEFAULT_MAX_ARRAY_SIZE: u32 = 1001;
@@ -27,7 +25,7 @@ pub struct Queued {
 
 /// The name says which tasks an array's indexes stand for: `JOB-gather+1001`.
 pub fn array_name(job: &str, stage: Option<Stage>, offset: u32) -> String {
-    let stage = stage.map(|stage| format!("-{}", stage_name(stage))).unwrap_or_default();
+    let stage = stage.map(|stage| format!("-{stage}")).unwrap_or_default();
     if offset == 0 { format!("{job}{stage}") } else { format!("{job}{stage}+{offset}") }
 }
 
@@ -54,7 +52,7 @@ fn parse_queued(line: &str, job: &str, renamed: &[u64]) -> Option<Queued> {
     let (stage, offset) = suffix.split_once('+').unwrap_or((suffix, "0"));
     Some(Queued {
         array,
-        stage: [Stage::Scatter, Stage::Gather].into_iter().find(|&known| stage.ends_with(stage_name(known))),
+        stage: [Stage::Scatter, Stage::Gather].into_iter().find(|known| stage.ends_with(&known.to_string())),
         id: index.parse::<u32>().ok()?.checked_add(offset.parse().ok()?)?,
         is_pending: state == "PD",
         is_ending: state == "CG",
