@@ -5,6 +5,7 @@ mod crashes;
 mod library;
 mod refs;
 mod refusals;
+mod released;
 mod resume;
 mod stores;
 mod submit;

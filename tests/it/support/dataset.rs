@@ -108,6 +108,14 @@ pub fn files_under(folder: impl AsRef<Path>) -> Vec<String> {
     files
 }
 
+pub fn copy_folder(from: impl AsRef<Path>, to: impl AsRef<Path>) {
+    for key in files_under(&from) {
+        let copy = to.as_ref().join(&key);
+        fs::create_dir_all(copy.parent().unwrap()).unwrap();
+        fs::write(copy, fs::read(from.as_ref().join(key)).unwrap()).unwrap();
+    }
+}
+
 /// Whether a reader could open any array or group under `folder`.
 pub fn opens(folder: impl AsRef<Path>) -> bool {
     let documents = [".zarray", ".zgroup", ".zmetadata", "zarr.json"];

@@ -5,7 +5,7 @@ mod proxy;
 mod s3;
 mod sandbox;
 
-pub use dataset::{Array, files_under, opens, write_group};
+pub use dataset::{Array, copy_folder, files_under, opens, write_group};
 pub use proxy::{Action, Proxy, Request, Traffic};
 pub use s3::S3;
 pub use sandbox::{Run, Sandbox, signal, wait_until};
