@@ -106,6 +106,30 @@ pub enum Error {
     #[non_exhaustive]
     Store { location: String, problem: String },
 
+    /// A disk took writes, and then reported that it could not keep them.
+    #[error(
+        "the disk of {location} failed to keep what was written: {problem}. \
+         Mend it or free some space, and run the same command again"
+    )]
+    #[non_exhaustive]
+    WriteBack { location: String, problem: String },
+
+    /// Chunks of the source changed while the run was reading it.
+    #[error(
+        "the source changed during the run: chunks of '{array}' were rewritten, added or removed, so the target stays \
+         closed. Once the source is at rest, start afresh with --overwrite"
+    )]
+    #[non_exhaustive]
+    SourceChanged { array: String },
+
+    /// The run was silent for so long that another took its place.
+    #[error(
+        "this run was paused or cut off for over a minute, and another took over {target}. \
+         If that one did not finish, run the same command again"
+    )]
+    #[non_exhaustive]
+    Displaced { target: String },
+
     /// A store made no progress for the whole retry period.
     #[error(
         "gave up on {location} after {} s without progress: {problem}. \
@@ -153,7 +177,13 @@ impl Error {
     /// What this error means for the caller.
     pub fn kind(&self) -> ErrorKind {
         match self {
-            Self::Store { .. } | Self::Chunk { .. } | Self::Different { .. } | Self::System { .. } => ErrorKind::Failed,
+            Self::Store { .. }
+            | Self::WriteBack { .. }
+            | Self::SourceChanged { .. }
+            | Self::Displaced { .. }
+            | Self::Chunk { .. }
+            | Self::Different { .. }
+            | Self::System { .. } => ErrorKind::Failed,
             Self::Unavailable { .. } => ErrorKind::Unavailable,
             Self::Cancelled => ErrorKind::Cancelled,
             _ => ErrorKind::Refused,

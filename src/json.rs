@@ -37,9 +37,14 @@ impl PartialEq for Object {
 impl Object {
     /// Parses a document, unless that would take more than `memory` bytes.
     pub fn parse(bytes: &[u8], memory: u64) -> Result<Self, String> {
+        Self::parse_measured(bytes, memory).map(|(object, _)| object)
+    }
+
+    /// Also returns the least `memory` with which it parses.
+    pub fn parse_measured(bytes: &[u8], memory: u64) -> Result<(Self, u64), String> {
         let text = str::from_utf8(bytes).map_err(|error| format!("it is not UTF-8 text ({error})"))?;
-        let text = standardise(text.trim_start_matches('\u{feff}'), memory)?;
-        serde_json::from_str(&text).map(Self).map_err(|error| {
+        let (text, taken) = standardise(text.trim_start_matches('\u{feff}'), memory)?;
+        serde_json::from_str(&text).map(|members| (Self(members), taken)).map_err(|error| {
             let problem = error.to_string();
             // The position would be in the standardised text, not in the file.
             format!("it is not a JSON object ({})", excerpt(problem.split(" at line ").next().unwrap_or_default()))
@@ -119,30 +124,44 @@ impl Object {
     /// The document as Python writes it: ASCII, with its bare words back.
     pub fn to_bytes(&self) -> Vec<u8> {
         let compact = raw(self);
-        let indent = compact.get().len() <= INDENT_UP_TO;
-        let mut out = String::with_capacity(compact.get().len());
-        let (mut depth, mut previous) = (0, "");
-        for token in tokens(compact.get()) {
-            let (opened, closes) = (matches!(previous, "{" | "["), matches!(token, "}" | "]"));
-            depth = depth + usize::from(opened) - usize::from(closes);
-            if indent && (opened != closes || previous == ",") {
-                out.push('\n');
-                out.extend(std::iter::repeat_n("  ", depth));
-            } else if indent && previous == ":" {
-                out.push(' ');
-            }
-            match STAND_INS.iter().find(|(_, stand_in)| *stand_in == token) {
-                Some((word, _)) => out.push_str(word),
-                None if token.is_ascii() => out.push_str(token),
-                None => token.encode_utf16().for_each(|unit| match u8::try_from(unit) {
-                    Ok(byte) if byte.is_ascii() => out.push(byte.into()),
-                    _ => out.push_str(&format!("\\u{unit:04x}")),
-                }),
-            }
-            previous = token;
+        let mut out = Vec::with_capacity(written_len(compact.get()));
+        write(compact.get(), |text| out.extend_from_slice(text.as_bytes()));
+        out
+    }
+
+    /// The length of [`Self::to_bytes`].
+    pub fn written_len(&self) -> u64 {
+        written_len(raw(self).get()) as u64
+    }
+}
+
+fn written_len(compact: &str) -> usize {
+    let mut len = 0;
+    write(compact, |text| len += text.len());
+    len
+}
+
+fn write(compact: &str, mut out: impl FnMut(&str)) {
+    let indent = compact.len() <= INDENT_UP_TO;
+    let (mut depth, mut previous) = (0, "");
+    for token in tokens(compact) {
+        let (opened, closes) = (matches!(previous, "{" | "["), matches!(token, "}" | "]"));
+        depth = depth + usize::from(opened) - usize::from(closes);
+        if indent && (opened != closes || previous == ",") {
+            out("\n");
+            (0..depth).for_each(|_| out("  "));
+        } else if indent && previous == ":" {
+            out(" ");
         }
-        out.shrink_to_fit();
-        out.into_bytes()
+        match STAND_INS.iter().find(|(_, stand_in)| *stand_in == token) {
+            Some((word, _)) => out(word),
+            None if token.is_ascii() => out(token),
+            None => token.encode_utf16().for_each(|unit| match u8::try_from(unit) {
+                Ok(byte) if byte.is_ascii() => out(char::from(byte).encode_utf8(&mut [0; 1])),
+                _ => out(&format!("\\u{unit:04x}")),
+            }),
+        }
+        previous = token;
     }
 }
 
@@ -187,12 +206,13 @@ fn tokens(mut text: &str) -> impl Iterator<Item = &str> {
     })
 }
 
-/// Compact, standard JSON from what Python writes.
-fn standardise(text: &str, memory: u64) -> Result<String, String> {
+/// Compact, standard JSON from what Python writes, and the memory that parsing it takes.
+fn standardise(text: &str, memory: u64) -> Result<(String, u64), String> {
     // Only the outer levels are ever split into members.
     const SPLIT_DEPTH: usize = 3;
     let mut out = String::with_capacity(text.len());
     let (mut depth, mut members, mut after_word) = (0usize, 0, false);
+    let mut taken = 0;
     for token in tokens(text) {
         match token {
             "{" | "[" => depth += 1,
@@ -212,11 +232,12 @@ fn standardise(text: &str, memory: u64) -> Result<String, String> {
             Some((word, _)) => out.extend(["\"", word, "\""]),
             None => out.push_str(token),
         }
-        if (text.len() + 2 * out.len() + members * MEMBER_BYTES) as u64 > memory {
+        taken = (text.len() + 2 * out.len() + members * MEMBER_BYTES) as u64;
+        if taken > memory {
             return Err(format!("parsing it takes more than the {} left for metadata; raise --max-mem", Size(memory)));
         }
     }
-    Ok(out)
+    Ok((out, taken))
 }
 
 #[cfg(test)]

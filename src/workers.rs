@@ -15,14 +15,15 @@ pub const STACK_SIZE: usize = 1 << 20;
 pub struct Workers(Arc<rayon::ThreadPool>);
 
 impl Workers {
-    pub fn new(threads: usize) -> Result<Self> {
-        rayon::ThreadPoolBuilder::new()
-            .num_threads(threads)
-            .stack_size(STACK_SIZE)
-            .thread_name(|index| format!("rechunk-cpu-{index}"))
-            .build()
-            .map(|pool| Self(Arc::new(pool)))
-            .map_err(|error| Error::system("start the worker threads", format!("{error}; lower --threads")))
+    pub fn new(threads: usize) -> Result<(Self, Threads)> {
+        let mut handles = Vec::new();
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).spawn_handler(|thread| {
+            let builder = std::thread::Builder::new().name(format!("rechunk-cpu-{}", thread.index()));
+            builder.stack_size(STACK_SIZE).spawn(|| thread.run()).map(|handle| handles.push(handle))
+        });
+        let refused = |error| Error::system("start the worker threads", format!("{error}; lower --threads"));
+        let pool = pool.build().map_err(refused)?;
+        Ok((Self(Arc::new(pool)), Threads(handles)))
     }
 
     /// Runs `work` on a worker. Work that nobody waits for any more is skipped.
@@ -35,6 +36,16 @@ impl Workers {
         });
         let outcome = receiver.await.map_err(|_| Error::Cancelled)?;
         outcome.unwrap_or_else(|_| Err(Error::system("go on (this is a bug in rechunk)", "a worker panicked")))
+    }
+}
+
+/// The threads behind some [`Workers`].
+pub struct Threads(Vec<std::thread::JoinHandle<()>>);
+
+impl Threads {
+    /// Waits until the workers have been dropped, and their threads have given back what they kept.
+    pub async fn join(self) -> Result<()> {
+        Ok(tokio::task::spawn_blocking(|| self.0.into_iter().for_each(|thread| drop(thread.join()))).await?)
     }
 }
 

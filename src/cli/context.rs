@@ -1,17 +1,16 @@
 //! What a command shares with `main`, which may have to finish without it after a signal.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
 use rechunk::{Cancel, Progress, Report};
-use rustix::fs::{Access, access};
 use serde::Serialize;
 
 use super::args::Arguments;
 use super::job_args::JobArgs;
 use super::progress::Display;
-use super::{Failure, Result, console};
+use super::{Failure, Result, console, side_file};
 
 #[derive(Clone)]
 pub struct Context {
@@ -19,8 +18,8 @@ pub struct Context {
     display: Arc<Mutex<Display>>,
     latest: Arc<Mutex<Report>>,
     report_file: Option<PathBuf>,
-    /// The source and the target, where they are local folders.
-    stores: Vec<PathBuf>,
+    /// What the report must not replace.
+    kept: Vec<(&'static str, PathBuf)>,
     started: Instant,
 }
 
@@ -42,7 +41,7 @@ impl Context {
             display: Arc::new(Mutex::new(display)),
             latest: Arc::default(),
             report_file: arguments.job().and_then(|job| job.report.clone()),
-            stores: arguments.job().map(JobArgs::local_stores).unwrap_or_default(),
+            kept: arguments.job().map(JobArgs::local_paths).unwrap_or_default(),
             started: Instant::now(),
         }
     }
@@ -65,19 +64,9 @@ impl Context {
     /// Refuses now a report that could not be written after a night's work.
     pub fn check_report_file(&self) -> Result {
         let Some(path) = &self.report_file else { return Ok(()) };
-        let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-        let problem = match access(if path.exists() { path } else { folder }, Access::WRITE_OK) {
-            _ if folder
-                .canonicalize()
-                .is_ok_and(|folder| self.stores.iter().any(|store| folder.starts_with(store))) =>
-            {
-                "it lies inside the source or the target; name a file elsewhere".to_owned()
-            }
-            _ if path.is_dir() => "it is a folder; name a file".to_owned(),
-            Err(error) => format!("{}; name a file in a folder that you can write to", std::io::Error::from(error)),
-            Ok(()) => return Ok(()),
-        };
-        Err(Failure::Refused(format!("cannot write --report {}: {problem}", path.display())))
+        side_file::problem(path, &self.kept).map_or(Ok(()), |problem| {
+            Err(Failure::Refused(format!("cannot write --report {}: {problem}", path.display())))
+        })
     }
 
     /// Says what went wrong, and writes the report.

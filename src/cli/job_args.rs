@@ -1,7 +1,7 @@
 //! The options that describe a job, and the [`Job`] that they come to.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
@@ -233,9 +233,17 @@ impl JobArgs {
         self.resume.to_recorded(self.target.as_ref().unwrap_or(&OsString::new()), &self.target_access(), context)
     }
 
-    /// The real paths of the source and the target, if they are on a disk and exist.
-    pub fn local_stores(&self) -> Vec<PathBuf> {
-        self.source.iter().chain(&self.target).filter_map(|store| std::fs::canonicalize(store).ok()).collect()
+    /// The real paths of the stores and files that the options name, if they are on a disk and exist.
+    pub fn local_paths(&self) -> Vec<(&'static str, PathBuf)> {
+        let beside = self.target.iter().map(|target| Path::new(target).with_added_extension("rechunk"));
+        let record = self.resume.state.iter().map(PathBuf::from).chain(beside);
+        let key_files = [&self.stores.env_file, &self.source_store.env_file, &self.target_store.env_file];
+        let paths = (self.source.iter().map(|source| ("the source", source.into())))
+            .chain(self.target.iter().map(|target| ("the target", target.into())))
+            .chain(record.map(|folder| ("the job's record", folder)))
+            .chain(self.layout.chunks_file.iter().map(|file| ("--chunks-file", file.clone())))
+            .chain(key_files.into_iter().flatten().map(|file| ("the key file", file.clone())));
+        paths.filter_map(|(role, path): (_, PathBuf)| Some((role, path.canonicalize().ok()?))).collect()
     }
 
     fn target_access(&self) -> Access {

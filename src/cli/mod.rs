@@ -16,6 +16,7 @@ mod refs;
 mod run;
 mod sample;
 mod shell;
+mod side_file;
 mod signals;
 mod status;
 mod store_args;
@@ -23,7 +24,7 @@ mod submit;
 
 pub use args::parse;
 pub use context::Context;
-pub use process::prepare_process;
+pub use process::{prepare_process, release_start_up_pages};
 
 use args::{Arguments, Command};
 use signals::Signal;

@@ -10,7 +10,7 @@ use super::console::{print_json, print_result};
 use super::format::{array_name, counted, join, named_shape, number, table, tuple};
 use super::job_args::JobArgs;
 use super::layout::{Layout, axis_name, growth, product, weight};
-use super::{Context, Failure, Result, picture};
+use super::{Context, Failure, Result, picture, side_file};
 
 /// The rest are in `--json`.
 const LAYOUTS_SHOWN: usize = 6;
@@ -38,6 +38,9 @@ pub fn plan(args: &Args, context: &Context) -> Result {
         };
         if path.extension().is_some_and(|extension| !extension.eq_ignore_ascii_case("svg")) {
             return Err(refused(&"the picture is SVG, so name it NAME.svg"));
+        }
+        if let Some(problem) = side_file::problem(path, &args.job.local_paths()) {
+            return Err(refused(&problem));
         }
         std::fs::write(path, picture::draw(&plan)).map_err(|error| refused(&error))?;
     }

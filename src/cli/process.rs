@@ -35,3 +35,32 @@ fn raise_open_files() {
         let _ = setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), maximum });
     }
 }
+
+/// Drops the pages of the executable that starting up and parsing the arguments have touched, which would otherwise
+/// count against the cap for the whole run. Any that is needed again comes back from the page cache.
+#[cfg(target_os = "linux")]
+pub fn release_start_up_pages() {
+    let (Ok(maps), Ok(program)) = (std::fs::read_to_string("/proc/self/smaps"), std::env::current_exe()) else {
+        return;
+    };
+    let mut mapping = None;
+    for line in maps.lines() {
+        match line.split_whitespace().collect::<Vec<_>>()[..] {
+            [range, "r--p" | "r-xp", ..] if line.ends_with(&*program.to_string_lossy()) => {
+                mapping = range.split_once('-')
+            }
+            ["Anonymous:", written, _] => {
+                let address = |hex| usize::from_str_radix(hex, 16).ok();
+                let range = mapping.take().filter(|_| written == "0").and_then(|(a, b)| address(a).zip(address(b)));
+                if let Some((start, end)) = range {
+                    // SAFETY: the mapping is read-only and no page of it was ever written, so it reads the same after.
+                    unsafe { libc::madvise(start as *mut _, end - start, libc::MADV_DONTNEED) };
+                }
+            }
+            _ => {}
+        }
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+pub fn release_start_up_pages() {}

@@ -52,6 +52,7 @@ const LOCAL_REFERENCES: &str = "allow-local-references";
 #[derive(Debug)]
 pub struct StoreArgs<S> {
     access: Access,
+    pub env_file: Option<PathBuf>,
     side: PhantomData<S>,
 }
 
@@ -91,7 +92,8 @@ impl<S: Side> FromArgMatches for StoreArgs<S> {
     fn from_arg_matches(matches: &ArgMatches) -> std::result::Result<Self, clap::Error> {
         let [env_file, endpoint, region, profile, anon, instance_credentials] = S::NAMES;
         let mut access = Access::default();
-        access = matches.get_one::<PathBuf>(env_file).into_iter().fold(access, Access::env_file);
+        let env_file = matches.get_one::<PathBuf>(env_file).cloned();
+        access = env_file.iter().fold(access, Access::env_file);
         access = matches.get_one::<String>(endpoint).into_iter().fold(access, Access::endpoint);
         access = matches.get_one::<String>(region).into_iter().fold(access, Access::region);
         access = matches.get_one::<String>(profile).into_iter().fold(access, Access::profile);
@@ -100,11 +102,12 @@ impl<S: Side> FromArgMatches for StoreArgs<S> {
         access = on(anon).fold(access, Access::anon);
         access = on(instance_credentials).fold(access, Access::instance_credentials);
         access = on(LOCAL_REFERENCES).fold(access, Access::local_references);
-        Ok(Self { access, side: PhantomData })
+        Ok(Self { access, env_file, side: PhantomData })
     }
 
     fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> std::result::Result<(), clap::Error> {
-        self.access = Self::from_arg_matches(matches)?.access.or(&self.access);
+        let newer = Self::from_arg_matches(matches)?;
+        (self.access, self.env_file) = (newer.access.or(&self.access), newer.env_file.or(self.env_file.take()));
         Ok(())
     }
 }

@@ -15,7 +15,7 @@ use crate::zarr::Transfer;
 
 pub struct Array {
     pub number: usize,
-    pub step: Step,
+    pub step: Arc<Step>,
     pub transfer: Arc<Transfer>,
     pub source: Reader,
     /// Reads the target to verify it. Its store is where the target is written.
@@ -31,7 +31,7 @@ pub struct Array {
 
 impl Array {
     /// Finds out what is to do, and adds it to the meter's total.
-    pub async fn new(step: &Step, work: Work, plan: &TaskPlan, context: &Context) -> Result<Self> {
+    pub async fn new(step: &Arc<Step>, work: Work, plan: &TaskPlan, context: &Context) -> Result<Self> {
         let Work { transfer, stored, .. } = work;
         let (path, cache) = (&transfer.path, plan.index_cache);
         let mut array = Self {
@@ -89,7 +89,7 @@ impl Array {
                 target.index_of(&entry.key).map(|index| reached.insert(&index));
                 ControlFlow::Continue(())
             };
-            if !self.target.store.list("", &mut visit).await? {
+            if !self.target.store.try_list("", &mut visit).await? {
                 return Ok(());
             }
         }

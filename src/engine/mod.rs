@@ -29,7 +29,6 @@ pub use describe::{Stored, describe, describe_check};
 
 use self::array::Array;
 use self::resources::Resources;
-use self::tasks::Tasks;
 use crate::error::Result;
 use crate::events::Meter;
 use crate::grid::ChunkSet;
@@ -100,17 +99,14 @@ pub async fn run(plan: &TaskPlan, work: Vec<Work>, context: &Context) -> Result<
     let (strings, fixed): (Vec<_>, Vec<_>) =
         arrays.into_iter().partition(|array| array.spec().content == Content::Strings);
 
-    Tasks::scope(|tasks| async {
-        let resources = Resources::new(plan, plan.pools, context, tasks)?;
+    Resources::scope(plan, plan.pools, context, |resources| async move {
         let (blocks, loaded) = tokio::sync::mpsc::unbounded_channel();
         tokio::try_join!(feed::run(&resources, fixed, context, blocks), drain::run(&resources, loaded)).map(drop)
     })
     .await?;
     if !strings.is_empty() {
-        Tasks::scope(|tasks| async {
-            strings::run(&Resources::new(plan, strings::pools(plan), context, tasks)?, strings).await
-        })
-        .await?;
+        let run = |resources| async move { strings::run(&resources, strings).await };
+        Resources::scope(plan, strings::pools(plan), context, run).await?;
     }
     context.meter.done.raise_to(context.meter.total.get());
     Ok(())

@@ -31,8 +31,23 @@ pub struct Resources {
 }
 
 impl Resources {
-    pub fn new(plan: &TaskPlan, pools: Pools, context: &Context, tasks: Tasks) -> Result<Arc<Self>> {
-        Ok(Arc::new(Self {
+    /// Runs `body` and all that it spawns. On success their memory is free again, for whatever comes next.
+    pub async fn scope<F>(
+        plan: &TaskPlan,
+        pools: Pools,
+        context: &Context,
+        body: impl FnOnce(Arc<Self>) -> F,
+    ) -> Result<()>
+    where
+        F: Future<Output = Result<()>>,
+    {
+        let (workers, threads) = Workers::new(plan.threads)?;
+        Tasks::scope(|tasks| body(Arc::new(Self::new(plan, pools, context, workers, tasks)))).await?;
+        threads.join().await
+    }
+
+    fn new(plan: &TaskPlan, pools: Pools, context: &Context, workers: Workers, tasks: Tasks) -> Self {
+        Self {
             input: Pool::new(pools.input),
             hold: Pool::new(pools.hold),
             output: Pool::new(pools.output),
@@ -41,11 +56,11 @@ impl Resources {
             reads: Slots::new(plan.requests),
             writes: Slots::new(plan.requests),
             open_objects: Slots::new(plan.open_objects),
-            workers: Workers::new(plan.threads)?,
+            workers,
             tasks,
             meter: context.meter.clone(),
             mode: context.mode,
-        }))
+        }
     }
 }
 

@@ -68,6 +68,20 @@ impl ChunkSet {
         self.members.is_subset(&other.members)
     }
 
+    /// The first cell of the grid that is not a member.
+    pub fn first_missing(&self) -> Option<Vec<u64>> {
+        if self.len() == product(&self.grid) {
+            return None;
+        }
+        // The members up to the first gap are the only ones that equal their rank.
+        let (mut low, mut high) = (0, self.len());
+        while low < high {
+            let middle = low + (high - low) / 2;
+            if self.members.select(middle) == Some(middle) { low = middle + 1 } else { high = middle }
+        }
+        Some(unravel(low, &self.grid))
+    }
+
     /// The members inside `cells`, in time that follows the smaller of the two.
     pub fn within<'a>(&'a self, cells: &'a Region) -> Box<dyn Iterator<Item = Vec<u64>> + Send + 'a> {
         if cells.len() <= self.len() {

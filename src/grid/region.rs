@@ -55,6 +55,14 @@ impl Region {
         self.0.iter().fold(1, |len, range| len.saturating_mul(range.end - range.start))
     }
 
+    /// Whether `other` is a well-formed box inside this one.
+    pub fn encloses(&self, other: &Self) -> bool {
+        let inside = |(outer, inner): (&Range<u64>, &Range<u64>)| {
+            outer.start <= inner.start && inner.start <= inner.end && inner.end <= outer.end
+        };
+        self.0.len() == other.0.len() && self.0.iter().zip(&other.0).all(inside)
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.iter().any(Range::is_empty)
     }

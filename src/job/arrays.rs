@@ -60,8 +60,9 @@ async fn open(location: &Location) -> Result<(Store, Dataset, u64)> {
     let resources = Resources::anywhere(&options)?;
     let store = Store::open_source(location, &resources.policy(&options, &meter)).await?;
     store.check_readable().await?;
-    let dataset = Dataset::open(&store, resources.for_metadata()).await.map_err(Error::into_refusal)?;
-    Ok((store, dataset, resources.for_metadata()))
+    let memory = resources.for_metadata(store.is_remote());
+    let dataset = Dataset::open(&store, memory).await.map_err(Error::into_refusal)?;
+    Ok((store, dataset, memory))
 }
 
 /// Describes the array or group at `location`, from its metadata alone.

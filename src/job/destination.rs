@@ -1,16 +1,16 @@
 //! Where a job writes: one store or one part for each task, and the folder of its record.
 
 use std::ops::ControlFlow;
+use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::SMALL_REQUESTS;
 use super::record::{Record, State};
-use super::standing::list;
 use crate::error::{Error, Result};
 use crate::key;
-use crate::store::{Entry, Location, Policy, Store, is_temporary};
+use crate::store::{Entry, Fence, Location, Policy, Store, is_temporary};
 
 const PLACEHOLDER: &str = "{task";
 /// How the folder of a record for parts begins.
@@ -91,6 +91,11 @@ impl Destination {
         }
     }
 
+    /// The target as it was given.
+    pub fn name(&self) -> String {
+        key::join(&self.base.to_string(), self.template.as_ref().map_or("", Template::text))
+    }
+
     /// Of a job's ids, one for each store that it writes.
     pub fn distinct(&self, ids: impl Iterator<Item = u32>) -> Vec<u32> {
         ids.take(if self.template.is_some() { usize::MAX } else { 1 }).collect()
@@ -113,6 +118,10 @@ pub struct Targets {
 }
 
 impl Targets {
+    pub fn with_fence(self, fence: Arc<dyn Fence>) -> Self {
+        Self { base: self.base.with_fence(fence), ..self }
+    }
+
     /// The store that the task with this id writes.
     pub fn store(&self, id: u32) -> Store {
         self.destination
@@ -146,14 +155,8 @@ pub async fn first_key(store: &Store) -> Result<Option<String>> {
         found = Some(entry.key);
         ControlFlow::Break(())
     };
-    list(store, &mut visit).await?;
+    store.list("", &mut visit).await?;
     Ok(found)
-}
-
-/// Refuses a location to be written that is, contains or lies inside one to be kept.
-pub fn keep_apart(written: (&str, &Location), kept: (&str, &Location)) -> Result<()> {
-    let name = |(role, location): (&str, &Location)| format!("the {role} {location}");
-    if written.1.overlaps(kept.1) { Err(Error::Overlap { written: name(written), kept: name(kept) }) } else { Ok(()) }
 }
 
 /// Every part of the `{task}` job that wrote `part`, in task order, if that job's record is in its usual place.
@@ -168,7 +171,7 @@ pub async fn expected_parts(part: &Location, policy: &Policy) -> Result<Option<V
             break;
         }
         let above = store.with_path(without_slash(prefix));
-        let Ok(Some(children)) = above.children("").await else { continue };
+        let Ok(Some(children)) = above.try_children("").await else { continue };
         for folder in children.folders.iter().filter(|folder| folder.starts_with(PARTS_RECORD)) {
             let Some(record) = State::new(above.sub(folder)).read().await? else { continue };
             let names = part_names(&record);

@@ -27,7 +27,14 @@ pub struct Heartbeat {
 }
 
 impl Heartbeat {
-    pub fn new(ledger: Ledger, turn: Turn, checkpoint: Checkpoint, doubts: bool, meter: Arc<Meter>) -> Self {
+    pub fn new(
+        ledger: Ledger,
+        turn: Turn,
+        checkpoint: Checkpoint,
+        doubts: bool,
+        mount: Option<u64>,
+        meter: Arc<Meter>,
+    ) -> Self {
         let presence = Presence::new();
         let attempt = Attempt {
             worker: worker(&presence),
@@ -35,6 +42,7 @@ impl Heartbeat {
             error: None,
             has_written: false,
             doubts,
+            mount,
             uploads: BTreeSet::new(),
             checkpoint,
         };

@@ -1,14 +1,14 @@
 //! The shared intermediate of a job in two stages: its folder, and how far the scatter has come.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeSet;
 use std::ops::ControlFlow;
+use std::sync::Arc;
 
 use super::publish::abort_uploads;
-use super::record::{Done, Ledger, Record, Stage, Turn, delete_where};
-use super::standing::list;
+use super::record::{Done, Ledger, Record, Stage, Turn};
 use crate::error::Result;
 use crate::spill;
-use crate::store::{Entry, Location, Policy, Store, is_temporary};
+use crate::store::{Entry, Fence, Location, Policy, Store, is_temporary};
 
 pub struct Intermediate {
     /// A folder of the job's own inside the shared scratch.
@@ -18,16 +18,17 @@ pub struct Intermediate {
 
 #[derive(Default)]
 pub struct Scattered {
-    blocks: HashSet<String>,
+    /// By array number and block.
+    blocks: BTreeSet<(usize, u64)>,
     pub temporaries: Vec<String>,
-    /// The markers that count, by task.
-    pub done: BTreeMap<u32, Done>,
+    /// The tasks whose markers count.
+    pub done: BTreeSet<u32>,
     pub stale: Vec<Turn>,
 }
 
 impl Scattered {
     pub fn holds(&self, array: usize, block: u64) -> bool {
-        self.blocks.contains(&spill::key(array, block))
+        self.blocks.contains(&(array, block))
     }
 }
 
@@ -49,26 +50,31 @@ impl Intermediate {
         Ok(Some(Self { store: shared.sub(&format!("rechunk-shared-{:016x}", record.intermediate)), ledger }))
     }
 
-    /// Markers are read first, so that whatever they cover was there before the listing began.
+    pub fn with_fence(self, fence: Arc<dyn Fence>) -> Self {
+        Self { store: self.store.with_fence(fence), ..self }
+    }
+
+    /// Markers are listed first, so that whatever they cover was there before the listing of the blocks began.
     pub async fn scattered(&self, wanted: impl Fn(u32) -> bool) -> Result<Scattered> {
-        let markers = self.ledger.markers(|turn| turn.stage == Stage::Scatter && wanted(turn.task)).await?;
+        let marked = self.ledger.marked(|turn| turn.stage == Stage::Scatter && wanted(turn.task)).await?;
         let mut scattered = Scattered::default();
         let mut visit = |entry: Entry| {
             if is_temporary(&entry.key) {
                 scattered.temporaries.push(entry.key);
             } else if entry.size > 0 {
-                scattered.blocks.insert(entry.key);
+                scattered.blocks.extend(spill::block_at(&entry.key));
             }
             ControlFlow::Continue(())
         };
-        list(&self.store, &mut visit).await?;
-        for (turn, done) in markers {
+        self.store.list("", &mut visit).await?;
+        let judge = |turn: Turn, done: Done| {
             if done.blocks.iter().all(|(&array, blocks)| blocks.clone().all(|block| scattered.holds(array, block))) {
-                scattered.done.insert(turn.task, done);
+                scattered.done.insert(turn.task);
             } else {
                 scattered.stale.push(turn);
             }
-        }
+        };
+        self.ledger.visit_markers(marked, judge).await?;
         Ok(scattered)
     }
 
@@ -76,6 +82,6 @@ impl Intermediate {
         for filed in self.ledger.attempts(|turn| turn.stage == Stage::Scatter).await? {
             abort_uploads(&filed, &self.store).await;
         }
-        delete_where(&self.store, "", |_| true).await
+        self.store.delete_where("", |_| true).await
     }
 }

@@ -4,40 +4,44 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::Job;
-use super::record::{MAX_TASKS, Manifest, Stage, Turn};
-use super::resources::Resources;
+use super::overhead::Overhead;
+use super::record::{Cells, MAX_TASKS, Manifest, Stage, Turn};
+use super::resources::{Resources, index_memory};
 use crate::engine::{Stored, describe};
 use crate::error::{Error, Result};
 use crate::grid::{Region, product};
 use crate::plan::{self, ArraySpec, Budget, Route, Share, Staging, TaskPlan};
 use crate::request::{self, Resolved};
 use crate::store::{Policy, Store};
-use crate::units::{KIB, MIB};
 use crate::zarr::{self, Array, Choice, Compressor, Dataset, Transfer, ZarrFormat};
-
-/// What the job keeps for each array beside its documents: its transfer, plan, fingerprint and sets.
-const ARRAY_BYTES: u64 = 6 * KIB;
-/// Grids with more objects than this allows for are sparse in practice, and their sets compress.
-const MAX_SETS: u64 = 32 * MIB;
-/// Even compressed, the sets of a target take a byte for this many objects.
-const OBJECTS_PER_BYTE: u64 = 256;
 
 /// A source, and what is wanted of it.
 pub struct Source {
     pub store: Store,
     pub dataset: Dataset,
     pub resolved: Resolved,
+    pub tasks: u32,
+    overhead: Overhead,
 }
 
 impl Source {
-    pub async fn open(job: &Job, parts: bool, resources: &Resources, policy: &Policy) -> Result<Self> {
-        Self::open_within(job, parts, resources.for_metadata(), policy).await.map_err(|error| resources.restate(error))
+    /// `outputs` is how many descriptions of a target are held at once. Refuses a job whose metadata outgrows the cap.
+    pub async fn open(job: &Job, parts: bool, outputs: u64, resources: &Resources, policy: &Policy) -> Result<Self> {
+        let memory = resources.for_metadata(job.is_remote());
+        let source =
+            Self::open_within(job, parts, outputs, memory, policy).await.map_err(|error| resources.restate(error))?;
+        let needed = source.overhead.of_metadata() + source.store.resident_bytes();
+        if source.overhead.of_metadata() > memory {
+            return Err(resources.too_small_for_metadata(needed.saturating_add(4 * source.largest_chunks())));
+        }
+        Ok(source)
     }
 
-    pub async fn open_within(job: &Job, parts: bool, memory: u64, policy: &Policy) -> Result<Self> {
+    async fn open_within(job: &Job, parts: bool, outputs: u64, memory: u64, policy: &Policy) -> Result<Self> {
         let store = Store::open_source(&job.source, policy).await?;
         store.check_readable().await?;
-        let memory = memory.saturating_sub(store.resident_bytes());
+        // An index may have taken its floor, and the planner then has the better advice.
+        let memory = memory.saturating_sub(store.resident_bytes()).max(memory / 2);
         let dataset = Dataset::open(&store, memory).await?;
         let memory = memory.saturating_sub(dataset.resident_bytes());
         let mut resolved = request::resolve(&store, &dataset, &job.options.request, parts, memory).await?;
@@ -49,7 +53,9 @@ impl Source {
         if let Some(slabs) = &mut resolved.slabs {
             slabs.axes = order.iter().map(|&at| slabs.axes[at]).collect();
         }
-        Ok(Self { store, dataset, resolved })
+        let tasks = task_count(job, &resolved)?;
+        let overhead = Overhead::new(&dataset, &resolved, tasks, outputs);
+        Ok(Self { store, dataset, resolved, tasks, overhead })
     }
 
     /// The source of the array with this number.
@@ -57,8 +63,19 @@ impl Source {
         &self.dataset.arrays[self.resolved.choices[number].array]
     }
 
-    pub fn resident_bytes(&self) -> u64 {
-        self.store.resident_bytes() + self.dataset.resident_bytes()
+    /// The memory that the job holds beside the engine's pools, under a cap of `memory`.
+    pub fn resident_bytes(&self, memory: u64) -> u64 {
+        self.overhead.bytes(memory).saturating_add(self.store.resident_bytes_with(index_memory(memory)))
+    }
+
+    /// The most that a source chunk and a target chunk of one array come to.
+    fn largest_chunks(&self) -> u64 {
+        let chunks = self.resolved.choices.iter().map(|choice| {
+            let array = &self.dataset.arrays[choice.array];
+            let item = array.encoding.as_ref().ok().and_then(|encoding| encoding.item).unwrap_or(0) as u64;
+            product(&array.chunks).saturating_add(product(&choice.chunks)).saturating_mul(item)
+        });
+        chunks.max().unwrap_or(0).min(u64::MAX / 4)
     }
 }
 
@@ -88,7 +105,7 @@ pub struct Layout {
     pub parts: bool,
     pub warnings: Vec<String>,
     compressor: Option<Compressor>,
-    /// For each task. Empty for parts, which their tasks write whole.
+    /// For each task. Empty for slabs, whose shares are quickly made.
     shares: Vec<Vec<Share>>,
 }
 
@@ -100,14 +117,11 @@ pub struct TurnPlan {
 
 impl Layout {
     pub fn new(job: &Job, source: Source, parts: bool) -> Result<Self> {
-        let tasks = task_count(job, &source.resolved)?;
-        let compressor = job.options.request.compressor.clone();
+        let (tasks, compressor) = (source.tasks, job.options.request.compressor.clone());
         let (whole, converting) = convert(&source, &source.resolved.choices, compressor.as_ref(), None)?;
-        let shares = match &source.resolved.slabs {
-            _ if parts => Vec::new(),
-            Some(slabs) => (0..tasks).map(|task| slab_shares(&whole, &slabs.axes, slabs.length, task)).collect(),
-            None => plan::divide(&whole.specs(None), tasks),
-        };
+        let mut shares =
+            if source.resolved.slabs.is_some() { Vec::new() } else { plan::divide(&whole.specs(None), tasks) };
+        shares.iter_mut().for_each(Vec::shrink_to_fit);
         let mut warnings = [source.resolved.warnings.clone(), converting].concat();
         let idle = shares.iter().filter(|shares| shares.is_empty()).count();
         if idle > 0 && tasks > 1 {
@@ -115,6 +129,24 @@ impl Layout {
                 .push(format!("{idle} of the {tasks} tasks have no chunk to write, but must still be run: use fewer"));
         }
         Ok(Self { source, whole: Arc::new(whole), tasks, parts, warnings, compressor, shares })
+    }
+
+    /// What `task` writes of `output`.
+    fn shares(&self, output: &Output, task: u32) -> Vec<Share> {
+        match &self.source.resolved.slabs {
+            _ if self.parts => {
+                let regions = output.transfers.iter().map(|transfer| Region::whole(&transfer.target.shape));
+                regions.enumerate().map(|(array, region)| Share { array, region }).collect()
+            }
+            Some(slabs) => slab_shares(output, &slabs.axes, slabs.length, task),
+            None => self.shares[task as usize].clone(),
+        }
+    }
+
+    /// The objects of `output` that `task` writes.
+    pub fn owned(&self, output: &Output, task: u32) -> Cells {
+        let objects = |Share { array, region }| (array, region.cells_touched(output.transfers[array].target.object()));
+        self.shares(output, task).into_iter().map(objects).collect()
     }
 
     pub fn format(&self) -> ZarrFormat {
@@ -135,25 +167,71 @@ impl Layout {
         if self.parts { tasks.map(|task| task..task + 1).collect() } else { vec![tasks] }
     }
 
-    /// An estimate of the memory that the job holds beside the engine's.
-    pub fn resident_bytes(&self) -> u64 {
-        self.source.resident_bytes() + 4 * self.whole.manifest.text_bytes() + set_bytes(&self.whole.transfers)
+    /// For each array the grids of a shared intermediate, or nothing if no array gains from one. They are the best
+    /// with which every turn fits the budget.
+    pub fn stagings(&self, budget: &Budget) -> Result<Vec<Option<Staging>>> {
+        let (specs, mut reads) = (self.whole.specs(None), vec![0u64; self.whole.transfers.len()]);
+        for Share { array, region } in (0..self.tasks).flat_map(|task| self.shares(&self.whole, task)) {
+            reads[array] = reads[array].saturating_add(specs[array].steps(&region).len());
+        }
+        let (mut tried, mut least) = (None, u64::MAX);
+        for limit in plan::block_limits(budget.memory) {
+            let staged = specs.iter().zip(&reads).map(|(spec, &reads)| plan::stage(spec, reads, self.tasks, limit));
+            let mut stagings: Vec<_> = staged.collect();
+            if stagings.iter().all(Option::is_none) {
+                stagings.clear();
+            }
+            if tried.as_ref() != Some(&stagings) {
+                match self.check(0..self.tasks, &stagings, budget) {
+                    Err(Error::BudgetTooSmall { smallest, .. }) => least = least.min(smallest),
+                    outcome => return outcome.map(|()| stagings),
+                }
+                tried = Some(stagings);
+            }
+        }
+        Err(Error::BudgetTooSmall { given: budget.memory, smallest: least })
     }
 
-    /// For each array the grids of a shared intermediate, or nothing if no array gains from one.
-    pub fn stagings(&self, budget: &Budget) -> Result<Vec<Option<Staging>>> {
-        let mut regions = vec![Vec::new(); self.whole.transfers.len()];
-        for share in self.shares.iter().flatten() {
-            regions[share.array].push(share.region.clone());
+    /// Refuses a budget that any turn of `tasks` does not fit, with the advice that serves them all.
+    pub fn check(&self, tasks: Range<u32>, stagings: &[Option<Staging>], budget: &Budget) -> Result<()> {
+        let mut needed = None;
+        self.visit_turns(tasks, stagings, None, |_, specs, routes| {
+            let steps: Vec<_> = routes.into_iter().map(|(array, route)| (specs[array].clone(), route)).collect();
+            match TaskPlan::check(&steps, budget) {
+                Err(Error::BudgetTooSmall { smallest, .. }) => needed = needed.max(Some(smallest)),
+                outcome => drop(outcome?),
+            }
+            Ok(())
+        })?;
+        needed.map_or(Ok(()), |smallest| Err(Error::BudgetTooSmall { given: budget.memory, smallest }))
+    }
+
+    /// Visits each turn of `tasks`, with the arrays of its output and their routes.
+    pub fn visit_turns(
+        &self,
+        tasks: Range<u32>,
+        stagings: &[Option<Staging>],
+        stored: Option<&[Arc<Stored>]>,
+        mut visit: impl FnMut(Turn, &[ArraySpec], Vec<(usize, Route)>) -> Result<()>,
+    ) -> Result<()> {
+        for tasks in self.by_output(tasks) {
+            let output = self.output(tasks.start)?;
+            let specs = output.specs(stored);
+            for turn in tasks.flat_map(|task| stages(stagings).iter().map(move |&stage| Turn { stage, task })) {
+                visit(turn, &specs, self.routes(&output, &specs, stagings, turn))?;
+            }
         }
-        let specs = self.whole.specs(None);
-        let stage = |(spec, regions): (&ArraySpec, &Vec<Region>)| plan::stage(spec, regions, self.tasks, budget);
-        let stagings: Vec<_> = specs.iter().zip(&regions).map(stage).collect::<Result<_>>()?;
-        Ok(if stagings.iter().any(Option::is_some) { stagings } else { Vec::new() })
+        Ok(())
     }
 
     /// What each array of a turn goes through. A scatter covers all of the task's blocks.
-    pub fn routes(&self, specs: &[ArraySpec], stagings: &[Option<Staging>], turn: Turn) -> Vec<(usize, Route)> {
+    pub fn routes(
+        &self,
+        output: &Output,
+        specs: &[ArraySpec],
+        stagings: &[Option<Staging>],
+        turn: Turn,
+    ) -> Vec<(usize, Route)> {
         match turn.stage {
             Stage::Scatter => (specs.iter().zip(stagings).enumerate())
                 .filter_map(|(array, (spec, staging))| {
@@ -161,11 +239,10 @@ impl Layout {
                     (!blocks.is_empty()).then_some((array, Route::Scatter(staging.clone()?, blocks.collect())))
                 })
                 .collect(),
-            Stage::Gather if self.parts => specs.iter().map(|spec| Route::Own(spec.whole())).enumerate().collect(),
-            Stage::Gather => (self.shares[turn.task as usize].iter())
-                .map(|Share { array, region }| match stagings.get(*array) {
-                    Some(Some(staging)) => (*array, Route::Gather(staging.clone(), region.clone())),
-                    _ => (*array, Route::Own(region.clone())),
+            Stage::Gather => (self.shares(output, turn.task).into_iter())
+                .map(|Share { array, region }| match stagings.get(array) {
+                    Some(Some(staging)) => (array, Route::Gather(staging.clone(), region)),
+                    _ => (array, Route::Own(region)),
                 })
                 .collect(),
         }
@@ -179,32 +256,9 @@ impl TurnPlan {
     }
 }
 
-/// An estimate of what is held for these arrays. A set costs a bit an object: one of the source, several of the target.
-pub fn set_bytes(transfers: &[Arc<Transfer>]) -> u64 {
-    let sets = |transfer: &Arc<Transfer>| {
-        product(&transfer.target.objects()).min(MAX_SETS) + (product(&transfer.source.objects()) / 8).min(MAX_SETS)
-    };
-    let runs = transfers.iter().map(|transfer| product(&transfer.target.objects()) / OBJECTS_PER_BYTE);
-    transfers.iter().map(sets).sum::<u64>().min(MAX_SETS).max(runs.fold(0, u64::saturating_add))
-        + transfers.len() as u64 * ARRAY_BYTES
-}
-
 /// The stages of a job with these stagings.
 pub fn stages(stagings: &[Option<Staging>]) -> &'static [Stage] {
     if stagings.is_empty() { &[Stage::Gather] } else { &[Stage::Scatter, Stage::Gather] }
-}
-
-/// Gathers results, and of several budgets that are too small keeps the one whose advice serves them all.
-pub fn fit_all<T>(outcomes: impl Iterator<Item = Result<T>>, mut each: impl FnMut(T)) -> Result<()> {
-    let mut worst = None;
-    for outcome in outcomes {
-        match outcome {
-            Ok(value) => each(value),
-            Err(Error::BudgetTooSmall { given, smallest }) => worst = worst.max(Some((smallest, given))),
-            Err(other) => return Err(other),
-        }
-    }
-    worst.map_or(Ok(()), |(smallest, given)| Err(Error::BudgetTooSmall { given, smallest }))
 }
 
 fn convert(
@@ -214,11 +268,11 @@ fn convert(
     part: Option<u32>,
 ) -> Result<(Output, Vec<String>)> {
     let target = zarr::convert(&source.dataset, choices, source.resolved.format, compressor)?;
-    let manifest = Arc::new(Manifest::new(&target));
+    let manifest = Arc::new(Manifest::new(&target.transfers, target.documents));
     Ok((Output { part, manifest, transfers: target.transfers }, target.warnings))
 }
 
-pub fn task_count(job: &Job, resolved: &Resolved) -> Result<u32> {
+fn task_count(job: &Job, resolved: &Resolved) -> Result<u32> {
     let (option, tasks) = match (&resolved.slabs, job.options.tasks) {
         (Some(slabs), Some(tasks)) if tasks != slabs.count => {
             let problem =

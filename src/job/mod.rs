@@ -3,18 +3,21 @@
 //! `docs/job-record.md` describes what is stored and the order in which it is read and written.
 
 mod arrays;
-mod claim;
 mod destination;
+mod entry;
 mod fingerprint;
 mod heartbeat;
 mod intermediate;
 mod layout;
 mod options;
+mod overhead;
+mod overlap;
 mod overwrite;
 mod prediction;
 mod publish;
 mod recall;
 mod record;
+mod recording;
 mod resources;
 mod run;
 mod runtime;
@@ -32,6 +35,7 @@ pub(crate) use destination::expected_parts;
 pub use options::Job;
 pub use prediction::{ArrayPlan, Plan};
 pub use record::Stage;
+pub(crate) use record::{Claim, Scope};
 pub(crate) use runtime::{block_on, until};
 pub use status::{Recorded, Status, TaskState, TaskStatus};
 

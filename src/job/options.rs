@@ -96,6 +96,15 @@ impl Job {
         }
     }
 
+    /// Whether any of its stores is reached over a network.
+    pub(super) fn is_remote(&self) -> bool {
+        [&self.target, &self.state, &self.shared_scratch]
+            .into_iter()
+            .flatten()
+            .chain([&self.source])
+            .any(Location::is_remote)
+    }
+
     fn with(mut self, change: impl FnOnce(&mut Self)) -> Self {
         change(&mut self);
         self
@@ -222,7 +231,8 @@ impl Job {
         self.with(|job| job.options.retry_for = Some(patience))
     }
 
-    /// Whether to delete the Zarr store at the target first. A target that holds any other file is refused.
+    /// Whether to delete the Zarr store at the target first. A target that holds any other file is refused. If
+    /// the same job began by overwriting and has not finished, it is resumed instead.
     pub fn overwrite(self, overwrite: bool) -> Self {
         self.with(|job| job.overwrite = overwrite)
     }
@@ -264,7 +274,7 @@ impl Job {
 
     /// [`init`](Self::init) on the caller's runtime.
     pub async fn init_async(&self) -> Result<Plan> {
-        until(&self.cancel, run::init(self)).await
+        run::init(self).await
     }
 
     /// [`run`](Self::run) on the caller's runtime. Dropping the future stops the run, which can be resumed.

@@ -7,16 +7,18 @@ use futures::{StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
 
 use super::SMALL_REQUESTS;
-use super::destination::{Targets, keep_apart};
+use super::destination::Targets;
 use super::layout::Source;
-use super::record::{FORMAT, Manifest, Record, State, delete_where, read_json, write_json};
-use super::standing::list;
+use super::overlap;
+use super::record::{FORMAT, Manifest, Record, State, in_use, read_json, write_json};
 use crate::error::{Error, Result};
 use crate::key;
-use crate::store::{Entry, Location, Store, is_temporary};
-use crate::zarr::{Attributes, is_metadata_key};
+use crate::store::{Entry, Store, is_temporary};
+use crate::zarr::{Attributes, is_chunk_name, is_metadata_key};
 
 const CLEARING: &str = "clearing.json";
+/// What is held for a document beside its key, here and while its folder is probed.
+const DOCUMENT_BYTES: u64 = 512;
 
 /// What is known to be Zarr. It is saved before anything is deleted: chunks without their metadata prove nothing.
 #[derive(Default, Serialize, Deserialize)]
@@ -31,7 +33,7 @@ pub struct Clearing {
 
 impl Clearing {
     /// The one that a killed overwrite left.
-    async fn interrupted(state: &State) -> Result<Option<Self>> {
+    pub async fn interrupted(state: &State) -> Result<Option<Self>> {
         Ok(read_json(&state.store, CLEARING).await?.flatten())
     }
 
@@ -44,16 +46,23 @@ impl Clearing {
             None if is_task => targets.destination.location(clearing.stores.first().copied().unwrap_or(0)),
             None => return Ok(Some(clearing)),
         };
-        let problem = "an --overwrite began to delete it and did not finish: repeat it".to_owned();
-        Err(Error::TargetInTheWay { target: target.to_string(), problem })
+        Err(Self::unfinished(target.to_string()))
+    }
+
+    pub fn unfinished(target: String) -> Error {
+        Error::TargetInTheWay {
+            target,
+            problem: "an --overwrite began to delete it and did not finish: repeat it".to_owned(),
+        }
     }
 
     /// Reads only: checks that everything in the stores of these task ids, and of the old record's, may be deleted.
-    /// The chunks of `arrays` count as Zarr even without their metadata.
+    /// The chunks of `arrays`, and the objects that `own` has, count as Zarr even without their metadata.
     pub async fn prepare(
         state: &State,
         old: Option<&Record>,
         arrays: Vec<String>,
+        own: &Manifest,
         targets: &Targets,
         ids: Range<u32>,
         memory: u64,
@@ -64,15 +73,13 @@ impl Clearing {
         clearing.stores.extend(targets.destination.distinct(ids.chain(old_ids)));
         if let Some(record) = old {
             let ledger = state.ledger(&record.fingerprint);
-            if let Some(host) = ledger.live_host().await? {
-                let problem =
-                    format!("a task is writing it on {host}. Stop it first, or wait a minute if it was killed");
-                let target = targets.destination.location(record.fingerprint.task_base).to_string();
-                return Err(Error::TargetInTheWay { target, problem });
+            if let Some(pulse) = ledger.live_attempt().await?.filter(|pulse| pulse.holds_on()) {
+                return Err(in_use(&targets.destination.name(), &pulse));
             }
             clearing.arrays.extend(record.fingerprint.arrays.keys().cloned());
             let parts = if record.fingerprint.parts.is_some() { record.fingerprint.tasks } else { 0 };
             for part in [None].into_iter().chain((0..parts).map(Some)) {
+                ledger.check_manifest_size(part, memory).await?;
                 if let Some(Manifest { documents, .. }) = ledger.manifest(part).await? {
                     clearing.documents.extend(documents.into_iter().map(|document| document.key));
                     break;
@@ -82,7 +89,7 @@ impl Clearing {
         for id in clearing.stores.clone() {
             let store = targets.store(id);
             clearing.learn(&store, memory).await?;
-            clearing.check(&store).await?;
+            clearing.check(&store, own).await?;
         }
         Ok(clearing)
     }
@@ -97,13 +104,18 @@ impl Clearing {
             return Ok(());
         }
         let (mut documents, mut holders) = (BTreeSet::new(), BTreeSet::new());
+        let mut needed = 0;
         let mut visit = |entry: Entry| {
             if is_metadata_key(&entry.key) {
-                documents.insert(entry.key);
+                needed += DOCUMENT_BYTES + 4 * entry.key.len() as u64;
+                documents.extend((needed <= memory).then_some(entry.key));
             }
             ControlFlow::Continue(())
         };
-        list(store, &mut visit).await?;
+        store.list("", &mut visit).await?;
+        if needed > memory {
+            return Err(Error::BudgetTooSmall { given: memory, smallest: needed });
+        }
         // A v3 group and a v3 array have the same file name, so those that would own a chunk are read.
         let mut visit = |entry: Entry| {
             let holder = key::splits(&entry.key)
@@ -111,7 +123,7 @@ impl Clearing {
             holders.extend(holder.map(|(path, _)| path.to_owned()));
             ControlFlow::Continue(())
         };
-        list(store, &mut visit).await?;
+        store.list("", &mut visit).await?;
         let limit = memory / SMALL_REQUESTS as u64;
         let if_array = |path: String| async move {
             let bytes = store.get(&key::join(&path, "zarr.json"), limit).await?.unwrap_or_default();
@@ -129,12 +141,15 @@ impl Clearing {
         key::splits(key).any(|(path, rest)| is_chunk_name(rest) && self.arrays.contains(path))
     }
 
-    async fn check(&self, store: &Store) -> Result<()> {
-        let mut problem = None;
+    async fn check(&mut self, store: &Store, own: &Manifest) -> Result<()> {
+        let (mut problem, mut orphaned) = (None, BTreeSet::new());
         let mut visit = |Entry { key, through_link, .. }: Entry| {
             let what = if through_link {
                 "is, or lies behind, a symbolic link"
             } else if self.documents.contains(&key) || self.is_chunk(&key) || is_temporary(&key) {
+                return ControlFlow::Continue(());
+            } else if let Some((array, _)) = own.object_at(&key) {
+                orphaned.insert(array);
                 return ControlFlow::Continue(());
             } else {
                 "is not part of a Zarr store there"
@@ -144,16 +159,22 @@ impl Clearing {
             ));
             ControlFlow::Break(())
         };
-        list(store, &mut visit).await?;
+        store.list("", &mut visit).await?;
+        self.arrays.extend(orphaned.into_iter().map(|array| own.arrays[array].path.clone()));
         problem.map_or(Ok(()), |problem| Err(Error::TargetInTheWay { target: store.url(""), problem }))
     }
 
-    /// Refuses a source whose links or references lead into a store that is about to be deleted.
+    /// Refuses a source whose data lies in a store that is about to be deleted, under whatever name.
     pub async fn check_source(&self, source: &Source, targets: &Targets) -> Result<()> {
-        let doomed: Vec<Location> = self.stores.iter().map(|&id| targets.destination.location(id)).collect();
-        let mut check =
-            |origin| doomed.iter().try_for_each(|target| keep_apart(("target", target), ("source's data", &origin)));
-        source.store.origins(&mut check).await
+        let folders = self.documents.iter().map(|document| key::parent(document));
+        let nodes: BTreeSet<&str> = folders.chain(self.arrays.iter().map(String::as_str)).chain([""]).collect();
+        let nodes: Vec<&str> = nodes.into_iter().collect();
+        for &id in &self.stores {
+            if targets.occupant([id].into_iter()).await?.is_some() {
+                overlap::check_doomed(&targets.destination.location(id), &targets.store(id), &nodes, source).await?;
+            }
+        }
+        Ok(())
     }
 
     /// Deletes the metadata, then the chunks, then the record.
@@ -171,18 +192,11 @@ impl Clearing {
                 store.delete(level.to_vec()).await?;
             }
             store.sync().await?;
-            delete_where(&store, "", |key| self.is_chunk(key) || is_temporary(key)).await?;
+            store.delete_where("", |key| self.is_chunk(key) || is_temporary(key)).await?;
             store.sync().await?;
         }
         state.remove_ledgers(None).await?;
         state.remove_record().await?;
         state.store.delete(vec![CLEARING.to_owned()]).await
     }
-}
-
-/// `0.1`, `0/1`, `c/0/1`, `c.0.1` or `c`.
-fn is_chunk_name(name: &str) -> bool {
-    let numbers = name.strip_prefix("c/").or(name.strip_prefix("c.")).unwrap_or(name);
-    name == "c"
-        || numbers.split(['.', '/']).all(|number| !number.is_empty() && number.bytes().all(|b| b.is_ascii_digit()))
 }

@@ -1,14 +1,15 @@
 //! What a job is going to cost, from metadata alone.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use serde::Serialize;
 
 use super::destination::Destination;
-use super::layout::{Layout, Source, TurnPlan, fit_all, stages};
+use super::layout::{Layout, Source, TurnPlan, stages};
 use super::options::Job;
-use super::record::{Stage, Turn};
-use super::resources::{MANY_READS, Resources};
+use super::record::Stage;
+use super::resources::{MANY_READS, Resources, within_cap};
 use super::session::check_options;
 use crate::error::{Error, Result};
 use crate::plan::{ArraySpec, Budget, Costs, Staging, Step, Strategy};
@@ -113,53 +114,62 @@ pub async fn plan(given: &Job) -> Result<Plan> {
     };
     check_options(&job, false, parts, None)?;
     let resources = Resources::anywhere(&job.options)?;
-    let source = Source::open(&job, parts, &resources, &resources.policy(&job.options, &meter)).await?;
+    let source =
+        Source::open(&job, parts, 1 + u64::from(parts), &resources, &resources.policy(&job.options, &meter)).await?;
     Ok(predict(&job, &Layout::new(&job, source, parts)?, &resources, None)?.0)
 }
 
-/// The budget of a task. Nothing in it depends on this machine's disks.
-pub fn budget(job: &Job, layout: &Layout, resources: &Resources) -> Budget {
+/// The budget of a task under a cap of `memory`. Nothing in it depends on this machine's disks.
+pub fn budget(job: &Job, source: &Source, resources: &Resources, memory: u64) -> Budget {
     Budget {
-        memory: resources.memory.amount,
+        memory,
         threads: resources.threads.amount as usize,
         scratch: job.options.max_scratch,
-        resident: layout.resident_bytes(),
-        remote_source: layout.source.store.is_remote(),
-        cheap_ranges: layout.source.store.local_path().is_some(),
+        resident: source.resident_bytes(memory),
+        remote_source: source.store.is_remote(),
+        cheap_ranges: source.store.local_path().is_some(),
         remote_target: job.target.as_ref().is_some_and(Location::is_remote),
         remote_scratch: job.shared_scratch.as_ref().is_some_and(Location::is_remote),
         copies_uploads: job.target.iter().chain(&job.shared_scratch).any(Location::is_custom),
     }
 }
 
-/// The plan of all tasks, and the grids of their intermediate: the `recorded` ones, or else the best.
+/// The grids of the job's intermediate: the `recorded` ones, or else the best. Refuses a cap of `memory` if any turn
+/// of `tasks` does not fit it.
+pub fn fit(
+    job: &Job,
+    layout: &Layout,
+    resources: &Resources,
+    memory: u64,
+    tasks: Range<u32>,
+    recorded: Option<&[Option<Staging>]>,
+) -> Result<Vec<Option<Staging>>> {
+    within_cap(memory, |memory| {
+        let budget = budget(job, &layout.source, resources, memory);
+        if recorded.is_none() && job.shared_scratch.is_some() {
+            return layout.stagings(&budget);
+        }
+        let stagings = recorded.unwrap_or_default();
+        layout.check(tasks.clone(), stagings, &budget).map(|()| stagings.to_vec())
+    })
+}
+
+/// The plan of all tasks, and the grids of their intermediate.
 pub fn predict(
     job: &Job,
     layout: &Layout,
     resources: &Resources,
     recorded: Option<&[Option<Staging>]>,
 ) -> Result<(Plan, Vec<Option<Staging>>)> {
-    let mut budget = budget(job, layout, resources);
-    loop {
-        let stagings = match recorded {
-            Some(stagings) => Ok(stagings.to_vec()),
-            None if job.shared_scratch.is_some() => layout.stagings(&budget),
-            None => Ok(Vec::new()),
-        };
-        match stagings.and_then(|stagings| Ok((add_up(layout, &stagings, &budget)?, stagings))) {
-            // No cap was asked for, and this machine need not be the one that does the work.
-            Err(Error::BudgetTooSmall { smallest, .. })
-                if job.options.max_mem.is_none() && smallest > budget.memory =>
-            {
-                budget.memory = smallest;
-            }
-            Err(error) => return Err(error),
-            Ok((mut plan, stagings)) => {
-                advise(&mut plan, job, resources);
-                return Ok((plan, stagings));
-            }
-        }
-    }
+    let fit = |memory| Ok((fit(job, layout, resources, memory, 0..layout.tasks, recorded)?, memory));
+    let (stagings, memory) = match fit(resources.memory.amount) {
+        // No cap was asked for, and this machine need not be the one that does the work.
+        Err(Error::BudgetTooSmall { smallest, .. }) if job.options.max_mem.is_none() => fit(smallest)?,
+        outcome => outcome?,
+    };
+    let mut plan = add_up(layout, &stagings, &budget(job, &layout.source, resources, memory))?;
+    advise(&mut plan, job, resources);
+    Ok((plan, stagings))
 }
 
 fn advise(plan: &mut Plan, job: &Job, resources: &Resources) {
@@ -183,21 +193,16 @@ fn advise(plan: &mut Plan, job: &Job, resources: &Resources) {
 struct Total {
     costs: Costs,
     scratch: u64,
-    scatter: Option<Step>,
-    gather: Option<Step>,
+    scatter: Option<Arc<Step>>,
+    gather: Option<Arc<Step>>,
 }
 
 fn add_up(layout: &Layout, stagings: &[Option<Staging>], budget: &Budget) -> Result<Plan> {
     let whole = layout.whole.specs(None);
     let mut totals = vec![Total::default(); whole.len()];
     let (mut peak_memory_bytes, mut scratch_bytes, mut threads) = (0, 0, 1);
-    let turns = (0..layout.tasks).flat_map(|task| stages(stagings).iter().map(move |&stage| Turn { stage, task }));
-    let plan_turn = |turn: Turn| {
-        let part = layout.parts.then(|| layout.output(turn.task).map(|part| part.specs(None))).transpose()?;
-        let specs = part.as_ref().unwrap_or(&whole);
-        Ok((turn.stage, TurnPlan::new(specs, layout.routes(specs, stagings, turn), budget)?))
-    };
-    fit_all(turns.map(plan_turn), |(stage, TurnPlan { plan, arrays })| {
+    layout.visit_turns(0..layout.tasks, stagings, None, |turn, specs, routes| {
+        let TurnPlan { plan, arrays } = TurnPlan::new(specs, routes, budget)?;
         peak_memory_bytes = plan.peak_memory.max(peak_memory_bytes);
         scratch_bytes = plan.scratch.max(scratch_bytes);
         threads = plan.threads.max(threads);
@@ -205,11 +210,12 @@ fn add_up(layout: &Layout, stagings: &[Option<Staging>], budget: &Budget) -> Res
             let total = &mut totals[array];
             total.costs += step.costs;
             total.scratch = total.scratch.max(step.costs.scratch_bytes);
-            let kept = if stage == Stage::Scatter { &mut total.scatter } else { &mut total.gather };
+            let kept = if turn.stage == Stage::Scatter { &mut total.scatter } else { &mut total.gather };
             if kept.as_ref().is_none_or(|kept| kept.costs.source_bytes < step.costs.source_bytes) {
                 *kept = Some(step);
             }
         }
+        Ok(())
     })?;
 
     let sum = |figure: &dyn Fn(usize) -> u64| (0..whole.len()).map(figure).fold(0, u64::saturating_add);

@@ -1,23 +1,29 @@
 //! Writing a finished store's metadata, which makes it open, and taking it back.
 
-use bytes::Bytes;
-
 use super::intermediate::Intermediate;
 use super::record::{Filed, Stage};
 use super::standing::{Site, Standing};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::store::{Store, temporary_owner};
+
+const DOCUMENTS_AT_ONCE: usize = 1024;
 
 impl Site {
     /// Publishes a finished store, if it is not yet, and removes what its attempts left behind.
     pub async fn conclude(&self, standing: &Standing, intermediate: Option<&Intermediate>) -> Result<()> {
-        if !standing.published
-            && let Err(error) = self.publish().await
-        {
+        // A run that was killed may have left its last document unsynced.
+        let publishing = if standing.published { self.store.sync().await } else { self.publish().await };
+        match publishing {
             // Two last tasks publish at once, and the first to finish may sweep away the other's temporary file.
-            if error.kind() != crate::ErrorKind::Failed || !self.standing(&self.tasks).await?.published {
-                return Err(error);
+            Err(Error::Store { .. }) if !standing.published && self.standing(&self.tasks).await?.published => {
+                self.store.sync().await?;
             }
+            // The documents may be garbled on the disk, and the next run would find them there and be content.
+            Err(lost @ Error::WriteBack { .. }) if !standing.published => {
+                self.unpublish().await.ok();
+                return Err(lost);
+            }
+            outcome => outcome?,
         }
         if let Some(intermediate) = intermediate {
             intermediate.remove().await?;
@@ -38,9 +44,10 @@ impl Site {
     /// Each level is on disk before the next, so nothing that opens refers to anything missing.
     async fn publish(&self) -> Result<()> {
         for level in self.manifest.levels() {
-            let documents = level.iter().map(|document| (document.key.clone(), Bytes::from(document.text.clone())));
-            let documents = documents.collect();
-            self.store.put_many(documents).await?;
+            for documents in level.chunks(DOCUMENTS_AT_ONCE) {
+                let documents = documents.iter().map(|document| Ok((document.key.clone(), document.bytes()?)));
+                self.store.put_many(documents.collect::<Result<_>>()?).await?;
+            }
             self.store.sync().await?;
         }
         Ok(())

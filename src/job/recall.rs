@@ -2,7 +2,7 @@
 
 use super::destination::Targets;
 use super::options::{Job, Options};
-use super::record::{Attempt, Record, Stage, State};
+use super::record::{Attempt, Record, State};
 use super::scheduler::Element;
 use crate::error::{Error, Result};
 use crate::request::Request;
@@ -88,10 +88,9 @@ pub async fn is_abandoned(record: &Record, state: &State, targets: &Targets) -> 
     let ledger = state.ledger(&record.fingerprint);
     let attempts: Vec<Attempt> =
         ledger.attempts(|_| true).await?.into_iter().filter_map(|filed| filed.attempt).collect();
-    let markers = ledger.markers(|turn| turn.stage == Stage::Gather).await?;
-    let had_objects = attempts.iter().any(|attempt| attempt.has_written)
-        || markers.values().any(|done| done.written.values().any(|objects| !objects.is_empty()));
-    let only_failed = !record.by_init && !attempts.is_empty() && ledger.marked().await?.is_empty();
+    let had_objects =
+        attempts.iter().any(|attempt| attempt.has_written) || !ledger.marked_with_objects().await?.is_empty();
+    let only_failed = !record.by_init && !attempts.is_empty() && ledger.marked(|_| true).await?.is_empty();
     Ok((had_objects || only_failed)
         && !attempts.iter().any(Attempt::seems_alive)
         && targets.occupant(record.fingerprint.ids()).await?.is_none())

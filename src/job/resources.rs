@@ -20,12 +20,16 @@ pub const MANY_READS: f64 = 2.0;
 const MAX_THREADS: usize = 1024;
 /// The cap where the system does not say how much memory there is.
 const FALLBACK_MEMORY: u64 = 1_000_000_000;
-/// Metadata is read under at least this cap, so that a hopeless budget gets the planner's advice.
-const METADATA_FLOOR: u64 = 16 * MIB;
+/// Less than this beside the process is too little for any job.
+const LEAST_ROOM: u64 = 2 * MIB;
+/// The index of a zip or of references is read under at least this cap.
+const INDEX_FLOOR: u64 = 8 * MIB;
 
 pub struct Resources {
     pub memory: Limit,
     pub threads: Limit,
+    /// The cap that this process would have if none were given.
+    usual_memory: u64,
 }
 
 impl Resources {
@@ -46,15 +50,13 @@ impl Resources {
         while here && threads.amount > 1 && allowed(threads.amount) < allowed(1) / 4 * 3 {
             threads = given(threads.amount / 2, "ulimit");
         }
-        let memory = match (options.max_mem, machine::memory(threads.amount as usize)) {
-            (Some(bytes), _) => given(bytes, "--max-mem"),
-            (None, Some(allowed)) => Limit {
+        let usual =
+            machine::memory(threads.amount as usize).map_or(given(FALLBACK_MEMORY, "default"), |allowed| Limit {
                 amount: allowed.amount / 100 * DEFAULT_MEMORY_PERCENT,
                 set_by: format!("{DEFAULT_MEMORY_PERCENT}% of what {} allows", allowed.set_by),
-            },
-            (None, None) => given(FALLBACK_MEMORY, "default"),
-        };
-        Ok(Self { memory, threads })
+            });
+        let usual_memory = usual.amount;
+        Ok(Self { memory: options.max_mem.map_or(usual, |bytes| given(bytes, "--max-mem")), threads, usual_memory })
     }
 
     /// The limits for work in this process. Recorded ones apply where none is given, as far as this machine allows.
@@ -80,7 +82,7 @@ impl Resources {
     }
 
     pub fn log(&self) {
-        let Self { memory, threads } = self;
+        let Self { memory, threads, .. } = self;
         info!(
             "memory cap {} ({}), threads {} ({})",
             Size(memory.amount),
@@ -90,17 +92,31 @@ impl Resources {
         );
     }
 
-    /// The cap under which metadata, indexes and coordinates are read.
-    pub fn for_metadata(&self) -> u64 {
-        self.memory.amount.saturating_sub(plan::BASELINE).max(METADATA_FLOOR)
+    /// The cap under which metadata and coordinates are read. A cap that no process could keep is bound to be
+    /// refused, so the metadata is then read as if there were none, and the planner names the exact figure.
+    pub fn for_metadata(&self, is_remote: bool) -> u64 {
+        let room = |cap: u64| cap.saturating_sub(plan::baseline(cap, is_remote));
+        Some(room(self.memory.amount))
+            .filter(|&room| room >= LEAST_ROOM)
+            .unwrap_or(room(self.usual_memory).max(INDEX_FLOOR))
     }
 
-    /// Restates a refusal that counted only metadata as one of the whole cap. Without the metadata there is no plan, so
-    /// the advice allows for the most copies that a run or a verification holds.
+    /// Restates a refusal that counted only the opening of metadata as one of the whole cap.
     pub fn restate(&self, error: Error) -> Error {
-        let Error::BudgetTooSmall { smallest, .. } = error else { return error };
-        let enough = smallest.saturating_mul(3).saturating_add(plan::BASELINE + 16 * MIB).max(self.memory.amount + MIB);
-        let problem = format!("it is too small for the metadata: a cap that works is {}", Size(enough).rounded_up());
+        match error {
+            // The most that a run or a verification holds for each byte of that.
+            Error::BudgetTooSmall { smallest, .. } => self.too_small_for_metadata(smallest.saturating_mul(8)),
+            other => other,
+        }
+    }
+
+    /// Without the metadata there is no plan, so the advice is `needed` with ample room for the rest.
+    pub fn too_small_for_metadata(&self, needed: u64) -> Error {
+        let enough = needed.saturating_add(plan::baseline(u64::MAX, true) + 32 * MIB).max(self.memory.amount + MIB);
+        let problem = format!(
+            "it is too small for the metadata. Unless the chunks are very large, a cap that works is {}",
+            Size(enough).rounded_up()
+        );
         Error::invalid("--max-mem", Size(self.memory.amount), problem)
     }
 
@@ -111,9 +127,28 @@ impl Resources {
             retry_for: options.retry_for.unwrap_or(usual.retry_for),
             max_requests: plan::max_requests(self.memory.amount),
             download: options.max_read_bandwidth.map(Pacer::new),
-            index_memory: self.for_metadata() / 2,
+            index_memory: index_memory(self.memory.amount),
             meter: meter.clone(),
             ..usual
+        }
+    }
+}
+
+/// What the index of a zip or of references may take of a cap of `memory`.
+pub fn index_memory(memory: u64) -> u64 {
+    (memory.saturating_sub(plan::baseline(memory, true)) / 2).max(INDEX_FLOOR)
+}
+
+/// Runs `attempt` under the cap `given`. If that is too small, the refusal names a cap under which all of it works.
+pub fn within_cap<T>(given: u64, attempt: impl Fn(u64) -> Result<T>) -> Result<T> {
+    let mut cap = given;
+    loop {
+        match attempt(cap) {
+            Err(Error::BudgetTooSmall { smallest, .. }) if cap < u64::MAX => {
+                cap = Size(smallest.max(cap + 1)).rounded_up().0
+            }
+            Ok(_) if cap != given => return Err(Error::BudgetTooSmall { given, smallest: cap }),
+            outcome => return outcome,
         }
     }
 }

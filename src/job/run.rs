@@ -3,17 +3,19 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use tracing::{info, warn};
 
+use super::entry::Way;
 use super::intermediate::Intermediate;
-use super::layout::{Output, TurnPlan, fit_all, stages};
+use super::layout::{Output, TurnPlan};
 use super::options::Job;
 use super::prediction::{self, Plan, budget};
 use super::record::{Record, Stage, Turn};
 use super::resources::Scratch;
 use super::runtime::until;
-use super::session::{Session, Way};
+use super::session::Session;
 use super::standing::{Site, Standing};
 use super::turn::Taking;
 use crate::error::{Error, Result};
@@ -25,24 +27,32 @@ use crate::store::Location;
 use crate::text::{id_ranges, join};
 use crate::units::Size;
 
+/// A process that writes more parts than this publishes them in batches, for each check surveys the whole source.
+const MOST_SOURCE_CHECKS: usize = 32;
+
 pub async fn init(job: &Job) -> Result<Plan> {
+    let session = until(&job.cancel, Session::open(job, &Arc::default(), true)).await.map_err(Error::into_refusal)?;
+    let outcome = until(&job.cancel, record_for_tasks(&session)).await;
+    session.claim.lower(&outcome).await;
+    outcome
+}
+
+async fn record_for_tasks(session: &Session) -> Result<Plan> {
     let checks = async {
-        let session = Session::open(job, &Arc::default(), true).await?;
-        let way = session.find_way().await?;
-        let recorded = if let Way::Recorded(record) = &way { Some(&record.stagings[..]) } else { None };
+        let outlook = session.outlook().await?;
+        let recorded = outlook.recorded.as_deref();
         let (plan, stagings) = prediction::predict(&session.job, &session.layout, &session.resources, recorded)?;
-        session.check_writable().await?;
-        Ok((session, way, plan, stagings))
+        Ok((session.claim_way(&outlook).await?, outlook, plan, stagings))
     };
-    let (session, way, plan, stagings) = checks.await.map_err(Error::into_refusal)?;
+    let (way, outlook, plan, stagings) = checks.await.map_err(Error::into_refusal)?;
     let again = matches!(way, Way::Recorded(_));
-    let record = session.record(way, stagings).await?;
+    let record = session.record(&outlook, way, stagings).await?;
     let site = session.site(&session.layout.whole);
     if again {
         if !session.layout.parts {
-            review(&session, &site, None, &site.tasks).await?;
+            review(session, &site, None, &site.tasks).await?;
         }
-        renew(&session, record).await?;
+        renew(session, record).await?;
     } else if !session.layout.parts {
         site.ledger.put_manifest(None, &site.manifest).await?;
     }
@@ -53,74 +63,139 @@ pub async fn init(job: &Job) -> Result<Plan> {
 /// Gives a record the limits of a repeated `init`, and forgets work whose objects are all gone.
 async fn renew(session: &Session, old: Record) -> Result<()> {
     let ledger = session.state.ledger(&session.fingerprint);
-    let marked: Vec<Turn> = ledger.marked().await?.into_iter().filter(|turn| turn.stage == Stage::Gather).collect();
     if session.targets.occupant(session.fingerprint.ids()).await?.is_none() {
-        let markers = ledger.markers(|turn| marked.contains(&turn)).await?.into_iter();
-        let gone: Vec<Turn> = markers
-            .filter(|(_, done)| done.written.values().any(|set| !set.is_empty()))
-            .map(|(turn, _)| turn)
-            .collect();
-        ledger.remove_markers(&gone).await?;
+        ledger.remove_markers(&ledger.marked_with_objects().await?).await?;
     }
     session.state.write(&Record { intermediate: old.intermediate, ..session.new_record(old.stagings) }).await
 }
 
 /// Returns whether the whole target is complete.
 pub async fn run(job: &Job, meter: &Arc<Meter>) -> Result<bool> {
-    let run = until(&job.cancel, Run::start(job, meter)).await?;
-    let (session, mut published) = (&run.session, true);
-    for tasks in session.layout.by_output(session.tasks()) {
-        published &= run.fill(&*session.layout.output(tasks.start)?, tasks).await?;
+    let session = until(&job.cancel, Session::open(job, meter, false)).await.map_err(Error::into_refusal)?;
+    let outcome = async { until(&job.cancel, Run::start(&session)).await?.finish().await }.await;
+    if let Err(Error::WriteBack { .. }) = outcome {
+        let ledger = session.state.ledger(&session.fingerprint);
+        ledger.doubt_attempts().await.unwrap_or_else(|error| {
+            warn!("the failure could not be recorded, so check the finished target with `rechunk verify`: {error}");
+        });
     }
-    if !(session.layout.parts && session.task.is_some()) {
-        return Ok(published);
-    }
-    let ledger = session.state.ledger(&session.fingerprint);
-    Ok(published && run.unmarked(&until(&job.cancel, ledger.marked()).await?, 0..session.layout.tasks).is_empty())
+    session.claim.lower(&outcome).await;
+    outcome
 }
 
 /// A session whose job is on record.
-pub struct Run {
-    pub session: Session,
+pub struct Run<'a> {
+    pub session: &'a Session,
     pub record: Record,
     pub budget: Budget,
     pub scratch: Scratch,
     pub intermediate: Option<Intermediate>,
+    /// Whether the source has been read since it was last found unchanged.
+    pub has_read_unchecked: AtomicBool,
 }
 
-impl Run {
-    async fn start(job: &Job, meter: &Arc<Meter>) -> Result<Self> {
+/// How far a process has brought one store.
+enum Filled {
+    Published,
+    /// This process's tasks are done.
+    Written,
+    Scattered,
+}
+
+impl<'a> Run<'a> {
+    async fn start(session: &'a Session) -> Result<Self> {
+        let Session { job, layout, resources, policy, .. } = session;
         let checks = async {
-            let session = Session::open(job, meter, false).await?;
-            let scratch = Scratch::find(&session.job.options).await?;
-            let budget = Budget { scratch: scratch.cap, ..budget(&session.job, &session.layout, &session.resources) };
-            meter.enter("checking");
-            let way = session.find_way().await?;
-            let stagings = match &way {
-                Way::Recorded(record) => record.stagings.clone(),
-                _ if session.job.shared_scratch.is_some() => session.layout.stagings(&budget)?,
-                _ => Vec::new(),
-            };
-            check_stage(&session, &stagings, matches!(way, Way::Recorded(_)))?;
+            let scratch = Scratch::find(&job.options).await?;
+            let budget =
+                Budget { scratch: scratch.cap, ..budget(job, &layout.source, resources, resources.memory.amount) };
+            policy.meter.enter("checking");
+            let outlook = session.outlook().await?;
             // A recorded job may be done already, and is then not refused for what its work would have needed.
-            if !matches!(way, Way::Recorded(_)) {
-                scratch.store_for(most_scratch(&session, &stagings, &budget)?, &session.policy).await?;
-                check_shared_space(&session, &stagings)?;
+            let stagings = outlook.recorded.clone().map_or_else(|| session.fit(None), Ok)?;
+            check_stage(session, &stagings, outlook.recorded.is_some())?;
+            if outlook.recorded.is_none() {
+                scratch.store_for(most_scratch(session, &stagings, &budget)?, policy).await?;
+                check_shared_space(session, &stagings)?;
             }
-            session.check_writable().await?;
-            Ok((session, scratch, budget, way, stagings))
+            let way = session.claim_way(&outlook).await?;
+            if outlook.recorded.is_some() && !matches!(way, Way::Recorded(_)) {
+                session.fit(Some(&stagings))?;
+            }
+            Ok((way, outlook, scratch, budget, stagings))
         };
-        let (session, scratch, budget, way, stagings) = checks.await.map_err(Error::into_refusal)?;
-        session.layout.warnings.iter().for_each(|warning| warn!("{warning}"));
-        let record = session.record(way, stagings).await?;
-        let (ledger, shared) = (session.state.ledger(&session.fingerprint), session.job.shared_scratch.as_ref());
-        let intermediate = Intermediate::open(&record, ledger, shared, &session.policy).await?;
-        Ok(Self { session, record, budget, scratch, intermediate })
+        let (way, outlook, scratch, budget, stagings) = checks.await.map_err(Error::into_refusal)?;
+        layout.warnings.iter().for_each(|warning| warn!("{warning}"));
+        let record = session.record(&outlook, way, stagings).await?;
+        let ledger = session.state.ledger(&session.fingerprint);
+        let intermediate = Intermediate::open(&record, ledger, job.shared_scratch.as_ref(), policy).await?;
+        let intermediate = intermediate.map(|intermediate| intermediate.with_fence(session.claim.fence()));
+        crate::machine::release_free_heap();
+        Ok(Self { session, record, budget, scratch, intermediate, has_read_unchecked: AtomicBool::new(false) })
     }
 
-    /// Runs `tasks`, which all write to `output`. Returns whether that store is published.
-    async fn fill(&self, output: &Output, tasks: Range<u32>) -> Result<bool> {
-        let (session, cancel, meter) = (&self.session, &self.session.job.cancel, &self.session.policy.meter);
+    /// Takes this process's turns. Returns whether the whole target is complete.
+    async fn finish(&self) -> Result<bool> {
+        let (session, cancel) = (self.session, &self.session.job.cancel);
+        let (ledger, outputs) = (session.state.ledger(&session.fingerprint), session.layout.by_output(session.tasks()));
+        let mut complete = true;
+        for batch in outputs.chunks(outputs.len().div_ceil(MOST_SOURCE_CHECKS)) {
+            complete &= self.fill_and_publish(batch).await?;
+        }
+        let tidy = async {
+            let is_one_part = session.layout.parts && session.task.is_some();
+            if !complete || is_one_part && !self.are_all_marked(0..session.layout.tasks).await? {
+                return Ok(false);
+            }
+            ledger.end_overwriting().await?;
+            session.claim.sweep().await.map(|()| true)
+        };
+        until(cancel, tidy).await
+    }
+
+    /// Fills the store of each range of tasks, checks the source, and returns whether all of them are published.
+    async fn fill_and_publish(&self, batch: &[Range<u32>]) -> Result<bool> {
+        let (session, cancel) = (self.session, &self.session.job.cancel);
+        let tasks = batch[0].start..batch[batch.len() - 1].end;
+        let last = until(cancel, self.unmarked(tasks.clone())).await?.pop().unwrap_or(tasks.end - 1);
+        let mut states = Vec::new();
+        for tasks in batch {
+            states.push(self.fill(&session.layout.output(tasks.start)?, tasks.clone(), last).await?);
+        }
+        if self.has_read_unchecked.load(Relaxed) {
+            until(cancel, self.check_source()).await?;
+        }
+        let mut published = true;
+        for (tasks, state) in batch.iter().zip(states) {
+            published &= match state {
+                Filled::Published => true,
+                Filled::Written => {
+                    until(cancel, self.conclude(&session.site(&session.layout.output(tasks.start)?))).await?
+                }
+                Filled::Scattered => false,
+            };
+        }
+        Ok(published)
+    }
+
+    /// Fails if the source is no longer as it was surveyed, and then keeps the job from resuming.
+    pub async fn check_source(&self) -> Result<()> {
+        let Session { layout, survey, state, policy, .. } = self.session;
+        policy.meter.enter("surveying");
+        let transfers = &layout.whole.transfers;
+        let Some(changed) = survey.first_change(&layout.source, transfers, self.session.spare_memory()).await? else {
+            self.has_read_unchecked.store(false, Relaxed);
+            return Ok(());
+        };
+        let array = key::shown(&transfers[changed].path).to_owned();
+        state.write(&Record { spoiled_by: Some(array.clone()), ..self.record.clone() }).await?;
+        state.store.sync().await?;
+        Err(Error::SourceChanged { array })
+    }
+
+    /// Runs `tasks`, which all write to `output`. The task `last` checks the source before it counts as done.
+    async fn fill(&self, output: &Arc<Output>, tasks: Range<u32>, last: u32) -> Result<Filled> {
+        let (session, cancel, meter) = (self.session, &self.session.job.cancel, &self.session.policy.meter);
         let site = session.site(output);
         let standing = until(cancel, review(session, &site, output.part, &tasks)).await?;
         let specs = output.specs(Some(&session.survey.stored));
@@ -132,6 +207,7 @@ impl Run {
             standing: &standing,
             scattered,
             turn,
+            is_last: turn == Turn::gather(last),
         };
 
         let scattered = match &self.intermediate {
@@ -142,7 +218,7 @@ impl Run {
         };
         if let Some(scattered) = &scattered {
             for task in tasks.clone() {
-                if scattered.done.contains_key(&task) {
+                if scattered.done.contains(&task) {
                     info!("task {} has already scattered its blocks", session.id(task));
                 } else {
                     self.take(taking(Turn { stage: Stage::Scatter, task }, Some(scattered))).await?;
@@ -153,13 +229,12 @@ impl Run {
             if self.intermediate.is_none() {
                 info!("nothing to scatter: the tasks hardly overlap, so the gather stage reads the source itself");
             }
-            return Ok(false);
+            return Ok(Filled::Scattered);
         }
 
         let mut unchecked = self.intermediate.as_ref();
         for task in tasks {
-            if let Some(done) = standing.done.get(&task) {
-                let objects: u64 = done.written.values().map(|objects| objects.len()).sum();
+            if let Some(&objects) = standing.done.get(&task) {
                 meter.resumed.add(objects);
                 let what =
                     if session.layout.tasks == 1 { "the job".to_owned() } else { format!("task {}", session.id(task)) };
@@ -176,7 +251,11 @@ impl Run {
             }
             self.take(turn).await?;
         }
-        until(cancel, self.conclude(&site, &standing)).await
+        if !standing.finished {
+            return Ok(Filled::Written);
+        }
+        meter.enter("publishing");
+        until(cancel, site.conclude(&standing, self.intermediate.as_ref())).await.map(|()| Filled::Published)
     }
 
     /// While a turn runs, the meter holds an estimate of the turns that this process has yet to take.
@@ -190,46 +269,56 @@ impl Run {
         session.policy.meter.ahead.add(ahead);
         let outcome = taking.take().await;
         session.policy.meter.ahead.subtract(ahead);
+        if let Err(Error::BudgetTooSmall { .. }) = outcome {
+            // The advice must serve this process's later turns too.
+            session.fit(Some(&self.record.stagings))?;
+        }
         outcome
     }
 
     async fn check_scattered(&self, intermediate: &Intermediate) -> Result<()> {
         let done = intermediate.scattered(|_| true).await?.done;
-        let missing = (0..self.session.layout.tasks).filter(|task| !done.contains_key(task));
+        let missing = (0..self.session.layout.tasks).filter(|task| !done.contains(task));
         let missing: Vec<u32> = missing.map(|task| self.session.id(task)).collect();
         if missing.is_empty() { Ok(()) } else { Err(not_scattered(&missing)) }
     }
 
-    /// The ids among `tasks` that have no marker.
-    fn unmarked(&self, marked: &[Turn], tasks: Range<u32>) -> Vec<u32> {
-        let marked: std::collections::HashSet<u32> =
-            marked.iter().filter(|turn| turn.stage == Stage::Gather).map(|turn| turn.task).collect();
-        let missing: Vec<u32> = tasks.filter(|task| !marked.contains(task)).map(|task| self.session.id(task)).collect();
+    /// Those of `tasks` that have no marker.
+    async fn unmarked(&self, tasks: Range<u32>) -> Result<Vec<u32>> {
+        let ledger = self.session.state.ledger(&self.session.fingerprint);
+        let mut marked = ledger.marked(|turn| turn.stage == Stage::Gather && tasks.contains(&turn.task)).await?;
+        marked.sort_unstable();
+        Ok(tasks.filter(|&task| marked.binary_search(&Turn::gather(task)).is_err()).collect())
+    }
+
+    async fn are_all_marked(&self, tasks: Range<u32>) -> Result<bool> {
+        let missing: Vec<u32> = self.unmarked(tasks).await?.into_iter().map(|task| self.session.id(task)).collect();
         if !missing.is_empty() {
             info!("the target is complete once these tasks are done too: {}", id_ranges(&missing));
         }
-        missing
+        Ok(missing.is_empty())
     }
 
     /// The last task to finish publishes. Each writes its marker before it looks for the others', so one always does.
-    async fn conclude(&self, site: &Site, before: &Standing) -> Result<bool> {
-        if !self.unmarked(&site.ledger.marked().await?, site.tasks.clone()).is_empty() {
+    async fn conclude(&self, site: &Site) -> Result<bool> {
+        if !self.are_all_marked(site.tasks.clone()).await? {
             return Ok(false);
         }
         self.session.policy.meter.enter("publishing");
-        let now = if before.finished { None } else { Some(site.standing(&site.tasks).await?) };
-        let standing = now.as_ref().unwrap_or(before);
+        let standing = site.standing(&site.tasks).await?;
+        site.check_no_hole(&standing)?;
         if !standing.finished {
             let lost = site.tasks.clone().filter(|task| !standing.done.contains_key(task));
             let lost: Vec<u32> = lost.map(|task| self.session.id(task)).collect();
-            let problem = format!("chunks that these tasks wrote are gone: {}. Run them again", id_ranges(&lost));
+            let problem = format!("chunks that these tasks own are missing: {}. Run them again", id_ranges(&lost));
             if self.session.tasks().any(|task| lost.contains(&self.session.id(task))) {
                 return Err(Error::Store { location: site.store.url(""), problem });
             }
             warn!("the target stays closed, because {problem}");
             return Ok(false);
         }
-        site.conclude(standing, self.intermediate.as_ref()).await?;
+        self.session.recorder().check_stands(&self.record).await?;
+        site.conclude(&standing, self.intermediate.as_ref()).await?;
         Ok(true)
     }
 
@@ -313,14 +402,10 @@ fn check_shared_space(session: &Session, stagings: &[Option<Staging>]) -> Result
 
 /// Plans every turn of this process, and returns the most scratch that any needs.
 fn most_scratch(session: &Session, stagings: &[Option<Staging>], budget: &Budget) -> Result<u64> {
-    let (layout, mut most) = (&session.layout, 0);
-    let plan_output = |tasks: Range<u32>| {
-        let specs = layout.output(tasks.start)?.specs(Some(&session.survey.stored));
-        let turns = tasks.flat_map(|task| stages(stagings).iter().map(move |&stage| Turn { stage, task }));
-        let plans = turns.map(|turn| TurnPlan::new(&specs, layout.routes(&specs, stagings, turn), budget));
-        let mut scratch = 0;
-        fit_all(plans, |turn| scratch = turn.plan.scratch.max(scratch)).map(|()| scratch)
-    };
-    fit_all(layout.by_output(session.tasks()).into_iter().map(plan_output), |scratch| most = scratch.max(most))?;
+    let mut most = 0;
+    session.layout.visit_turns(session.tasks(), stagings, Some(&session.survey.stored), |_, specs, routes| {
+        most = TurnPlan::new(specs, routes, budget)?.plan.scratch.max(most);
+        Ok(())
+    })?;
     Ok(most)
 }

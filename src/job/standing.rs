@@ -1,16 +1,15 @@
 //! How far a target store has come: what it holds, and which done-markers still count.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashSet};
 use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::SMALL_REQUESTS;
-use super::record::{Done, Ledger, Manifest, Stage, Turn};
+use super::record::{Cells, Done, Ledger, Manifest, Stage, Turn};
 use crate::error::{Error, Result};
-use crate::grid::ChunkSet;
-use crate::key;
+use crate::grid::{ChunkSet, Region};
 use crate::store::{Entry, Store, is_temporary};
 use crate::units::MIB;
 use crate::zarr::{Attributes, is_metadata_key};
@@ -20,14 +19,8 @@ const MAX_TEMPORARIES: usize = 10_000;
 const COMPARED_DOCUMENTS: usize = 32;
 const COMPARED_BYTES: u64 = MIB / 4;
 
-/// Lists all of a store that the job writes to.
-pub async fn list(store: &Store, visit: &mut (dyn FnMut(Entry) -> ControlFlow<()> + Send)) -> Result<()> {
-    if store.list("", visit).await? {
-        return Ok(());
-    }
-    let problem = "it cannot be listed, so it can only be a source: write to a path, s3://, gs:// or az://".to_owned();
-    Err(Error::Access { location: store.url(""), problem })
-}
+/// The target objects that a task has to write.
+pub type Owned = Arc<dyn Fn(u32) -> Cells + Send + Sync>;
 
 /// A target store, with what the record says of it.
 pub struct Site {
@@ -36,6 +29,8 @@ pub struct Site {
     pub manifest: Arc<Manifest>,
     /// The tasks that write to it.
     pub tasks: Range<u32>,
+    /// Not known without the source.
+    pub owned: Option<Owned>,
 }
 
 pub struct Standing {
@@ -44,10 +39,12 @@ pub struct Standing {
     /// The job's own documents that exist.
     pub documents: HashSet<String>,
     pub temporaries: Vec<String>,
-    /// The markers that count, among those that were read.
-    pub done: BTreeMap<u32, Done>,
+    /// The tasks whose markers count, among those that were read, each with the number of objects that it wrote.
+    pub done: BTreeMap<u32, u64>,
     /// The markers that no longer do.
     pub stale: Vec<Turn>,
+    /// An object that no marker covers, although every task has one. Then none of them counts.
+    pub hole: Option<String>,
     /// Whether every task is known to be done.
     pub finished: bool,
     pub published: bool,
@@ -63,26 +60,53 @@ impl Site {
         if first.documents.is_empty() || first.finished { Ok(first) } else { self.look(&self.tasks).await }
     }
 
-    /// Markers are read first, so that whatever they cover was there before the listing began.
+    /// Markers are listed first, so that whatever they cover was there before the listing of the store began.
     async fn look(&self, tasks: &Range<u32>) -> Result<Standing> {
-        let markers = self.ledger.markers(|turn| turn.stage == Stage::Gather && tasks.contains(&turn.task)).await?;
+        let marked = self.ledger.marked(|turn| turn.stage == Stage::Gather && tasks.contains(&turn.task)).await?;
         let mut standing = self.inventory().await?;
-        let counts = |done: &Done| {
-            done.written
-                .iter()
-                .all(|(&array, set)| standing.objects.get(array).is_some_and(|there| set.is_subset(there)))
+        let empty_sets = || self.manifest.arrays.iter().map(|array| ChunkSet::new(&array.grid)).collect::<Vec<_>>();
+        let mut covered = (marked.len() == self.tasks.len()).then(empty_sets);
+        let judge = |turn: Turn, done: Done| {
+            let owned = self.owned.as_ref().map(|owned| owned(turn.task));
+            if !(is_all_there(&done, &standing.objects) && self.is_sound(&done, owned.as_ref())) {
+                return standing.stale.push(turn);
+            }
+            standing.done.insert(turn.task, done.written.values().map(ChunkSet::len).sum());
+            match (done.covers.or(owned), &mut covered) {
+                (Some(cells), Some(sets)) => cells.iter().for_each(|(&array, cells)| sets[array].insert_all(cells)),
+                // The marker is from version 0.1.0, and only the source could say what that task owned.
+                _ => covered = None,
+            }
         };
-        let (done, stale): (Vec<_>, Vec<_>) = markers.into_iter().partition(|(_, done)| counts(done));
-        standing.done = done.into_iter().map(|(turn, done)| (turn.task, done)).collect();
-        standing.stale = stale.into_iter().map(|(turn, _)| turn).collect();
+        self.ledger.visit_markers(marked, judge).await?;
+
+        if let Some(covered) = covered.filter(|_| standing.done.len() == self.tasks.len()) {
+            let mut arrays = covered.iter().zip(&self.manifest.arrays);
+            standing.hole = arrays.find_map(|(set, array)| Some(array.key(&set.first_missing()?)));
+            standing.done.retain(|_, _| standing.hole.is_none());
+        }
         standing.finished = standing.done.len() == self.tasks.len();
         standing.published = standing.documents.len() == self.manifest.documents.len();
         Ok(standing)
     }
 
+    /// Whether a marker lies within the target's grids, and is for the objects that its task owns.
+    fn is_sound(&self, done: &Done, owned: Option<&Cells>) -> bool {
+        let in_grid = |(&array, cells): (&usize, &Region)| {
+            self.manifest.arrays.get(array).is_some_and(|array| Region::whole(&array.grid).encloses(cells))
+        };
+        match (&done.covers, owned) {
+            (Some(covers), Some(owned)) => covers == owned,
+            (Some(covers), None) => covers.iter().all(in_grid),
+            (None, Some(owned)) => done.written.iter().all(|(array, set)| {
+                set.iter().all(|index| owned.get(array).is_some_and(|cells| cells.contains(&index)))
+            }),
+            (None, None) => true,
+        }
+    }
+
     async fn inventory(&self) -> Result<Standing> {
         let Manifest { arrays, documents } = &*self.manifest;
-        let numbers: HashMap<&str, usize> = arrays.iter().map(|array| array.path.as_str()).zip(0..).collect();
         let documents: HashSet<&str> = documents.iter().map(|document| document.key.as_str()).collect();
         let mut standing = Standing {
             objects: arrays.iter().map(|array| ChunkSet::new(&array.grid)).collect(),
@@ -90,15 +114,11 @@ impl Site {
             temporaries: Vec::new(),
             done: BTreeMap::new(),
             stale: Vec::new(),
+            hole: None,
             finished: false,
             published: false,
             other_metadata: None,
             link: None,
-        };
-        let object_at = |key: &str| {
-            key::splits(key).find_map(|(path, rest)| {
-                numbers.get(path).and_then(|&array| Some((array, arrays[array].index_of(rest)?)))
-            })
         };
         let mut visit = |Entry { key, size, through_link, .. }: Entry| {
             if through_link {
@@ -107,7 +127,7 @@ impl Site {
                 standing.temporaries.extend((standing.temporaries.len() < MAX_TEMPORARIES).then_some(key));
             } else if size == 0 {
                 // No object or document is empty: a machine went down before this one reached the disk.
-            } else if let Some((array, index)) = object_at(&key) {
+            } else if let Some((array, index)) = self.manifest.object_at(&key) {
                 standing.objects[array].insert(&index);
             } else if documents.contains(key.as_str()) {
                 standing.documents.insert(key);
@@ -116,8 +136,15 @@ impl Site {
             }
             ControlFlow::Continue(())
         };
-        list(&self.store, &mut visit).await?;
+        self.store.list("", &mut visit).await?;
         Ok(standing)
+    }
+
+    pub fn check_no_hole(&self, standing: &Standing) -> Result<()> {
+        let Some(key) = &standing.hole else { return Ok(()) };
+        let problem = "every task is marked as done, but none has covered this object, so the target stays closed. \
+                       Run all the tasks again with one version of rechunk: they skip what is there";
+        Err(Error::Store { location: self.store.url(key), problem: problem.to_owned() })
     }
 
     /// Refuses a store that has this job's record beside it, but was written by something else.
@@ -139,7 +166,7 @@ impl Site {
     /// Attempts are looked for first, because a marker is written before its attempt is removed.
     async fn was_started(&self) -> Result<bool> {
         let ours = |turn: &Turn| turn.stage == Stage::Gather && self.tasks.contains(&turn.task);
-        Ok(self.ledger.attempted().await?.iter().any(ours) || self.ledger.marked().await?.iter().any(ours))
+        Ok(self.ledger.attempted().await?.iter().any(ours) || !self.ledger.marked(|turn| ours(&turn)).await?.is_empty())
     }
 
     /// A document that describes another array than ours. Attributes are the user's to edit.
@@ -156,8 +183,7 @@ impl Site {
                 return Ok(None);
             }
             let found = self.store.get(&document.key, COMPARED_BYTES).await?.unwrap_or_default();
-            let [Ok(found), Ok(ours)] =
-                [&found[..], document.text.as_bytes()].map(|text| Attributes::parse(text, u64::MAX))
+            let [Ok(found), Ok(ours)] = [found, document.bytes()?].map(|text| Attributes::parse(&text, u64::MAX))
             else {
                 return Ok(None);
             };
@@ -167,4 +193,8 @@ impl Site {
         let found: Vec<_> = stream::iter(compared).map(compare).buffered(SMALL_REQUESTS).try_collect().await?;
         Ok(found.into_iter().flatten().next())
     }
+}
+
+fn is_all_there(done: &Done, objects: &[ChunkSet]) -> bool {
+    done.written.iter().all(|(&array, set)| objects.get(array).is_some_and(|there| set.is_subset(there)))
 }

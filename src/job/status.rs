@@ -1,6 +1,6 @@
 //! A recorded job, seen from its target alone: how far it is, and publishing it by hand.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,9 +8,10 @@ use futures::{StreamExt, TryStreamExt, stream};
 use serde::{Serialize, Serializer};
 
 use super::SMALL_REQUESTS;
-use super::destination::Destination;
+use super::destination::{Destination, Targets};
 use super::intermediate::Intermediate;
-use super::record::{Attempt, Done, Ledger, Record, Stage, Turn, Worker};
+use super::overwrite::Clearing;
+use super::record::{Attempt, Claim, Done, Ledger, Record, Scope, Stage, State, Turn, Worker};
 use super::runtime::{block_on, until};
 use super::scheduler::resubmission;
 use super::standing::{Site, Standing};
@@ -107,13 +108,16 @@ pub struct Recorded {
     cancel: Cancel,
 }
 
-/// A record, and those of its stores in which any task has finished.
+/// A record, and the stores that it is about.
 struct Opened {
     record: Record,
-    ledger: Ledger,
+    state: State,
+    targets: Targets,
     policy: Policy,
-    sites: Vec<(Site, Standing)>,
 }
+
+/// The stores in which any task has finished.
+type Sites = Vec<(Site, Standing)>;
 
 impl Recorded {
     /// The job that writes `target`, which holds `{task}` if the job's did.
@@ -159,27 +163,50 @@ impl Recorded {
 
     /// [`finalize`](Self::finalize) on the caller's runtime.
     pub async fn finalize_async(&self) -> Result<()> {
-        until(&self.cancel, async {
-            let opened = self.open("finalize").await.map_err(Error::into_refusal)?;
-            let done = opened.done();
-            let base = opened.record.fingerprint.task_base;
-            let missing: Vec<u32> =
-                opened.record.fingerprint.ids().filter(|id| !done.contains_key(&(id - base))).collect();
+        let opened = until(&self.cancel, self.open("finalize")).await.map_err(Error::into_refusal)?;
+        let claim = Claim::new(&opened.state.store, opened.targets.destination.name());
+        let outcome = until(&self.cancel, self.publish(opened, &claim)).await;
+        claim.lower(&outcome).await;
+        outcome
+    }
+
+    async fn publish(&self, seen: Opened, claim: &Claim) -> Result<()> {
+        let checks = async {
+            claim.raise(&Scope::Job(seen.record.fingerprint.id())).await?;
+            // Only now can no other job change what is seen.
+            let record = seen.state.read().await?.filter(|now| now.fingerprint == seen.record.fingerprint);
+            let not_ready = |problem: String| Error::NotReady { step: "finalize", problem };
+            let record = record.ok_or_else(|| not_ready("its record has just been replaced".to_owned()))?;
+            if let Some(array) = record.spoiled_by {
+                return Err(not_ready(format!(
+                    "the source of '{array}' changed while it ran. Start afresh with --overwrite"
+                )));
+            }
+            if Clearing::interrupted(&seen.state).await?.is_some() {
+                return Err(Clearing::unfinished(seen.targets.destination.name()));
+            }
+            let opened = Opened { record, targets: seen.targets.with_fence(claim.fence()), ..seen };
+            let sites = opened.sites().await?;
+            sites.iter().try_for_each(|(site, standing)| site.check_no_hole(standing))?;
+            let (done, base) = (done_tasks(&sites), opened.record.fingerprint.task_base);
+            let missing: Vec<u32> = opened.record.fingerprint.ids().filter(|id| !done.contains(&(id - base))).collect();
             if !missing.is_empty() {
-                let problem = format!("these tasks are not done: {}. Run them first", id_ranges(&missing));
-                return Err(Error::NotReady { step: "finalize", problem });
+                return Err(not_ready(format!("these tasks are not done: {}. Run them first", id_ranges(&missing))));
             }
-            let intermediate = self.intermediate(&opened).await.unwrap_or_else(|error| {
-                tracing::warn!("the intermediate stays: {error}");
-                None
-            });
-            for (site, standing) in &opened.sites {
-                site.check_is_ours(standing).await?;
-                site.conclude(standing, intermediate.as_ref()).await?;
-            }
-            Ok(())
-        })
-        .await
+            Ok((opened, sites))
+        };
+        let (opened, sites) = checks.await.map_err(Error::into_refusal)?;
+        let intermediate = self.intermediate(&opened).await.unwrap_or_else(|error| {
+            tracing::warn!("the intermediate stays: {error}");
+            None
+        });
+        let intermediate = intermediate.map(|intermediate| intermediate.with_fence(claim.fence()));
+        for (site, standing) in &sites {
+            site.check_is_ours(standing).await?;
+            site.conclude(standing, intermediate.as_ref()).await?;
+        }
+        opened.ledger().end_overwriting().await?;
+        claim.sweep().await
     }
 
     async fn open(&self, step: &'static str) -> Result<Opened> {
@@ -193,40 +220,26 @@ impl Recorded {
                 format!("no job is recorded at {}. Check --target, and --state if the job had one", state.url());
             Error::NotReady { step, problem }
         })?;
-        let (ledger, tasks) = (state.ledger(&record.fingerprint), record.fingerprint.tasks);
-        let marked = ledger.marked().await?.into_iter().filter(|turn| turn.stage == Stage::Gather && turn.task < tasks);
-        let mut parts: Vec<Option<u32>> = marked.map(|turn| destination.template.as_ref().map(|_| turn.task)).collect();
-        parts.dedup();
-        let look = |part: Option<u32>| {
-            let (ledger, store) = (ledger.clone(), targets.store(record.fingerprint.task_base + part.unwrap_or(0)));
-            async move {
-                let Some(manifest) = ledger.manifest(part).await? else { return Ok(None) };
-                let tasks = part.map_or(0..tasks, |task| task..task + 1);
-                let site = Site { store, ledger, manifest: Arc::new(manifest), tasks };
-                let standing = site.standing(&site.tasks).await?;
-                Ok::<_, Error>(Some((site, standing)))
-            }
-        };
-        let sites: Vec<_> = stream::iter(parts).map(look).buffered(SMALL_REQUESTS).try_collect().await?;
-        Ok(Opened { record, ledger, policy, sites: sites.into_iter().flatten().collect() })
+        Ok(Opened { record, state, targets, policy })
     }
 
     async fn intermediate(&self, opened: &Opened) -> Result<Option<Intermediate>> {
-        Intermediate::open(&opened.record, opened.ledger.clone(), self.shared_scratch.as_ref(), &opened.policy).await
+        Intermediate::open(&opened.record, opened.ledger(), self.shared_scratch.as_ref(), &opened.policy).await
     }
 
     async fn describe(&self, opened: Opened) -> Result<Status> {
-        let Opened { record, ledger, sites, .. } = &opened;
+        let (record, ledger, sites) = (&opened.record, opened.ledger(), opened.sites().await?);
         let (base, tasks) = (record.fingerprint.task_base, record.fingerprint.tasks);
-        let mut done: BTreeMap<Turn, Done> =
-            opened.done().into_iter().map(|(task, done)| (Turn::gather(task), done.clone())).collect();
-        let finished = done.len() == tasks as usize;
+        let mut counting: Vec<Turn> = done_tasks(&sites).into_iter().map(Turn::gather).collect();
+        let finished = counting.len() == tasks as usize;
         if finished {
-            done.extend(ledger.markers(|turn| turn.stage == Stage::Scatter).await?);
+            counting.extend(ledger.marked(|turn| turn.stage == Stage::Scatter).await?);
         } else if let Some(intermediate) = self.intermediate(&opened).await? {
             let scattered = intermediate.scattered(|_| true).await?.done.into_iter();
-            done.extend(scattered.map(|(task, done)| (Turn { stage: Stage::Scatter, task }, done)));
+            counting.extend(scattered.map(|task| Turn { stage: Stage::Scatter, task }));
         }
+        let mut done = BTreeMap::new();
+        ledger.visit_markers(counting, |turn, Done { worker, .. }| drop(done.insert(turn, worker))).await?;
         let mut attempts: Vec<_> = ledger
             .attempts(|_| true)
             .await?
@@ -254,7 +267,7 @@ impl Recorded {
         running.sort_unstable();
         running.dedup();
         let idle = ids(!scatter_missing.is_empty(), |state| !matches!(state, TaskState::Done | TaskState::Running));
-        let mut workers = latest.values().map(|attempt| &attempt.worker).chain(done.values().map(|done| &done.worker));
+        let mut workers = latest.values().map(|attempt| &attempt.worker).chain(done.values());
         let scheduler = workers.find_map(|worker| worker.element.as_ref()).map(|element| element.scheduler.as_str());
         Ok(Status {
             complete: finished && sites.iter().all(|(_, standing)| standing.published),
@@ -272,14 +285,36 @@ impl Recorded {
 }
 
 impl Opened {
-    /// The markers that count, by task.
-    fn done(&self) -> BTreeMap<u32, &Done> {
-        self.sites.iter().flat_map(|(_, standing)| &standing.done).map(|(&task, done)| (task, done)).collect()
+    fn ledger(&self) -> Ledger {
+        self.state.ledger(&self.record.fingerprint)
+    }
+
+    async fn sites(&self) -> Result<Sites> {
+        let (base, tasks) = (self.record.fingerprint.task_base, self.record.fingerprint.tasks);
+        let marked = self.ledger().marked(|turn| turn.stage == Stage::Gather && turn.task < tasks).await?;
+        let template = self.targets.destination.template.as_ref();
+        let mut parts: Vec<Option<u32>> = marked.into_iter().map(|turn| template.map(|_| turn.task)).collect();
+        parts.dedup();
+        let look = |part: Option<u32>| async move {
+            let (ledger, store) = (self.ledger(), self.targets.store(base + part.unwrap_or(0)));
+            let Some(manifest) = ledger.manifest(part).await? else { return Ok(None) };
+            let tasks = part.map_or(0..tasks, |task| task..task + 1);
+            let site = Site { store, ledger, manifest: Arc::new(manifest), tasks, owned: None };
+            let standing = site.standing(&site.tasks).await?;
+            Ok::<_, Error>(Some((site, standing)))
+        };
+        let sites: Vec<_> = stream::iter(parts).map(look).buffered(SMALL_REQUESTS).try_collect().await?;
+        Ok(sites.into_iter().flatten().collect())
     }
 }
 
+/// The tasks whose markers count.
+fn done_tasks(sites: &Sites) -> BTreeSet<u32> {
+    sites.iter().flat_map(|(_, standing)| standing.done.keys().copied()).collect()
+}
+
 impl TaskStatus {
-    fn new(id: u32, stage: Option<Stage>, done: Option<&Done>, attempt: Option<&Attempt>) -> Self {
+    fn new(id: u32, stage: Option<Stage>, done: Option<&Worker>, attempt: Option<&Attempt>) -> Self {
         let (state, error) = match attempt {
             _ if done.is_some() => (TaskState::Done, None),
             None => (TaskState::Missing, None),
@@ -290,7 +325,7 @@ impl TaskStatus {
             Some(attempt) if attempt.worker.pulse.is_stalled() => (TaskState::Stalled, None),
             Some(_) => (TaskState::Running, None),
         };
-        let worker: Option<&Worker> = done.map(|done| &done.worker).or(attempt.map(|attempt| &attempt.worker));
+        let worker: Option<&Worker> = done.or(attempt.map(|attempt| &attempt.worker));
         Self {
             id,
             stage,

@@ -4,12 +4,13 @@ use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
+use tokio::sync::Semaphore;
 use xxhash_rust::xxh3::{Xxh3, xxh3_128};
 
 use super::SMALL_REQUESTS;
 use super::layout::Source;
 use crate::engine::Stored;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::grid::{ChunkSet, Region, product, unravel};
 use crate::key;
 use crate::request::names::is_dimension_coordinate;
@@ -22,9 +23,8 @@ const SMALL_SHARE: u64 = 100;
 /// Past this many objects, a store is listed if it can be, and sampled if it cannot.
 const MAX_HEADS: u64 = 50_000;
 const SAMPLE: u64 = 1_000;
-/// The largest coordinate that is known by its values, and the largest that is read beside others.
+/// The largest coordinate that is known by its values.
 const MAX_COORDINATE: u64 = 16 * MIB;
-const SMALL_COORDINATE: u64 = 128 * KIB;
 
 /// For each array of a job.
 pub struct Survey {
@@ -34,21 +34,56 @@ pub struct Survey {
 }
 
 impl Survey {
+    /// Coordinates are read within `memory`.
     pub async fn take(source: &Source, transfers: &[Arc<Transfer>], memory: u64) -> Result<Self> {
-        let one_large_at_a_time = &tokio::sync::Mutex::new(());
-        let survey = |number: usize| async move {
-            let (array, transfer) = (source.array(number), &transfers[number]);
-            let (stored, mut digest) = objects(&source.store, &array.path, &transfer.source, &transfer.ranges).await?;
-            if let Some(bytes) = coordinate_bytes(array, transfer).filter(|&bytes| bytes <= MAX_COORDINATE) {
-                let _turn = if bytes > SMALL_COORDINATE { Some(one_large_at_a_time.lock().await) } else { None };
-                digest = values(&source.store, array, &transfer.ranges[0], memory).await?;
-            }
-            Ok::<_, crate::Error>((Arc::new(stored), digest))
-        };
-        let (stored, digests) =
-            stream::iter(0..transfers.len()).map(survey).buffered(SMALL_REQUESTS).try_collect().await?;
+        let room = &Room::new(memory);
+        let surveys = stream::iter(0..transfers.len()).map(|number| survey(source, number, &transfers[number], room));
+        let (stored, digests) = surveys.buffered(SMALL_REQUESTS).try_collect().await?;
         Ok(Self { stored, digests })
     }
+
+    /// Surveys again, and returns the number of the first array that has changed.
+    pub async fn first_change(
+        &self,
+        source: &Source,
+        transfers: &[Arc<Transfer>],
+        memory: u64,
+    ) -> Result<Option<usize>> {
+        let room = &Room::new(memory);
+        let surveys = stream::iter(0..transfers.len()).map(|number| survey(source, number, &transfers[number], room));
+        let mut surveys = surveys.buffered(SMALL_REQUESTS);
+        for (number, before) in self.digests.iter().enumerate() {
+            match surveys.try_next().await {
+                Ok(Some((_, digest))) if digest == *before => {}
+                // A coordinate that could be read before, and no longer can.
+                Ok(_) | Err(Error::Chunk { .. }) => return Ok(Some(number)),
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(None)
+    }
+}
+
+/// The memory that coordinates which are read at once share.
+struct Room {
+    bytes: u64,
+    kibibytes: Semaphore,
+}
+
+impl Room {
+    fn new(bytes: u64) -> Self {
+        let bytes = bytes.min(u64::from(u32::MAX) * KIB);
+        Self { bytes, kibibytes: Semaphore::new((bytes / KIB) as usize) }
+    }
+}
+
+async fn survey(source: &Source, number: usize, transfer: &Transfer, room: &Room) -> Result<(Arc<Stored>, u128)> {
+    let array = source.array(number);
+    let (stored, mut digest) = objects(&source.store, &array.path, &transfer.source, &transfer.ranges).await?;
+    if coordinate_bytes(array, transfer).is_some_and(|bytes| bytes <= MAX_COORDINATE) {
+        digest = values(&source.store, array, &transfer.ranges[0], room).await?;
+    }
+    Ok((Arc::new(stored), digest))
 }
 
 /// If `array` is a dimension coordinate, the larger of its selection and its chunk. Appending rewrites such an
@@ -59,10 +94,17 @@ fn coordinate_bytes(array: &Array, transfer: &Transfer) -> Option<u64> {
     (length / chunk <= SAMPLE).then(|| length.max(chunk).saturating_mul(item))
 }
 
-async fn values(store: &Store, array: &Array, ranges: &[Range<u64>], memory: u64) -> Result<u128> {
+async fn values(store: &Store, array: &Array, ranges: &[Range<u64>], room: &Room) -> Result<u128> {
+    let (least, item) = (zarr::read_memory(array, 0)?, array.values()?.item.unwrap_or(1).max(1) as u64);
+    // Half of what is spare holds values, and half the chunks that they come from.
+    let length: u64 = ranges.iter().map(|range| range.end - range.start).sum();
+    let step = (room.bytes.saturating_sub(least) / 2 / item).min(length).max(1);
+    let memory = (least + 2 * step * item).min(room.bytes);
+    let _share = room.kibibytes.acquire_many((memory / KIB) as u32).await;
+
     let mut digest = Xxh3::new();
-    for range in ranges {
-        digest.update(&zarr::read_region(store, array, &Region(vec![range.clone()]), memory).await?);
+    for stretch in ranges.iter().flat_map(|range| Region(vec![range.clone()]).split(&[step])) {
+        digest.update(&zarr::read_region(store, array, &stretch, memory).await?);
     }
     Ok(digest.digest128())
 }
@@ -138,7 +180,7 @@ pub async fn objects(
         }
         ControlFlow::Continue(())
     };
-    if few || !store.list(path, &mut visit).await? {
+    if few || !store.try_list(path, &mut visit).await? {
         let step = if count > MAX_HEADS { count / SAMPLE } else { 1 };
         let head = |position| {
             let index = selected.index_at(position);

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -12,32 +13,33 @@ use super::heartbeat::{Heartbeat, OpenUploads};
 use super::intermediate::Scattered;
 use super::layout::{Output, TurnPlan};
 use super::publish::abort_uploads;
-use super::record::{Attempt, Checkpoint, Done, Filed, Stage, Turn};
+use super::record::{Attempt, Checkpoint, Done, Filed, HEARTBEAT, Stage, Turn};
 use super::run::Run;
 use super::runtime::until;
 use super::standing::{Site, Standing};
 use crate::budget::lock;
 use crate::engine::{self, Context, Mode, Outcome, Work};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::grid::ChunkSet;
 use crate::machine::Process;
 use crate::plan::{ArraySpec, Route};
 use crate::store::Store;
 
-const HEARTBEAT: Duration = Duration::from_secs(15);
 const CHECKPOINT: Duration = Duration::from_secs(30);
 /// How long an attempt that is stopping tries to leave its checkpoint and its reason.
 const LAST_WORDS: Duration = Duration::from_millis(1000);
 
 /// A turn, and what was found of the stores before it.
 pub struct Taking<'a> {
-    pub run: &'a Run,
+    pub run: &'a Run<'a>,
     pub site: &'a Site,
     pub output: &'a Output,
     pub specs: &'a [ArraySpec],
     pub standing: &'a Standing,
     pub scattered: Option<&'a Scattered>,
     pub turn: Turn,
+    /// Whether its marker may be the one that completes the target, and so waits for a check of the source.
+    pub is_last: bool,
 }
 
 /// An attempt that is on record.
@@ -53,12 +55,23 @@ impl Taking<'_> {
     pub async fn take(&self) -> Result<()> {
         let cancel = &self.run.session.job.cancel;
         let begun = until(cancel, self.begin()).await?;
-        let Err(error) = until(cancel, self.work(&begun)).await else { return Ok(()) };
+        let Err(mut error) = until(cancel, self.work(&begun)).await else { return Ok(()) };
+        // A chunk that is rewritten or removed under a reader looks damaged.
+        if let Error::Chunk { .. } = error
+            && let Err(changed @ Error::SourceChanged { .. }) = until(cancel, self.run.check_source()).await
+        {
+            error = changed;
+        }
         let heartbeat = &begun.heartbeat;
         // A twin that finishes first takes away this attempt's temporary files, or the intermediate.
-        if error.kind() == ErrorKind::Failed && matches!(until(cancel, self.is_done()).await, Ok(true)) {
-            info!("another attempt finished this task meanwhile");
-            return until(cancel, self.site.clear_attempt(&heartbeat.filed(), Some(self.store()), &[])).await;
+        let may_be_done = matches!(error, Error::Store { .. } | Error::Chunk { .. } | Error::WriteBack { .. });
+        if may_be_done && matches!(until(cancel, self.is_done()).await, Ok(true)) {
+            if !matches!(error, Error::WriteBack { .. }) {
+                info!("another attempt finished this task meanwhile");
+                return until(cancel, self.site.clear_attempt(&heartbeat.filed(), Some(self.store()), &[])).await;
+            }
+            // The files that were lost may have replaced the twin's.
+            self.site.ledger.remove_markers(&[self.turn]).await.and(self.site.unpublish().await).ok();
         }
         if !matches!(error, Error::JobChanged { .. }) {
             heartbeat.update(|attempt| attempt.error = Some(error.to_string()));
@@ -67,7 +80,8 @@ impl Taking<'_> {
             let is_quick = begun.scratch.is_none() || self.store().local_path().is_none();
             let checkpoint = async {
                 if is_quick {
-                    self.checkpoint(&begun).await.and(heartbeat.beat().await).ok();
+                    self.checkpoint(&begun).await.ok();
+                    heartbeat.beat().await.ok();
                 }
             };
             let last_words = async { tokio::join!(heartbeat.beat(), checkpoint, abort_uploads(&filed, self.store())) };
@@ -90,12 +104,12 @@ impl Taking<'_> {
     pub async fn is_done(&self) -> Result<bool> {
         let task = self.turn.task;
         if let Some(intermediate) = self.run.intermediate.as_ref().filter(|_| self.turn.stage == Stage::Scatter)
-            && intermediate.scattered(|other| other == task).await?.done.contains_key(&task)
+            && intermediate.scattered(|other| other == task).await?.done.contains(&task)
         {
             return Ok(true);
         }
         let needed = if self.turn.stage == Stage::Scatter { self.site.tasks.clone() } else { task..task + 1 };
-        if !self.site.ledger.marked().await?.contains(&Turn::gather(task)) {
+        if self.site.ledger.marked(|turn| turn == Turn::gather(task)).await?.is_empty() {
             return Ok(false);
         }
         let done = self.site.standing(&needed).await?.done;
@@ -105,11 +119,15 @@ impl Taking<'_> {
     async fn begin(&self) -> Result<Begun> {
         let (session, ledger) = (&self.run.session, &self.site.ledger);
         let earlier = ledger.attempts(|turn| turn == self.turn).await?;
-        let doubts = self.store().local_path().is_some() && !earlier.iter().all(left_whole_files);
+        let (is_local, mount) = (self.store().local_path().is_some(), self.store().mount_id());
+        let doubts = is_local && !earlier.iter().all(|filed| left_whole_files(filed, mount));
         if doubts {
-            info!("an earlier attempt ran on another machine or before a restart, so only its checkpoint counts");
+            info!("an earlier attempt's last files may not have reached the disk, so only its checkpoint counts");
+        } else if !earlier.is_empty() {
+            // This attempt's checkpoint is about to vouch for them.
+            self.store().sync().await?;
         }
-        let mut routes = session.layout.routes(self.specs, &self.run.record.stagings, self.turn);
+        let mut routes = session.layout.routes(self.output, self.specs, &self.run.record.stagings, self.turn);
         let blocks = self.skip_blocks(&mut routes, doubts);
         let checkpoint = self.take_over(&routes, &earlier, doubts);
         let outcome = |(&array, written): (&usize, &ChunkSet)| {
@@ -122,10 +140,9 @@ impl Taking<'_> {
 
         // The attempt is on disk before its first chunk, and before anything that it takes over is removed.
         let meter = session.policy.meter.clone();
-        let heartbeat = Arc::new(Heartbeat::new(ledger.clone(), self.turn, checkpoint, doubts, meter));
+        let heartbeat = Arc::new(Heartbeat::new(ledger.clone(), self.turn, checkpoint, doubts, mount, meter));
         heartbeat.beat().await?;
-        let claim = session.claim();
-        if let Err(error) = claim.check_no_rival().await.and(claim.check_stands(&self.run.record).await) {
+        if let Err(error) = session.recorder().check_stands(&self.run.record).await {
             ledger.remove_attempt(self.turn, heartbeat.id()).await?;
             return Err(error);
         }
@@ -192,20 +209,19 @@ impl Taking<'_> {
     async fn work(&self, begun: &Begun) -> Result<()> {
         let (session, ledger, heartbeat) = (&self.run.session, &self.site.ledger, &begun.heartbeat);
         let moving = async {
+            self.run.has_read_unchecked.store(true, Relaxed);
             self.run_engine(begun).await?;
             session.policy.meter.enter("syncing");
-            self.store().sync().await
+            self.store().sync().await?;
+            if self.is_last { self.run.check_source().await } else { Ok(()) }
         };
         tokio::select! {
             outcome = moving => outcome?,
             replaced = self.keep_beating(heartbeat) => return Err(replaced),
-            never = self.keep_checkpoints(begun) => match never {},
+            failure = self.keep_checkpoints(begun) => return Err(failure),
         }
-        session.claim().check_stands(&self.run.record).await?;
-        let written = begun.outcomes.iter().map(|(&array, outcome)| (array, lock(outcome).written.clone())).collect();
-        ledger
-            .put_marker(self.turn, &Done { worker: heartbeat.worker(), written, blocks: begun.blocks.clone() })
-            .await?;
+        session.recorder().check_stands(&self.run.record).await?;
+        ledger.put_marker(self.turn, &self.marker(begun)?).await?;
 
         // A twin elsewhere that loses its files now finds the task done.
         for filed in ledger.attempts(|turn| turn == self.turn).await? {
@@ -214,6 +230,27 @@ impl Taking<'_> {
             }
         }
         ledger.remove_attempt(self.turn, heartbeat.id()).await
+    }
+
+    /// The marker of this turn, once every object that it owns is settled.
+    fn marker(&self, Begun { heartbeat, outcomes, blocks, .. }: &Begun) -> Result<Done> {
+        let covers =
+            (self.turn.stage == Stage::Gather).then(|| self.run.session.layout.owned(self.output, self.turn.task));
+        for (array, cells) in covers.iter().flatten() {
+            let (grid, outcome) = (&self.output.manifest.arrays[*array], lock(&outcomes[array]));
+            let mut unsettled = ChunkSet::new(&grid.grid);
+            unsettled.insert_all(cells);
+            unsettled.remove(&outcome.written);
+            unsettled.remove(&outcome.empty);
+            if let Some(index) = unsettled.into_indices().next() {
+                return Err(Error::system(
+                    "go on (this is a bug in rechunk)",
+                    format!("{} was passed over", grid.key(&index)),
+                ));
+            }
+        }
+        let written = outcomes.iter().map(|(&array, outcome)| (array, lock(outcome).written.clone())).collect();
+        Ok(Done { worker: heartbeat.worker(), written, covers, blocks: blocks.clone() })
     }
 
     async fn run_engine(&self, Begun { heartbeat, plan, scratch, outcomes, .. }: &Begun) -> Result<()> {
@@ -250,21 +287,24 @@ impl Taking<'_> {
     async fn keep_beating(&self, heartbeat: &Heartbeat) -> Error {
         loop {
             sleep(HEARTBEAT).await;
-            match self.run.session.claim().check_stands(&self.run.record).await {
-                Err(replaced @ Error::JobChanged { .. }) => return replaced,
+            match self.run.session.recorder().check_stands(&self.run.record).await {
+                Err(replaced @ (Error::JobChanged { .. } | Error::SourceChanged { .. })) => return replaced,
                 _ => heartbeat.beat().await.unwrap_or_else(|error| debug!("missed a heartbeat: {error}")),
             }
         }
     }
 
-    async fn keep_checkpoints(&self, begun: &Begun) -> std::convert::Infallible {
+    /// Returns only if a sync fails.
+    async fn keep_checkpoints(&self, begun: &Begun) -> Error {
         let meter = &self.run.session.policy.meter;
         let mut settled = 0;
         loop {
             sleep(CHECKPOINT).await;
             let now = meter.written.get() + meter.empty.get();
-            if std::mem::replace(&mut settled, now) != now {
-                self.checkpoint(begun).await.unwrap_or_else(|error| debug!("missed a checkpoint: {error}"));
+            if std::mem::replace(&mut settled, now) != now
+                && let Err(failure) = self.checkpoint(begun).await
+            {
+                return failure;
             }
         }
     }
@@ -277,15 +317,18 @@ impl Taking<'_> {
             checkpoint.written.insert(array, outcome.written.clone());
             checkpoint.empty.insert(array, outcome.empty.clone());
         }
-        self.store().sync().await?;
+        self.store().sync().await.inspect_err(|_| begun.heartbeat.update(|attempt| attempt.doubts = true))?;
         begun.heartbeat.update(|attempt| attempt.checkpoint = checkpoint);
         Ok(())
     }
 }
 
-/// Whether every local file that an attempt renamed into place is whole. Under one running kernel it is, synced or not.
-fn left_whole_files(filed: &Filed) -> bool {
-    let whole =
-        |attempt: &Attempt| !attempt.doubts && Process::current().shares_kernel_with(&attempt.worker.pulse.process);
-    filed.attempt.as_ref().is_some_and(whole)
+/// Whether every local file that an attempt gave its name is whole. Under one running kernel and one mount it is,
+/// synced or not, unless a write-back failed.
+fn left_whole_files(filed: &Filed, mount: Option<u64>) -> bool {
+    filed.attempt.as_ref().is_some_and(|attempt| {
+        !attempt.doubts
+            && Process::current().shares_kernel_with(&attempt.worker.pulse.process)
+            && attempt.mount.is_none_or(|was| Some(was) == mount)
+    })
 }

@@ -2,13 +2,14 @@
 
 use std::sync::{Arc, Mutex};
 
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{StreamExt, TryFutureExt, TryStreamExt, stream};
 
 use super::SMALL_REQUESTS;
 use super::destination::Destination;
-use super::layout::{Source, set_bytes, task_count};
+use super::layout::Source;
 use super::options::Job;
-use super::resources::{Resources, Scratch};
+use super::prediction::budget;
+use super::resources::{Resources, Scratch, within_cap};
 use super::survey;
 use super::verify_metadata::{compare_consolidated, compare_nodes, different, parse_documents};
 use crate::engine::{self, Context, Mode, Outcome, Stored, Work, describe_check};
@@ -19,8 +20,8 @@ use crate::plan::{Budget, Route, TaskPlan};
 use crate::store::{Policy, Store};
 use crate::zarr::{self, Array, Choice, Dataset, Encoding, Transfer};
 
-/// Metadata is held for both sides, so each gets this part of the memory for it.
-const SIDES: u64 = 2;
+/// Metadata is held as the source has it, as it should be, as the target has it, and consolidated.
+const SIDES: u64 = 4;
 
 struct Check<'a> {
     job: &'a Job,
@@ -40,16 +41,16 @@ pub async fn verify(given: &Job, meter: &Arc<Meter>) -> Result<()> {
         let policy = resources.policy(&given.options, meter);
         let targets = destination.open(&policy).await?;
         targets.store(0).check_readable().await?;
-        let record = match destination.open_state(&policy).await?.read().await {
+        let state = destination.open_state(&policy).await?;
+        let fitting = state.check_size(resources.for_metadata(given.is_remote()));
+        let record = match fitting.map_err(|error| resources.restate(error)).and_then(|()| state.read()).await {
             // A reader's rights may end at the target.
             Err(Error::Store { .. } | Error::Access { .. }) if given.state.is_none() => None,
             other => other?,
         };
         let job = record.as_ref().map_or_else(|| Ok(given.clone()), |record| given.completed_from(record))?;
         let policy = resources.policy(&job.options, meter);
-        let source =
-            Source::open_within(&job, destination.template.is_some(), resources.for_metadata() / SIDES, &policy);
-        let source = source.await.map_err(|error| resources.restate(error))?;
+        let source = Source::open(&job, destination.template.is_some(), SIDES, &resources, &policy).await?;
         Ok((destination.open(&policy).await?, record.is_some(), job, policy, source))
     };
     let (targets, is_recorded, mut job, policy, source) = opening.await.map_err(Error::into_refusal)?;
@@ -62,7 +63,7 @@ pub async fn verify(given: &Job, meter: &Arc<Meter>) -> Result<()> {
         return check.store(&targets.store(0), source.resolved.choices.clone()).await;
     }
     let base = job.options.task_base.unwrap_or(0);
-    for task in 0..task_count(&job, &source.resolved)? {
+    for task in 0..source.tasks {
         check.store(&targets.store(base + task), source.resolved.part(task)).await.map_err(|error| match error {
             Error::Different { node, difference } => {
                 different(&node, format!("in {}, {difference}", targets.destination.location(base + task)))
@@ -77,6 +78,7 @@ impl Check<'_> {
     async fn store(&self, target: &Store, choices: Vec<Choice>) -> Result<()> {
         self.policy.meter.enter("checking");
         let transfers = self.metadata(target, choices).await.map_err(|error| self.resources.restate(error))?;
+        crate::machine::release_free_heap();
         self.policy.meter.enter("surveying");
         let survey = |number: usize| {
             let Transfer { path, source, ranges, .. } = &*transfers[number];
@@ -100,17 +102,13 @@ impl Check<'_> {
                 outcome: Arc::new(Mutex::new(Outcome::new(&objects))),
             });
         }
-        let budget = Budget {
-            memory: self.resources.memory.amount,
-            threads: self.resources.threads.amount as usize,
+        let budget = |memory| Budget {
             scratch: self.scratch.cap,
-            resident: self.source.resident_bytes() + 4 * self.source.dataset.resident_bytes() + set_bytes(&transfers),
-            remote_source: self.source.store.is_remote(),
-            cheap_ranges: self.source.store.local_path().is_some(),
-            remote_target: target.is_remote(),
             remote_scratch: false,
             copies_uploads: false,
+            ..budget(self.job, self.source, self.resources, memory)
         };
+        let budget = within_cap(self.resources.memory.amount, |memory| TaskPlan::check(&steps, &budget(memory)))?;
         let plan = TaskPlan::new(steps, &budget)?;
         let scratch = self.scratch.store_for(plan.scratch, self.policy).await?;
         let compress_scratch = crate::spill::outgrows_page_cache(plan.scratch);
@@ -126,7 +124,8 @@ impl Check<'_> {
 
     /// Compares the metadata, and returns the transfers that would have made the target as it really is.
     async fn metadata(&self, target: &Store, mut choices: Vec<Choice>) -> Result<Vec<Arc<Transfer>>> {
-        let (source, memory) = (&self.source.dataset, self.resources.for_metadata() / SIDES);
+        let source = &self.source.dataset;
+        let memory = self.resources.for_metadata(self.job.is_remote()).saturating_sub(source.resident_bytes());
         let found = Dataset::open(target, memory).await.map_err(|error| match error {
             Error::NoDataset { .. } if self.is_recorded => {
                 different("", "the target does not open; `rechunk status` says which tasks are missing")

@@ -31,7 +31,11 @@ pub async fn parse_documents(documents: impl Iterator<Item = (String, Bytes)>, m
 type Sides = (&'static str, &'static str);
 
 pub fn compare_nodes(expected: &Dataset, found: &Dataset) -> Result<()> {
-    compare(expected, found, ("the source", "the target"))
+    compare(expected, found, ("the source", "the target"))?;
+    match expected.files.iter().find(|file| !found.files.contains(file)) {
+        Some((key, _)) => Err(different(key, "this file is missing from the target, or has other bytes there")),
+        None => Ok(()),
+    }
 }
 
 fn compare(expected: &Dataset, found: &Dataset, sides: Sides) -> Result<()> {

@@ -3,7 +3,7 @@
 mod cgroup;
 mod process;
 
-pub use process::{Process, resident_memory};
+pub use process::{Process, resident_memory, unique_id};
 
 use rustix::process::{Resource, getrlimit};
 
@@ -63,4 +63,13 @@ fn physical_memory() -> Option<u64> {
     // SAFETY: `sysconf` takes no pointers and has no preconditions.
     let pages = unsafe { libc::sysconf(libc::_SC_PHYS_PAGES) };
     Some(u64::try_from(pages).ok()? * rustix::param::page_size() as u64)
+}
+
+/// Gives the system the pages of the heap that are free, which the pools could not use where they are.
+pub fn release_free_heap() {
+    // SAFETY: `malloc_trim` takes an integer, and may be called from any thread.
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    unsafe {
+        libc::malloc_trim(0);
+    }
 }

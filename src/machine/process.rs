@@ -1,6 +1,8 @@
 //! This process: its memory, and an identity by which later runs can tell whether it still lives.
 
 use std::fs::read_to_string;
+use std::hash::{BuildHasher, RandomState};
+use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
@@ -23,6 +25,12 @@ fn peak_without_procfs() -> u64 {
         usage
     };
     usage.ru_maxrss as u64 * if cfg!(target_os = "macos") { 1 } else { 1024 }
+}
+
+/// 16 hexadecimal digits that no other call gives, on any machine.
+pub fn unique_id() -> String {
+    // Seeded by the system, unlike `fastrand`, whose clock and thread id may agree between nodes.
+    format!("{:016x}", RandomState::new().hash_one(SystemTime::now()))
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

@@ -2,18 +2,20 @@
 
 use crate::units::{KIB, MIB};
 
-/// The program's code, the I/O threads and the small change of the heap.
-const PROCESS: u64 = if cfg!(debug_assertions) { 36 * MIB } else { 14 * MIB };
+/// The pages of the program's code that a run touches, the I/O threads and the small change of the heap.
+const PROCESS: u64 = if cfg!(debug_assertions) { 36 * MIB } else { 15 * MIB };
+/// This share of the cap is left unplanned, up to the size of all the code that `PROCESS` does not count.
+const MARGIN: (u64, u64) = (20, 16 * MIB);
 /// The HTTP client, TLS and its certificates.
 const NETWORK: u64 = 6 * MIB;
-/// What a process holds before it has read anything.
-pub const BASELINE: u64 = PROCESS + NETWORK;
 /// A worker's stack and its share of the allocator.
 const THREAD: u64 = 512 * KIB;
 /// The buffers of one connection, and the requests that queue behind it.
 const CONNECTION: u64 = 512 * KIB;
 /// The heap behind a tile: its place, its layout and the task that loads it.
 pub(super) const TILE_HEAP: u64 = 768;
+/// The heap behind a spill file: its number, its footer's place, and the listing that finds it.
+pub(super) const FILE_HEAP: u64 = 256;
 
 /// What a task may use.
 #[derive(Debug, Clone)]
@@ -33,6 +35,11 @@ pub struct Budget {
     pub copies_uploads: bool,
 }
 
+/// What a process takes of a cap of `memory` before it has read anything, with the margin.
+pub fn baseline(memory: u64, is_remote: bool) -> u64 {
+    PROCESS + (memory / MARGIN.0).min(MARGIN.1) + if is_remote { NETWORK } else { 0 }
+}
+
 /// The most requests in flight to one store.
 pub fn max_requests(memory: u64) -> usize {
     (memory / 16 / CONNECTION).clamp(4, 256) as usize
@@ -47,8 +54,9 @@ impl Budget {
     /// The memory outside the pools, when each worker keeps `workspace` bytes for its codecs.
     pub(super) fn fixed(&self, workspace: u64) -> u64 {
         let stores = [self.remote_source, self.remote_target, self.remote_scratch].map(u64::from).iter().sum::<u64>();
-        let network = stores.min(1) * NETWORK + stores * max_requests(self.memory) as u64 * CONNECTION;
-        (PROCESS + network + self.resident).saturating_add(per_thread(workspace).saturating_mul(self.threads as u64))
+        let connections = stores * max_requests(self.memory) as u64 * CONNECTION;
+        let threads = per_thread(workspace).saturating_mul(self.threads as u64);
+        (baseline(self.memory, stores > 0) + connections).saturating_add(self.resident).saturating_add(threads)
     }
 
     /// The memory of the copies of the uploads that `pools` can hold.

@@ -16,8 +16,8 @@ mod tests;
 mod units;
 
 pub use divide::{Share, divide};
-pub use memory::{BASELINE, Budget, Pools, max_requests};
+pub use memory::{Budget, Pools, baseline, max_requests};
 pub use spec::{ArraySpec, Coding, Content, Grain};
-pub use staging::{SpillGrid, Staging, stage};
+pub use staging::{SpillGrid, Staging, block_limits, stage};
 pub use step::{Costs, Route, Step, Strategy};
 pub use task::TaskPlan;

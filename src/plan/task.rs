@@ -1,8 +1,9 @@
 //! The plan of one task: a step for each array, and the pools that they share.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
-use super::memory::{Budget, Pools, TILE_HEAP, max_requests, part_len, per_thread};
+use super::memory::{Budget, FILE_HEAP, Pools, TILE_HEAP, max_requests, part_len, per_thread};
 use super::spec::{ArraySpec, Content, clip};
 use super::staging::{LARGEST_PIECE, SpillGrid, piece_goal};
 use super::step::{Room, Route, Step, spill_part};
@@ -18,7 +19,7 @@ const PIECE_WORKSPACE: u64 = 512 * KIB;
 
 #[derive(Debug, Clone)]
 pub struct TaskPlan {
-    pub steps: Vec<Step>,
+    pub steps: Vec<Arc<Step>>,
     /// Fewer than were asked for, if memory is short.
     pub threads: usize,
     pub peak_memory: u64,
@@ -39,20 +40,26 @@ type Task = [(ArraySpec, Route)];
 
 impl TaskPlan {
     pub fn new(task: Vec<(ArraySpec, Route)>, budget: &Budget) -> Result<Self> {
-        for (spec, route) in &task {
+        let budget = Self::check(&task, budget)?;
+        Ok(Needs::of(&task, &budget).plan(&task, &budget))
+    }
+
+    /// Refuses what [`Self::new`] would, without planning. Returns the budget with the threads that it affords.
+    pub fn check(task: &Task, budget: &Budget) -> Result<Budget> {
+        for (spec, route) in task {
             if let Route::Scatter(staging, _) | Route::Gather(staging, _) = route {
                 staging.check(spec)?;
             }
         }
-        let affordable = budget.memory / 4 / per_thread(workspace(&task));
+        let affordable = budget.memory / 4 / per_thread(workspace(task));
         let mut budget = Budget { threads: budget.threads.min(affordable as usize).max(1), ..budget.clone() };
-        while Needs::of(&task, &budget).least(&budget) > budget.memory {
+        while Needs::of(task, &budget).least(&budget) > budget.memory {
             if budget.threads == 1 {
-                return Err(Error::BudgetTooSmall { given: budget.memory, smallest: smallest(&task, budget) });
+                return Err(Error::BudgetTooSmall { given: budget.memory, smallest: smallest(task, budget) });
             }
             budget.threads /= 2;
         }
-        Ok(Needs::of(&task, &budget).plan(&task, &budget))
+        Ok(budget)
     }
 }
 
@@ -131,6 +138,9 @@ impl Needs {
             parts: if in_parts { 2 * footprint(part_len(spec.object_limit())) } else { 0 },
         };
         let mut bytes = spec.bytes(&whole);
+        if let Route::Scatter(staging, _) | Route::Gather(staging, _) = route {
+            self.fixed = self.fixed.saturating_add(staging.blocks(spec).saturating_mul(FILE_HEAP));
+        }
         match route {
             Route::Own(region) if region.is_empty() => return (Pools::default(), 0),
             Route::Own(region) => {
@@ -180,9 +190,10 @@ impl Needs {
 
         let mut known = HashMap::new();
         let step = |input| {
-            known.entry(input).or_insert_with_key(|(spec, route): &&_| Step::new(spec, route, budget, room)).clone()
+            let new = |(spec, route): &&_| Arc::new(Step::new(spec, route, budget, room));
+            known.entry(input).or_insert_with_key(new).clone()
         };
-        let steps: Vec<Step> = task.iter().map(step).collect();
+        let steps: Vec<Arc<Step>> = task.iter().map(step).collect();
 
         // Reading further ahead than the next block would only take memory from the page cache.
         let block = steps.iter().map(|step| step.block_memory).max().unwrap_or(0);

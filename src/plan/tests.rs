@@ -124,17 +124,52 @@ fn tasks_are_even_and_cut_between_source_chunks_where_they_can() {
     let regions: Vec<Region> = divide(std::slice::from_ref(&spec), 19).concat().into_iter().map(|s| s.region).collect();
     assert_eq!(regions.iter().map(|region| spec.steps(region).len()).sum::<u64>(), 400);
     assert!(regions.len() == 19 && regions.iter().all(|region| (480..=576).contains(&region.shape()[0])));
-    assert_eq!(stage(&spec, &regions, 19, &budget(GB)).unwrap(), None);
+    assert_eq!(stage(&spec, 400, 19, GB), None);
 }
 
 #[test]
 fn tasks_that_share_an_intermediate_read_the_source_once() {
     let (spec, budget) = (era5(), budget(20 * GB));
     let regions: Vec<Region> = divide(&[era5()], 200).concat().into_iter().map(|share| share.region).collect();
-    let staging = stage(&spec, &regions, 200, &budget).unwrap().unwrap();
+    let staging = stage(&spec, regions.iter().map(|region| spec.steps(region).len()).sum(), 200, 20 * GB / 3).unwrap();
     let read = (0..200).map(|task| {
         let route = Route::Scatter(staging.clone(), staging.blocks_of(&spec, task, 200).collect());
         TaskPlan::new(vec![(spec.clone(), route)], &budget).unwrap().steps[0].costs.source_bytes
     });
     assert_eq!(read.sum::<u64>(), spec.needed_bytes());
+}
+
+/// Tasks of one job may run under different versions, so these are the results of version 0.1.0, for good. Another
+/// division needs a new format of the record.
+#[test]
+fn the_division_into_tasks_is_that_of_the_first_release() {
+    let volume = ArraySpec {
+        shards: Some(vec![512, 512, 512]),
+        ..spec(&[11_087, 2500, 10_000], 2, &[40, 1024, 1024], &[128, 128, 128])
+    };
+    let slabs = spec(&[9600, 720, 1440], 4, &[24, 720, 1440], &[96, 8, 8]);
+    let (time, scalar, empty) = (spec(&[9600], 8, &[24], &[9600]), spec(&[], 8, &[], &[]), spec(&[0], 4, &[1], &[1]));
+    let small = (1..40).map(|n| spec(&[7 * n, 100 - n], 1 << (n % 4), &[n, 9], &[5, n])).collect();
+    let jobs = [vec![era5()], vec![volume], vec![slabs.clone(), scalar, time, empty, slabs], small];
+
+    let digest = |specs: &Vec<ArraySpec>| {
+        let mut numbers = Vec::new();
+        for tasks in (1..=40).chain([64, 200, 1000]) {
+            for (task, shares) in (0..).zip(divide(specs, tasks)) {
+                for Share { array, region } in shares {
+                    numbers.extend([task, array as u64]);
+                    numbers.extend(region.0.iter().flat_map(|range| [range.start, range.end]));
+                }
+            }
+        }
+        xxhash_rust::xxh3::xxh3_64(crate::text::join(numbers, " ").as_bytes())
+    };
+    assert_eq!(
+        jobs.each_ref().map(digest),
+        [12018614893685381016, 14995776228177883561, 16904212071179980078, 12987251604359668041]
+    );
+
+    let staging: Staging =
+        serde_json::from_str(r#"{"read": [30, 1, 1], "write": [350640, 10, 270], "cut": [350640, 10, 270]}"#).unwrap();
+    assert_eq!([0, 1, 9, 18].map(|task| staging.blocks_of(&era5(), task, 19)), [0..20, 20..40, 180..199, 359..378]);
 }

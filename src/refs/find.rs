@@ -30,7 +30,7 @@ impl Place {
     }
 
     async fn children(&self) -> Result<Children> {
-        let children = self.store.children("").await?;
+        let children = self.store.try_children("").await?;
         children.ok_or_else(|| self.refuse("its store cannot be listed, so there is no telling which chunks exist"))
     }
 }

@@ -5,17 +5,31 @@ use base64::engine::general_purpose::STANDARD;
 use serde_json::{Value, json};
 
 use super::joined::Joined;
-use super::rows::{Counts, Reference, Rows};
+use super::replace::in_the_way;
+use super::rows::{Counts, FillStore, Reference, Rows};
 use crate::error::Result;
 use crate::grid::unravel;
-use crate::store::{Store, Upload};
+use crate::store::{Store, Upload, is_json_references};
 use crate::text::join;
 
 /// 10,000 parts of this size hold more references than any reader can load.
 const UPLOAD_PART: usize = 8 << 20;
 
+/// Refuses a `name` that holds anything but references. An empty file holds nothing that could be lost.
+pub async fn check_replaceable(folder: &Store, name: &str) -> Result<()> {
+    let what = match folder.head(name).await? {
+        _ if name == "zarr.json" => "has the name of a Zarr store's own document",
+        Some(entry) if entry.size > 0 && !is_json_references(folder, name, entry.size).await? => {
+            "is there already and holds no kerchunk references"
+        }
+        None if folder.local_path().is_some_and(|path| path.join(name).is_dir()) => "is a folder",
+        _ => return Ok(()),
+    };
+    Err(in_the_way(folder.url(name), &format!("it {what}")))
+}
+
 /// The document appears whole or not at all.
-pub async fn write(joined: &Joined, folder: &Store, name: &str, fill_store: Option<&Store>) -> Result<Counts> {
+pub async fn write(joined: &Joined, folder: &Store, name: &str, fill_store: Option<FillStore<'_>>) -> Result<Counts> {
     let mut output = Output { folder, name, pending: Vec::new(), upload: None, sent: 0 };
     let outcome = stream(joined, &mut output, fill_store).await;
     if let (Err(_), Some(upload)) = (&outcome, &output.upload) {
@@ -25,7 +39,7 @@ pub async fn write(joined: &Joined, folder: &Store, name: &str, fill_store: Opti
     outcome
 }
 
-async fn stream(joined: &Joined, output: &mut Output<'_>, fill_store: Option<&Store>) -> Result<Counts> {
+async fn stream(joined: &Joined, output: &mut Output<'_>, fill_store: Option<FillStore<'_>>) -> Result<Counts> {
     let documents = joined
         .documents
         .iter()
@@ -98,8 +112,13 @@ impl Output<'_> {
 
     async fn finish(&mut self) -> Result<()> {
         if self.upload.is_none() {
-            return self.folder.put(self.name, std::mem::take(&mut self.pending).into()).await;
+            return self.folder.replace(self.name, std::mem::take(&mut self.pending).into()).await;
         }
-        self.send(Vec::new()).await?.finish().await
+        // On a disk the new document must be safe before it takes the old one's name.
+        let folder = self.folder;
+        let upload = self.send(Vec::new()).await?;
+        folder.sync().await?;
+        upload.finish().await?;
+        folder.sync().await
     }
 }

@@ -10,6 +10,7 @@ mod opening;
 mod order;
 mod parquet;
 mod part;
+mod replace;
 mod rows;
 mod write;
 mod yaml;
@@ -20,7 +21,7 @@ use serde::Serialize;
 
 use crate::error::Result;
 use crate::events::Cancel;
-use crate::job::{block_on, until};
+use crate::job::block_on;
 use crate::store::{Location, Policy};
 
 /// How many parts are read at once.
@@ -74,7 +75,7 @@ pub struct ReferencesSummary {
 
 impl References {
     /// `parts` may hold the wildcards `*`, `?` and `[…]`. The end of `output` decides the format: `.parq`,
-    /// `.parquet` or `.json`. References that are already there are replaced.
+    /// `.parquet` or `.json`. References that are already there are replaced, and anything else is refused.
     pub fn new(
         parts: impl IntoIterator<Item = impl Into<Location>>,
         dim: impl Into<String>,
@@ -132,6 +133,6 @@ impl References {
     pub async fn write_async(&self) -> Result<ReferencesSummary> {
         let mut policy = Policy::default();
         policy.retry_for = self.retry_for.unwrap_or(policy.retry_for);
-        until(&self.cancel, write::write(self, &policy)).await
+        write::write(self, &policy).await
     }
 }

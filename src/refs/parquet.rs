@@ -14,15 +14,15 @@ use futures::stream::{FuturesUnordered, TryStreamExt};
 use serde_json::json;
 
 use super::joined::Joined;
-use super::rows::{BATCH, Counts, FILL_NAME, Reference, Rows};
+use super::replace::{INDEX, MAX_FILE, in_the_way};
+use super::rows::{BATCH, Counts, FillStore, Reference, Rows, is_fill};
 use crate::error::{Error, Result};
 use crate::json::raw;
 use crate::key;
-use crate::store::{Entry, Store, is_temporary};
+use crate::store::{Entry, Store, is_parquet_index, is_temporary};
 use crate::workers::Spawned;
 use crate::zarr::Attributes;
 
-const INDEX: &str = ".zmetadata";
 const FILES_AT_ONCE: usize = 4;
 const SCHEMA: &str = "message schema {
     optional binary path (UTF8); required int64 offset; required int64 size; optional binary raw;
@@ -30,13 +30,16 @@ const SCHEMA: &str = "message schema {
 
 /// The keys of the references that are already in `folder`. Anything else there is in the way.
 pub async fn earlier_files(folder: &Store) -> Result<Vec<String>> {
+    let refuse = |problem: &str| Err(in_the_way(folder.url(""), problem));
+    if folder.local_path().is_some_and(std::path::Path::is_file) {
+        return refuse("it is a file, and Parquet references are a folder");
+    }
     let (mut ours, mut foreign) = (Vec::new(), None);
     let mut visit = |entry: Entry| {
         let name = key::base_name(&entry.key);
         let rows = name.strip_prefix("refs.").and_then(|name| name.strip_suffix(".parq")?.parse::<u64>().ok());
-        if !entry.through_link
-            && (entry.key == INDEX || rows.is_some() || name == FILL_NAME || is_temporary(&entry.key))
-        {
+        let is_ours = entry.key == INDEX || rows.is_some() || is_temporary(name) || name != entry.key && is_fill(name);
+        if is_ours && !entry.through_link {
             ours.push(entry.key);
             return ControlFlow::Continue(());
         }
@@ -44,27 +47,15 @@ pub async fn earlier_files(folder: &Store) -> Result<Vec<String>> {
         ControlFlow::Break(())
     };
     folder.list("", &mut visit).await?;
-    match foreign {
-        None => Ok(ours),
-        Some(key) => Err(Error::TargetInTheWay {
-            target: folder.url(""),
-            problem: format!("it holds '{key}', which is not a file of references. Choose another --output"),
-        }),
+    if foreign.is_none() {
+        let index = folder.get(INDEX, MAX_FILE).await?;
+        foreign = index.filter(|index| !index.is_empty() && !is_parquet_index(index)).map(|_| INDEX.to_owned());
     }
+    foreign.map_or(Ok(ours), |key| refuse(&format!("it holds '{key}', which is not a file of references")))
 }
 
-/// A lost file of rows reads as fill values, so the index is removed first and written last.
-pub async fn write(
-    joined: &Joined,
-    folder: &Store,
-    earlier: Vec<String>,
-    fill_store: Option<&Store>,
-) -> Result<Counts> {
-    if !earlier.is_empty() {
-        folder.delete(vec![INDEX.to_owned()]).await?;
-        folder.sync().await?;
-        folder.delete(earlier).await?;
-    }
+/// Writes to a `folder` that holds no references. A lost file of rows reads as fill values, so the index comes last.
+pub async fn write(joined: &Joined, folder: &Store, fill_store: Option<FillStore<'_>>) -> Result<Counts> {
     let (mut counts, mut writing) = (Counts::default(), FuturesUnordered::new());
     for array in &joined.arrays {
         let mut rows = Rows::new(joined, array, fill_store);
@@ -88,6 +79,7 @@ pub async fn write(
     writing.try_collect::<()>().await?;
     folder.sync().await?;
     folder.put(INDEX, index(joined)).await?;
+    folder.sync().await?;
     Ok(counts)
 }
 

@@ -83,7 +83,7 @@ impl Part {
             }
             ControlFlow::Continue(())
         };
-        if !self.place.store.list("", &mut visit).await? {
+        if !self.place.store.try_list("", &mut visit).await? {
             return Err(self.place.refuse("its store cannot be listed, so there is no telling which chunks exist"));
         }
         Ok(self)

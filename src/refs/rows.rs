@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::PARTS_AT_ONCE;
 use super::joined::{Content, Joined, JoinedArray, encode};
@@ -21,7 +22,21 @@ pub const BATCH: u64 = 10_000;
 /// A chunk of fill values up to this size is repeated inline; a larger one is stored once and pointed at.
 const INLINE_FILL: usize = 1024;
 const MAX_FILL: usize = 2 << 30;
-pub const FILL_NAME: &str = "fill";
+const FILL_NAME: &str = "fill";
+
+/// Where chunks of fill values are put, and where readers are going to find them.
+#[derive(Clone, Copy)]
+pub struct FillStore<'a> {
+    pub written: &'a Store,
+    pub read: &'a Store,
+}
+
+/// Whether a key names a chunk of fill values. Version 0.1.0 gave them no digest.
+pub fn is_fill(key: &str) -> bool {
+    let is_digest = |text: &str| text.len() == 16 && text.bytes().all(|byte| byte.is_ascii_hexdigit());
+    let rest = key::base_name(key).strip_prefix(FILL_NAME);
+    rest.is_some_and(|rest| rest.is_empty() || rest.strip_prefix('-').is_some_and(is_digest))
+}
 
 #[derive(Clone)]
 pub enum Reference {
@@ -42,12 +57,12 @@ pub struct Rows<'a> {
     /// The URL of the array in each part, with its closing slash.
     prefixes: Vec<String>,
     /// Where a chunk of fill values may go: `None` if readers of the parts could not reach it there.
-    fill_store: Option<&'a Store>,
+    fill_store: Option<FillStore<'a>>,
     fill: Option<Reference>,
 }
 
 impl<'a> Rows<'a> {
-    pub fn new(joined: &'a Joined, array: &'a JoinedArray, fill_store: Option<&'a Store>) -> Self {
+    pub fn new(joined: &'a Joined, array: &'a JoinedArray, fill_store: Option<FillStore<'a>>) -> Self {
         let prefixes = joined.parts.iter().map(|part| url(&part.place.store, &key::prefix(&array.path))).collect();
         Self { parts: &joined.parts, array, prefixes, fill_store, fill: None }
     }
@@ -155,10 +170,11 @@ impl<'a> Rows<'a> {
             self.parts[0].place.refuse(format!("'{name}' has absent chunks, and its codecs cannot make one of fill values ({problem}). Write .json references"))
         })?;
         let fill = match self.fill_store.filter(|_| encoded.len() > INLINE_FILL) {
-            Some(store) => {
-                let key = key::join(&self.array.name, FILL_NAME);
-                store.put(&key, encoded).await?;
-                Reference::Object(url(store, &key))
+            Some(FillStore { written, read }) => {
+                // Named by its contents, so that it never changes under the references that are being replaced.
+                let key = key::join(&self.array.name, &format!("{FILL_NAME}-{:016x}", xxh3_64(&encoded)));
+                written.put(&key, encoded).await?;
+                Reference::Object(url(read, &key))
             }
             None => Reference::Inline(encoded),
         };

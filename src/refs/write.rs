@@ -1,4 +1,4 @@
-//! The steps from a list of parts to references that open. Every refusal comes before the first write.
+//! The steps from a list of parts to references that open. Earlier ones open until the new ones are whole.
 
 use futures::{StreamExt, TryStreamExt, stream};
 
@@ -6,9 +6,13 @@ use super::catalog::Catalog;
 use super::joined::Joined;
 use super::opening::{self, Reach};
 use super::part::Part;
+use super::replace::{INDEX, Replacement};
+use super::rows::{Counts, FillStore};
 use super::{PARTS_AT_ONCE, References, ReferencesSummary, agree, find, json, order, parquet};
 use crate::error::{Error, Result};
+use crate::events::Cancel;
 use crate::grid::product;
+use crate::job::{Claim, Scope, until};
 use crate::key;
 use crate::store::{Location, Policy, Store};
 
@@ -33,8 +37,7 @@ impl File {
 }
 
 enum Format {
-    /// With the files of earlier references, to be replaced.
-    Parquet(Vec<String>),
+    Parquet,
     Json,
 }
 
@@ -50,22 +53,20 @@ struct Prepared {
 
 pub async fn write(request: &References, policy: &Policy) -> Result<ReferencesSummary> {
     let mut warnings = Vec::new();
+    let (cancel, preparing) = (&request.cancel, prepare(request, policy, &mut warnings));
     let Prepared { joined, output, format, beside_parts, catalog, python } =
-        prepare(request, policy, &mut warnings).await.map_err(Error::into_refusal)?;
+        until(cancel, preparing).await.map_err(Error::into_refusal)?;
     warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
     let counts = match format {
-        Format::Parquet(earlier) => {
-            let folder = output.folder.sub(&output.name);
-            parquet::write(&joined, &folder, earlier, beside_parts.then_some(&folder)).await?
-        }
+        Format::Parquet => write_parquet(&joined, &output, beside_parts, cancel).await?,
         Format::Json => {
             let fills = output.folder.sub(&format!("{}.fill", output.name));
-            json::write(&joined, &output.folder, &output.name, beside_parts.then_some(&fills)).await?
+            let fills = beside_parts.then_some(FillStore { written: &fills, read: &fills });
+            until(cancel, json::write(&joined, &output.folder, &output.name, fills)).await?
         }
     };
-    output.folder.sync().await?;
     if let Some(catalog) = &catalog {
-        catalog.write().await?;
+        until(cancel, catalog.write()).await?;
     }
     Ok(ReferencesSummary {
         parts: joined.parts.iter().map(|part| part.place.location.to_string()).collect(),
@@ -79,19 +80,54 @@ pub async fn write(request: &References, policy: &Policy) -> Result<ReferencesSu
     })
 }
 
+/// The files of Parquet references are many, so two runs at once must not both write them.
+async fn write_parquet(joined: &Joined, output: &File, beside_parts: bool, cancel: &Cancel) -> Result<Counts> {
+    let claim = Claim::new(&Replacement { folder: &output.folder, name: &output.name }.workplace(), output.url());
+    let folder = output.folder.with_fence(claim.fence());
+    let (replacement, place) = (Replacement { folder: &folder, name: &output.name }, folder.sub(&output.name));
+    let fills = |written| beside_parts.then_some(FillStore { written, read: &place });
+    let draft = replacement.draft();
+    let writing = async {
+        until(cancel, claim.raise(&Scope::Alone)).await.map_err(Error::into_refusal)?;
+        let drafting = async {
+            replacement.tidy().await?;
+            let earlier = parquet::earlier_files(&place).await?;
+            if earlier.iter().any(|key| key == INDEX) {
+                return Ok((parquet::write(joined, &draft, fills(&draft)).await?, Some(earlier)));
+            }
+            place.delete(earlier).await?;
+            Ok((parquet::write(joined, &place, fills(&place)).await?, None))
+        };
+        let outcome = match until(cancel, drafting).await {
+            // Not to be cancelled: it is short, and the references are closed for a part of it.
+            Ok((counts, Some(earlier))) => replacement.commit(&earlier).await.map(|()| counts),
+            outcome => outcome.map(|(counts, _)| counts),
+        };
+        if !matches!(outcome, Err(Error::Unavailable { .. })) {
+            until(cancel, replacement.tidy()).await.unwrap_or_else(|error| tracing::warn!("a draft stays: {error}"));
+        }
+        outcome
+    };
+    let outcome = writing.await;
+    claim.lower(&outcome).await;
+    outcome
+}
+
 async fn prepare(request: &References, policy: &Policy, warnings: &mut Vec<String>) -> Result<Prepared> {
     if request.catalog.is_none() && request.catalog_name.is_some() {
         return Err(Error::Missing { option: "--catalog", reason: "--catalog-name names an entry in it".to_owned() });
     }
     let output = File::open(&request.output, "output", policy).await?;
     let (stem, format) = match output.name.rsplit_once('.') {
-        Some((stem, "json")) => (stem, Format::Json),
+        Some((stem, "json")) => {
+            (stem, json::check_replaceable(&output.folder, &output.name).await.map(|()| Format::Json)?)
+        }
         Some((stem, "parq" | "parquet")) => {
-            (stem, Format::Parquet(parquet::earlier_files(&output.folder.sub(&output.name)).await?))
+            (stem, parquet::earlier_files(&output.folder.sub(&output.name)).await.map(|_| Format::Parquet)?)
         }
         _ => return Err(Error::invalid("--output", &request.output, "its name must end in .parq, .parquet or .json")),
     };
-    if matches!(format, Format::Parquet(_)) && output.url().contains(".json") {
+    if matches!(format, Format::Parquet) && output.url().contains(".json") {
         return Err(Error::invalid("--output", output.url(), "fsspec takes any path with '.json' in it for JSON"));
     }
     let joined = Joined::new(open_parts(request, policy, warnings).await?).await?;

@@ -51,6 +51,8 @@ pub(crate) struct Resolved {
     pub format: Option<ZarrFormat>,
     pub slabs: Option<Slabs>,
     pub warnings: Vec<String>,
+    /// The least memory in which its coordinates can be read.
+    pub reading_bytes: u64,
 }
 
 impl Resolved {
@@ -94,8 +96,8 @@ pub(crate) async fn resolve(
         array.encoding.as_ref().map_err(Clone::clone)?;
         choices.push(Choice::whole(index, array));
     }
-    let mut warnings =
-        select::apply(&Source { store: source, memory }, &names, &request.selections, &mut choices).await?;
+    let source = Source { store: source, memory, needed: Default::default() };
+    let mut warnings = select::apply(&source, &names, &request.selections, &mut choices).await?;
     let mut slabs = request.split.as_ref().map(|split| Slabs::new(&names, split, &choices, parts)).transpose()?;
     ome::check(&names, request, &choices, slabs.as_ref().filter(|_| parts))?;
     warnings.extend(layout::apply(&names, request, slabs.as_ref(), &mut choices)?);
@@ -103,5 +105,5 @@ pub(crate) async fn resolve(
         warnings.extend(slabs.settle(&names, &choices, parts)?);
     }
     warnings.extend(advice::warnings(&names, &choices));
-    Ok(Resolved { choices, format, slabs, warnings })
+    Ok(Resolved { choices, format, slabs, warnings, reading_bytes: source.needed.get() })
 }

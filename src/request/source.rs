@@ -3,21 +3,27 @@
 use std::ops::Range;
 
 use crate::error::Result;
-use crate::grid::Region;
+use crate::events::Counter;
+use crate::grid::{Region, product};
 use crate::store::Store;
-use crate::zarr::{Array, read_region};
+use crate::zarr::{Array, read_memory, read_region};
 
 pub struct Source<'a> {
     pub store: &'a Store,
     pub memory: u64,
+    /// The least `memory` with which all reads so far would have worked.
+    pub needed: Counter,
 }
 
 impl Source<'_> {
     pub async fn whole(&self, array: &Array) -> Result<Vec<u8>> {
+        self.needed.raise_to(read_memory(array, product(&array.shape))?);
         read_region(self.store, array, &Region::whole(&array.shape), self.memory).await
     }
 
     pub async fn stretch(&self, coordinate: &Array, indices: Range<u64>) -> Result<Vec<u8>> {
+        // A stretch is one chunk, or up to an eighth of the memory.
+        self.needed.raise_to(read_memory(coordinate, coordinate.chunks[0])? / 7 * 8 + 8);
         read_region(self.store, coordinate, &Region(vec![indices]), self.memory).await
     }
 

@@ -20,6 +20,11 @@ pub struct Access {
 }
 
 impl Access {
+    /// The settings that may choose the server.
+    pub(super) fn server(&self) -> impl PartialEq + '_ {
+        (&self.endpoint, &self.profile, &self.env_file)
+    }
+
     /// The URL of an S3 server other than AWS. It never applies to a `gs://` or `az://` store.
     #[must_use]
     pub fn endpoint(mut self, url: impl Into<String>) -> Self {

@@ -7,8 +7,10 @@ use async_trait::async_trait;
 use bytes::Bytes;
 
 use super::read::{Sink, Span};
-use super::{Children, Entry, Location};
+use super::{Children, Entry, Fence, Location, Store};
 use crate::error::{Error, Result};
+
+pub const UNLISTED: &str = "it cannot be listed, so it can only be a source: write to a path, s3://, gs:// or az://";
 
 /// Receives the entries of a listing, and may stop it.
 pub type Visit<'a> = &'a mut (dyn FnMut(Entry) -> ControlFlow<()> + Send);
@@ -20,6 +22,24 @@ pub type VisitOrigin<'a> = &'a mut (dyn FnMut(Location) -> Result<()> + Send);
 pub struct Writing {
     pub attempt: Arc<str>,
     pub durable: bool,
+    pub fence: Option<Arc<dyn Fence>>,
+}
+
+impl Writing {
+    /// Comes right before each change to a store.
+    pub fn check_fence(&self) -> Result<()> {
+        self.fence.as_ref().map_or(Ok(()), |fence| fence.check())
+    }
+
+    /// Makes a change that is safe to repeat, and repeats it if the fence stopped it but can be renewed.
+    pub async fn within_fence<F: Future<Output = Result<()>>>(&self, mut change: impl FnMut() -> F) -> Result<()> {
+        loop {
+            match (change().await, &self.fence) {
+                (Err(Error::Displaced { .. }), Some(fence)) => fence.renew().await?,
+                (outcome, _) => return outcome,
+            }
+        }
+    }
 }
 
 /// Only reading is required: the methods that write refuse by default.
@@ -44,6 +64,11 @@ pub trait Backend: Send + Sync {
         0
     }
 
+    /// What [`resident_bytes`](Self::resident_bytes) grows to under a cap that is high enough.
+    fn most_resident_bytes(&self) -> u64 {
+        self.resident_bytes()
+    }
+
     async fn check_readable(&self, _root: &str) -> Result<()> {
         Ok(())
     }
@@ -61,6 +86,16 @@ pub trait Backend: Send + Sync {
         Ok(())
     }
 
+    /// The store at one of the [`origins`](Self::origins), if those are not on this store's own disk or bucket.
+    async fn open_origin(&self, _origin: &Location) -> Result<Option<Store>> {
+        Ok(None)
+    }
+
+    /// Why [`list`](Self::list) declines, and the remedy.
+    fn why_unlisted(&self) -> String {
+        UNLISTED.to_owned()
+    }
+
     async fn check_writable(&self, root: &str) -> Result<()> {
         Err(read_only(self.url(root)))
     }
@@ -69,7 +104,7 @@ pub trait Backend: Send + Sync {
         Err(read_only(self.url("")))
     }
 
-    async fn delete(&self, _paths: Vec<String>, root: &str) -> Result<()> {
+    async fn delete(&self, _paths: Vec<String>, root: &str, _writing: &Writing) -> Result<()> {
         Err(read_only(self.url(root)))
     }
 

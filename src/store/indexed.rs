@@ -10,7 +10,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use super::backend::{Backend, Visit, VisitOrigin};
 use super::gather::gather;
 use super::read::{Sink, Span};
-use super::{Children, Entry, Store};
+use super::{Children, Entry, Location, Store};
 use crate::error::{Error, Result};
 use crate::key;
 
@@ -45,8 +45,14 @@ pub(crate) trait Index: Send + Sync {
         Ok(())
     }
 
+    /// The store at a place that members lie in.
+    async fn open_origin(&self, origin: &Location) -> Result<Store>;
+
     /// The most memory that it holds.
     fn resident_bytes(&self) -> u64;
+
+    /// What that grows to under a cap that is high enough.
+    fn most_resident_bytes(&self) -> u64;
 
     /// Whether any member is in a remote store.
     fn is_remote(&self) -> bool;
@@ -92,6 +98,14 @@ impl Backend for Indexed {
 
     fn resident_bytes(&self) -> u64 {
         self.index().map_or(0, Index::resident_bytes)
+    }
+
+    fn most_resident_bytes(&self) -> u64 {
+        self.index().map_or(0, Index::most_resident_bytes)
+    }
+
+    async fn open_origin(&self, origin: &Location) -> Result<Option<Store>> {
+        self.index()?.open_origin(origin).await.map(Some)
     }
 
     async fn fetch(&self, spans: Vec<Span>, sink: &Sink) -> Result<Vec<Option<u64>>> {

@@ -109,11 +109,13 @@ impl Location {
         self.local_path().map_or_else(|| self.to_string(), |path| follow_links(path).display().to_string())
     }
 
-    /// Whether one of the two is, or lies inside, the other.
+    /// Whether one of the two is, or lies inside, the other, as far as their names tell. Buckets of one name that
+    /// are reached in different ways may be on different servers.
     pub(crate) fn overlaps(&self, other: &Self) -> bool {
         let same_store = match (&self.place, &other.place) {
             (Place::Custom(a), Place::Custom(b)) => Arc::ptr_eq(a, b),
             (Place::Custom(_), _) | (_, Place::Custom(_)) => false,
+            (Place::Bucket(..), _) => self.access.server() == other.access.server(),
             _ => true,
         };
         let (a, b) = (self.canonical(), other.canonical());

@@ -5,12 +5,14 @@
 mod access;
 mod backend;
 mod credentials;
+mod fence;
 mod gather;
 mod indexed;
 mod local;
 mod location;
 mod open;
 mod pacer;
+mod probe;
 mod read;
 mod references;
 mod remote;
@@ -29,16 +31,22 @@ use bytes::Bytes;
 
 pub use access::Access;
 use backend::{Backend, Parts, Visit, VisitOrigin, Writing};
+pub(crate) use fence::Fence;
 pub(crate) use indexed::{Index, Member};
 pub use location::Location;
 pub(crate) use pacer::Pacer;
+pub(crate) use probe::Sighting;
 pub(crate) use read::{Part, Read};
+pub(crate) use references::{is_json_references, is_parquet_index};
 pub(crate) use temporary::{is_temporary, temporary_owner};
 
 use crate::error::{Error, Result};
 use crate::events::Meter;
 use crate::key;
 use crate::units::MIB;
+
+/// How many keys are held for deleting at once.
+const DELETE_BATCH: usize = 2048;
 
 /// How hard a store is driven, and how long it is waited for.
 #[derive(Debug, Clone)]
@@ -102,7 +110,7 @@ pub(crate) struct Store {
 
 impl Store {
     fn new(backend: Arc<dyn Backend>, root: &str) -> Self {
-        let writing = Writing { attempt: format!("{:08x}", fastrand::u32(..)).into(), durable: true };
+        let writing = Writing { attempt: format!("{:08x}", fastrand::u32(..)).into(), durable: true, fence: None };
         Self { backend, root: root.to_owned(), writing, log: None }
     }
 
@@ -144,6 +152,28 @@ impl Store {
         store
     }
 
+    /// Makes no change while `fence` has lapsed.
+    pub fn with_fence(&self, fence: Arc<dyn Fence>) -> Self {
+        let mut store = self.clone();
+        store.writing.fence = Some(fence);
+        store
+    }
+
+    /// This store's nearest folder that exists, and the way from there to its root. What is put and deleted through
+    /// that folder leaves no new folder behind.
+    pub fn nearest_existing(&self) -> (Self, String) {
+        let Some(folder) = self.local_path().map(|_| local::nearest_existing(&self.root)) else {
+            return (self.clone(), String::new());
+        };
+        let rest = Path::new(&self.root).strip_prefix(folder).unwrap_or(Path::new(""));
+        (self.with_path(&folder.display().to_string()), rest.display().to_string())
+    }
+
+    /// Changes when the store's disk is mounted anew, which drops what had not reached it. Known on Linux.
+    pub fn mount_id(&self) -> Option<u64> {
+        self.local_path().and_then(|_| local::mount_id(&self.root))
+    }
+
     /// Tells `log` of uploads, by keys relative to this store also when they are made through [`Self::sub`].
     pub fn with_upload_log(&self, log: Arc<dyn UploadLog>) -> Self {
         Self { log: Some((log, self.root.clone())), ..self.clone() }
@@ -152,6 +182,11 @@ impl Store {
     /// What messages call `key`.
     pub fn url(&self, key: &str) -> String {
         self.backend.url(&key::join(&self.root, key))
+    }
+
+    /// Its [`Location::path`].
+    pub fn root(&self) -> &str {
+        &self.root
     }
 
     pub fn local_path(&self) -> Option<&Path> {
@@ -165,6 +200,11 @@ impl Store {
     /// Memory held for as long as the store is open.
     pub fn resident_bytes(&self) -> u64 {
         self.backend.resident_bytes()
+    }
+
+    /// The same, had the store been opened with this [`Policy::index_memory`] or more.
+    pub fn resident_bytes_with(&self, index_memory: u64) -> u64 {
+        self.backend.most_resident_bytes().min(index_memory).max(self.resident_bytes())
     }
 
     /// The endpoint, and where the key came from.
@@ -198,8 +238,21 @@ impl Store {
     }
 
     /// Visits every object under the folder `prefix`, in no fixed order, with keys relative to the store's root.
-    /// `false`: the store cannot list.
-    pub async fn list(&self, prefix: &str, visit: &mut (dyn FnMut(Entry) -> ControlFlow<()> + Send)) -> Result<bool> {
+    pub async fn list(&self, prefix: &str, visit: Visit<'_>) -> Result<()> {
+        self.try_list(prefix, visit).await?.then_some(()).ok_or_else(|| self.unlisted(prefix))
+    }
+
+    /// A folder that does not exist is empty.
+    pub async fn children(&self, prefix: &str) -> Result<Children> {
+        self.try_children(prefix).await?.ok_or_else(|| self.unlisted(prefix))
+    }
+
+    fn unlisted(&self, prefix: &str) -> Error {
+        Error::Store { location: self.url(prefix), problem: self.backend.why_unlisted() }
+    }
+
+    /// [`Self::list`] for a store that is only read, and may decline: then `false`, which does not mean empty.
+    pub async fn try_list(&self, prefix: &str, visit: Visit<'_>) -> Result<bool> {
         let mut relative = |entry: Entry| match key::relative(&self.root, &entry.key) {
             Some(key) => visit(Entry { key: key.to_owned(), ..entry }),
             None => ControlFlow::Continue(()),
@@ -207,8 +260,8 @@ impl Store {
         self.backend.list(&self.resolve(prefix.trim_end_matches('/'))?, &mut relative).await
     }
 
-    /// `None`: the store cannot list. A folder that does not exist is empty.
-    pub async fn children(&self, prefix: &str) -> Result<Option<Children>> {
+    /// [`Self::children`] for a store that is only read, and may decline.
+    pub async fn try_children(&self, prefix: &str) -> Result<Option<Children>> {
         let mut children = self.backend.children(&self.resolve(prefix.trim_end_matches('/'))?).await?;
         for names in children.iter_mut().flat_map(|children| [&mut children.folders, &mut children.files]) {
             names.sort_unstable();
@@ -231,23 +284,76 @@ impl Store {
         outcome
     }
 
+    /// The store at one of the [`origins`](Self::origins).
+    pub async fn open_origin(&self, origin: &Location) -> Result<Self> {
+        Ok(self.backend.open_origin(origin).await?.unwrap_or_else(|| self.with_path(origin.path())))
+    }
+
     /// A reader sees all of the object or none of it.
     pub async fn put(&self, key: &str, bytes: Bytes) -> Result<()> {
         self.put_many(vec![(key.to_owned(), bytes)]).await
     }
 
+    /// Like [`Self::put`], but on a disk the object is safe before it takes the place of an older one.
+    pub async fn replace(&self, key: &str, bytes: Bytes) -> Result<()> {
+        if self.local_path().is_none() {
+            return self.put(key, bytes).await;
+        }
+        let upload = self.upload(key).await?;
+        upload.put_part(0, 0, bytes).await?;
+        self.sync().await?;
+        upload.finish().await?;
+        self.sync().await
+    }
+
     pub async fn put_many(&self, objects: Vec<(String, Bytes)>) -> Result<()> {
         let objects = objects.into_iter().map(|(key, bytes)| Ok((self.resolve(&key)?, bytes)));
-        self.backend.put(objects.collect::<Result<_>>()?, &self.writing).await
+        let objects: Vec<_> = objects.collect::<Result<_>>()?;
+        self.writing.within_fence(|| self.backend.put(objects.clone(), &self.writing)).await
     }
 
     /// Absent keys are fine. Local folders that end up empty go too, but for the root.
     pub async fn delete(&self, keys: Vec<String>) -> Result<()> {
-        let paths = keys.iter().map(|key| self.resolve(key)).collect::<Result<_>>()?;
-        self.backend.delete(paths, &self.root).await
+        for batch in keys.chunks(DELETE_BATCH) {
+            let delete = || async {
+                let paths = batch.iter().map(|key| self.resolve(key)).collect::<Result<_>>()?;
+                self.backend.delete(paths, &self.root, &self.writing).await
+            };
+            self.writing.within_fence(delete).await?;
+        }
+        Ok(())
     }
 
-    /// Returns once all that was put would survive a power cut.
+    /// Deletes the keys in `folder` that `doomed` picks, a bounded number at a time, and never through a symbolic link.
+    pub async fn delete_where(&self, folder: &str, doomed: impl Fn(&str) -> bool + Sync) -> Result<()> {
+        loop {
+            let mut keys = Vec::new();
+            let mut visit = |entry: Entry| {
+                if !entry.through_link && doomed(&entry.key) {
+                    keys.push(entry.key);
+                }
+                if keys.len() < DELETE_BATCH { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+            };
+            self.list(folder, &mut visit).await?;
+            let last = keys.len() < DELETE_BATCH;
+            self.delete(keys).await?;
+            if last {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Makes two folders trade places in one step, which only some local disks can. `false`: nothing has changed.
+    pub async fn exchange(&self, one: &str, other: &str) -> Result<bool> {
+        if self.local_path().is_none() {
+            return Ok(false);
+        }
+        let (one, other) = (self.resolve(one)?, self.resolve(other)?);
+        self.writing.within_fence(|| async { self.writing.check_fence() }).await?;
+        tokio::task::spawn_blocking(move || local::exchange(&one, &other)).await?
+    }
+
+    /// Returns once all that was put would survive a power cut. After one [`Error::WriteBack`] it always fails.
     pub async fn sync(&self) -> Result<()> {
         if self.writing.durable { self.backend.sync(&self.root).await } else { Ok(()) }
     }
@@ -255,7 +361,11 @@ impl Store {
     /// Starts an object that is written in parts, and appears only when it is finished.
     pub async fn upload(&self, key: &str) -> Result<Upload> {
         let path = self.resolve(key)?;
-        let mut upload = Upload { parts: self.backend.upload(&path, &self.writing).await?, logged: None };
+        let mut upload = Upload {
+            parts: self.backend.upload(&path, &self.writing).await?,
+            writing: self.writing.clone(),
+            logged: None,
+        };
         if let (Some((log, root)), Some(id)) = (&self.log, upload.parts.id()) {
             let key = key::relative(root, &path).unwrap_or(key);
             if let Err(error) = log.opened(key, id).await {
@@ -282,6 +392,7 @@ impl std::fmt::Debug for Store {
 /// An object on its way.
 pub(crate) struct Upload {
     parts: Box<dyn Parts>,
+    writing: Writing,
     logged: Option<(Arc<dyn UploadLog>, String)>,
 }
 
@@ -293,6 +404,7 @@ impl Upload {
     }
 
     pub async fn finish(&self) -> Result<()> {
+        self.writing.within_fence(|| async { self.writing.check_fence() }).await?;
         self.parts.finish().await.inspect(|()| self.close())
     }
 

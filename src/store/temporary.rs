@@ -1,12 +1,20 @@
 //! The names of temporary objects.
 
+use crate::machine::unique_id;
+
 const TEMPORARY: &str = ".rechunk-tmp.";
+/// Without a dot, because web servers often hide such files.
+const PROBE: &str = "rechunk-probe.";
+
+pub fn probe_name() -> String {
+    format!("{PROBE}{}.0", unique_id())
+}
 
 pub fn temporary_name(attempt: &str, number: u64) -> String {
     format!("{TEMPORARY}{attempt}.{number:x}")
 }
 
-/// Whether `key` is a write that has not been renamed into place, or a probe for write permission.
+/// Whether `key` is a write that has not been renamed into place, or a probe.
 pub fn is_temporary(key: &str) -> bool {
     temporary_owner(key).is_some()
 }
@@ -14,7 +22,7 @@ pub fn is_temporary(key: &str) -> bool {
 /// The attempt that made a temporary object.
 pub fn temporary_owner(key: &str) -> Option<&str> {
     let name = key.rsplit('/').next()?;
-    Some(name.strip_prefix(TEMPORARY)?.rsplit_once('.')?.0)
+    Some(name.strip_prefix(TEMPORARY).or(name.strip_prefix(PROBE))?.rsplit_once('.')?.0)
 }
 
 #[cfg(test)]

@@ -17,7 +17,7 @@ async fn entries(store: &Store, prefix: &str) -> Vec<Entry> {
         found.push(entry);
         ControlFlow::Continue(())
     };
-    assert!(store.list(prefix, &mut visit).await.unwrap());
+    assert!(store.try_list(prefix, &mut visit).await.unwrap());
     found.sort_by(|a, b| a.key.cmp(&b.key));
     found
 }
@@ -39,7 +39,7 @@ async fn suite(store: Store) {
     assert_eq!(keys(&store.sub("a"), "").await, ["0"]);
     assert_eq!(entries(&store, "a").await, [store.head("a/0").await.unwrap().unwrap()]);
     let children = Children { folders: vec!["a".into(), "a b".into()], files: vec!["a.b".into()] };
-    assert_eq!(store.children("").await.unwrap(), Some(children));
+    assert_eq!(store.try_children("").await.unwrap(), Some(children));
     assert_eq!(store.get(odd, 1).await.unwrap().unwrap(), "x");
     assert_eq!((store.get("a/1", 9).await.unwrap(), store.head("a").await.unwrap()), (None, None));
     assert_eq!(store.get_part("a/0", Part::Last(3)).await.unwrap().unwrap(), "789");
@@ -60,7 +60,7 @@ async fn suite(store: Store) {
 
     store.delete(["a/0", "a.b", odd, "never"].map(String::from).into()).await.unwrap();
     assert_eq!(keys(&store, "").await, ["big/0"]);
-    assert_eq!(store.children("").await.unwrap().unwrap().folders, ["big"]);
+    assert_eq!(store.try_children("").await.unwrap().unwrap().folders, ["big"]);
 }
 
 #[tokio::test]

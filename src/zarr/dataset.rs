@@ -29,20 +29,29 @@ pub struct Dataset {
     /// Sorted by path. There are none if the dataset is one array.
     pub groups: Vec<Group>,
     /// Files that belong to the dataset without being Zarr, by key.
-    pub(super) files: Vec<(String, Bytes)>,
+    pub files: Vec<(String, Bytes)>,
+    /// The least memory with which it opens.
+    pub opening_bytes: u64,
     /// What was found and is not part of the dataset.
     pub(super) warnings: Vec<String>,
 }
 
 impl Group {
-    pub(super) fn resident_bytes(&self) -> u64 {
+    pub fn resident_bytes(&self) -> u64 {
         self.fields.resident_bytes() + self.attributes.resident_bytes() + (size_of::<Self>() + self.path.len()) as u64
     }
 }
 
 impl Dataset {
     pub(super) fn new(format: ZarrFormat) -> Self {
-        Self { format, arrays: Vec::new(), groups: Vec::new(), files: Vec::new(), warnings: Vec::new() }
+        Self {
+            format,
+            arrays: Vec::new(),
+            groups: Vec::new(),
+            files: Vec::new(),
+            opening_bytes: 0,
+            warnings: Vec::new(),
+        }
     }
 
     /// Reads the metadata of the array or group at the store's root. It is refused unless it fits in `memory`
@@ -72,6 +81,13 @@ impl Dataset {
             .sum()
     }
 
+    /// The length of the documents and files that go with these arrays, as they would be written.
+    pub fn written_len<'a>(&self, arrays: impl Iterator<Item = &'a Array>) -> u64 {
+        let arrays = arrays.map(|array| array.fields.written_len() + array.attributes.written_len());
+        let groups = self.groups.iter().map(|group| group.fields.written_len() + group.attributes.written_len());
+        arrays.chain(groups).chain(self.files.iter().map(|(_, bytes)| bytes.len() as u64)).sum()
+    }
+
     /// Whether any array names its dimensions.
     pub(super) fn has_names(&self) -> bool {
         self.arrays.iter().any(|array| array.dims.iter().any(Option::is_some))
@@ -85,5 +101,5 @@ async fn has_every_chunk(store: &Store, array: &Array) -> Result<bool> {
         count += u64::from(encoding.index_of(&entry.key).is_some());
         ControlFlow::Continue(())
     };
-    Ok(store.sub(&array.path).list("", &mut visit).await? && count == product(&encoding.objects()))
+    Ok(store.sub(&array.path).try_list("", &mut visit).await? && count == product(&encoding.objects()))
 }

@@ -58,6 +58,8 @@ struct Walk<'a> {
     held: AtomicU64,
     /// What did not fit. The walk goes on without keeping it, so that the refusal can say how much is needed.
     excess: AtomicU64,
+    /// The most that reading one document has taken.
+    parsing: AtomicU64,
     large_document: Mutex<()>,
     consolidated: Option<Consolidated>,
 }
@@ -66,8 +68,9 @@ pub async fn discover(store: &Store, memory: u64) -> Result<Dataset> {
     if let Some(error) = foreign::by_file(store).await {
         return Err(error);
     }
-    let (held, excess, large_document) = Default::default();
-    let mut walk = Walk { store, format: ZarrFormat::V3, memory, held, excess, large_document, consolidated: None };
+    let (held, excess, parsing, large_document) = Default::default();
+    let mut walk =
+        Walk { store, format: ZarrFormat::V3, memory, held, excess, parsing, large_document, consolidated: None };
     let root = walk.root().await?;
 
     let mut dataset = Dataset::new(walk.format);
@@ -95,6 +98,8 @@ pub async fn discover(store: &Store, memory: u64) -> Result<Dataset> {
     if let (held, excess @ 1..) = (walk.held.load(Ordering::Relaxed), walk.excess.load(Ordering::Relaxed)) {
         return Err(Error::BudgetTooSmall { given: memory, smallest: (held + excess) * COPIES });
     }
+    let held = walk.held.load(Ordering::Relaxed);
+    dataset.opening_bytes = (held * COPIES).max(held + walk.parsing.load(Ordering::Relaxed));
     if let Some(first) = strays.first() {
         let others = if strays.len() > 1 { format!(" (nor are {} more)", strays.len() - 1) } else { String::new() };
         let format = walk.format;
@@ -125,7 +130,7 @@ impl Walk<'_> {
             None => (Group { path: String::new(), attributes: Object::default(), fields: Object::default() }, false),
         };
         let inline = group.fields.remove(consolidated::FIELD);
-        let children = self.store.children("").await?;
+        let children = self.store.try_children("").await?;
         let is_large = |children: &Children| self.store.is_remote() && children.folders.len() >= LARGE_GROUP;
         if !is_stored || children.as_ref().is_none_or(is_large) {
             let (key, container) = match self.format {
@@ -153,7 +158,7 @@ impl Walk<'_> {
     async fn visit(&self, candidate: Candidate) -> Result<(Candidate, Option<Visit>)> {
         let visit = match self.node(&candidate.path, candidate.consolidated).await? {
             Some(Found::Group(group)) => {
-                let children = self.store.children(&group.path).await?;
+                let children = self.store.try_children(&group.path).await?;
                 Some(self.enter(group, children).await?)
             }
             found => found.map(|found| Visit { found, members: Vec::new(), file: None }),
@@ -242,7 +247,12 @@ impl Walk<'_> {
             let document = self.consolidated.as_ref().and_then(|consolidated| consolidated.get(key));
             document.map(|raw| Object::from_raw(raw).ok_or_else(|| "it is not a JSON object".to_owned()))
         } else {
-            self.fetch(key).await?.map(|bytes| Object::parse(&bytes, self.room()))
+            let parse = |bytes: Bytes| {
+                let (document, taken) = Object::parse_measured(&bytes, self.room())?;
+                self.parsing.fetch_max(taken, Ordering::Relaxed);
+                Ok(document)
+            };
+            self.fetch(key).await?.map(parse)
         };
         parsed.transpose().map_err(|problem| Error::metadata(self.store.url(key), problem))
     }
@@ -257,11 +267,14 @@ impl Walk<'_> {
         let too_large = || match limit {
             limits::DOCUMENT => "it is over the limit of 256 MiB for a metadata document".to_owned(),
             _ => format!(
-                "it is over the {} left for one document; raise --max-mem to six times its size, plus 30 MB",
+                "it is over the {} left for one document; raise --max-mem to twelve times its size, plus 30 MB",
                 Size(limit)
             ),
         };
-        self.store.get_document(key, limit, too_large).await
+        let document = self.store.get_document(key, limit, too_large).await?;
+        self.parsing
+            .fetch_max(document.as_ref().map_or(0, |bytes| bytes.len() as u64 * PARSING_COPIES), Ordering::Relaxed);
+        Ok(document)
     }
 
     fn room(&self) -> u64 {

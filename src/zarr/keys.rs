@@ -18,6 +18,13 @@ pub fn is_metadata_key(key: &str) -> bool {
     [V3_NODE, V2_ARRAY, V2_GROUP, V2_ATTRIBUTES, V2_CONSOLIDATED, OME_XML].contains(&key::base_name(key))
 }
 
+/// Whether a key below an array could name one of its objects: `0.1`, `0/1`, `c/0/1`, `c.0.1` or `c`.
+pub fn is_chunk_name(name: &str) -> bool {
+    let numbers = name.strip_prefix("c/").or(name.strip_prefix("c.")).unwrap_or(name);
+    name == "c"
+        || numbers.split(['.', '/']).all(|number| !number.is_empty() && number.bytes().all(|b| b.is_ascii_digit()))
+}
+
 /// How an object's index becomes its key.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Keys {

@@ -15,6 +15,16 @@ use crate::text::tuple;
 const BATCH_CHUNKS: u64 = 1024;
 const BATCH_BYTES: u64 = 32 << 20;
 
+/// The least memory in which [`read_region`] reads so many items of `array`.
+pub fn read_memory(array: &Array, items: u64) -> Result<u64> {
+    let Encoding { chunks, item, codecs, shards, .. } = array.values()?;
+    let item = item.unwrap_or(0) as u64;
+    let len = product(&chunks) * item;
+    let index_len = shards.map_or(0, |shards| shards.index_len());
+    let decoding = [len, footprint(codecs.max_encoded(len)), codecs.decode_scratch(len), codecs.decode_workspace(len)];
+    Ok(decoding.into_iter().chain([items.saturating_mul(item), 2 * index_len]).fold(0, u64::saturating_add))
+}
+
 /// The values in `region`, of the array's `dtype` and in C order. `store` is the dataset's root.
 pub async fn read_region(store: &Store, array: &Array, region: &Region, memory: u64) -> Result<Vec<u8>> {
     let encoding = array.values()?;
@@ -31,16 +41,13 @@ pub async fn read_region(store: &Store, array: &Array, region: &Region, memory: 
         return Ok(Vec::new());
     }
 
-    let (len, codecs) = (product(&encoding.chunks) * item as u64, &encoding.codecs);
     let index_len = encoding.shards.as_ref().map_or(0, |shards| shards.index_len());
-    let limit = codecs.max_encoded(len);
-    let parts =
-        [region.len() * item as u64, len, codecs.decode_scratch(len), codecs.decode_workspace(len), 2 * index_len];
-    let fixed = parts.into_iter().fold(0, u64::saturating_add);
-    let smallest = fixed.saturating_add(footprint(limit));
+    let limit = encoding.codecs.max_encoded(product(&encoding.chunks) * item as u64);
+    let smallest = read_memory(array, region.len())?;
     if smallest > memory {
         return Err(Error::BudgetTooSmall { given: memory, smallest });
     }
+    let fixed = smallest - footprint(limit);
     let batch = ((memory - fixed).min(BATCH_BYTES) / limit.max(1)).clamp(1, BATCH_CHUNKS) as usize;
     let pool = Pool::new(footprint((batch as u64 * limit).max(index_len).max(1)));
     let mut reader =

@@ -1,5 +1,6 @@
 use serde_json::{Value, json};
 
+use super::convert::Target;
 use super::*;
 use crate::error::{Error, ErrorKind, Result};
 use crate::grid::Region;

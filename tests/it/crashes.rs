@@ -1,11 +1,9 @@
 //! Small jobs that fail, and crash, at every I/O operation in turn. The target is always closed or exact.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use async_trait::async_trait;
-use bytes::Bytes;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use object_store::memory::InMemory;
@@ -16,7 +14,7 @@ use object_store::{
 };
 use rechunk::{Job, Location, Recorded, Size};
 
-use crate::support::{Array, Sandbox, files_under, write_group};
+use crate::support::{Array, Files, Sandbox, assert_closed_or_exact, files_under, write_group};
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 enum Fault {
@@ -94,8 +92,6 @@ impl ObjectStore for Faulty {
     }
 }
 
-type Files = BTreeMap<String, Bytes>;
-
 /// The objects under `prefix`, without the record of parts, which lies among them.
 async fn files(store: &InMemory, prefix: &str) -> Files {
     let mut files = Files::new();
@@ -106,21 +102,6 @@ async fn files(store: &InMemory, prefix: &str) -> Files {
         }
     }
     files
-}
-
-/// Whatever opens in `found` must be, with all below it, as in one of the `complete` targets.
-fn assert_closed_or_exact(found: &Files, complete: &[&Files], when: &str) {
-    let opens =
-        |key: &&String| [".zarray", ".zgroup", ".zmetadata", "zarr.json"].iter().any(|name| key.ends_with(name));
-    for document in found.keys().filter(opens) {
-        let folder = &document[..=document.rfind('/').unwrap()];
-        let needed = |(key, _): &(&String, &Bytes)| key.starts_with(folder) && !key.ends_with(".zmetadata");
-        let is_whole = |files: &&Files| {
-            files.contains_key(document)
-                && files.iter().filter(needed).all(|(key, bytes)| found.get(key) == Some(bytes))
-        };
-        assert!(complete.iter().any(is_whole), "{when}, {document} opens half-written");
-    }
 }
 
 /// A group of two arrays at `in`.

@@ -1,8 +1,15 @@
 //! Tests that drive the real executable, one module for each topic.
 
+mod cap;
 mod command;
 mod crashes;
+#[cfg(target_os = "linux")]
+mod disks;
 mod library;
+mod overlap;
+#[cfg(target_os = "linux")]
+mod overwrite;
+mod publishing;
 mod refs;
 mod refusals;
 mod released;

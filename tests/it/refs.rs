@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use crate::support::{Array, Sandbox, files_under, write_group};
+use crate::support::{Array, Sandbox, files_under, snapshot, write_group};
 
 const REFS: &str = "refs parts/*/a.zarr --concat time --output";
 
@@ -132,13 +132,72 @@ fn parts_that_are_stored_or_packed_differently() {
 }
 
 #[test]
-fn references_that_fail_to_be_replaced_do_not_open() {
+fn references_that_fail_to_be_replaced_still_open() {
+    let sandbox = parts("--chunks time=4");
+    for output in ["all.parq", "all.json"] {
+        sandbox.run(&format!("{REFS} {output}")).succeeds();
+        let mut limited = sandbox.program("bash");
+        limited.args(["-c", &format!("set -f; ulimit -f 1; exec \"$0\" {REFS} {output}"), Sandbox::BINARY]);
+        crate::support::Run::of(&mut limited).exits(1);
+        sandbox.run(&format!("verify --source {output} --target in")).succeeds();
+    }
+}
+
+#[test]
+fn references_still_open_when_their_successors_are_refused_late() {
     let sandbox = parts("--chunks time=4");
     sandbox.run(&format!("{REFS} all.parq")).succeeds();
-    let mut limited = sandbox.program("bash");
-    limited.args(["-c", &format!("set -f; ulimit -f 0; exec \"$0\" {REFS} all.parq"), Sandbox::BINARY]);
-    crate::support::Run::of(&mut limited).exits(1);
-    assert!(!sandbox.path("all.parq/.zmetadata").exists());
+    let before = snapshot(sandbox.path(""), "all.parq");
+    // Its absent chunks are too large to make one of fill values, which shows only when its rows are written.
+    write_group(sandbox.path("vast"), &[("v", &Array::new(&[0, 1], &[1, 1]).dims(&["time", "x"]))]);
+    sandbox.edit_json("vast/v/.zarray", |zarray| {
+        (zarray["shape"], zarray["chunks"]) = (json!([1, 1 << 30]), json!([1, 1 << 30]))
+    });
+    sandbox.run("refs vast --concat time --output all.parq").exits(2).says("too large");
+    assert_eq!(snapshot(sandbox.path(""), "all.parq"), before);
+    assert!(!sandbox.path("all.parq.rechunk").exists());
+}
+
+#[test]
+fn a_file_that_holds_no_references_is_not_replaced() {
+    let sandbox = parts("--chunks time=4");
+    let consolidated = fs::read_to_string(sandbox.path("parts/00/a.zarr/.zmetadata")).unwrap();
+    for (output, file, text) in [
+        ("notes.json", "notes.json", r#"{"title": "my notes"}"#),
+        ("list.json", "list.json", "[1, 2]"),
+        ("empty.json", "empty.json", "{}"),
+        ("like.json", "like.json", r#"{"version": 1, "refs": {"paper": "Smith 1999"}}"#),
+        ("copy.json", "copy.json", &consolidated),
+        ("other/zarr.json", "other/zarr.json", r#"{"zarr_format": 3, "node_type": "group"}"#),
+        ("table.parquet", "table.parquet", "PAR1"),
+        ("store.parq", "store.parq/.zmetadata", &consolidated),
+    ] {
+        fs::create_dir_all(sandbox.path(file).parent().unwrap()).unwrap();
+        fs::write(sandbox.path(file), text).unwrap();
+        sandbox.run(&format!("{REFS} {output}")).exits(2).says("Only references are replaced");
+        assert_eq!(fs::read_to_string(sandbox.path(file)).unwrap(), text);
+    }
+    for text in
+        ["", r#"{".zgroup": "{}"}"#, r#"{"version": 1, "templates": {}, "refs": {"a/0": ["x"], "a/.zarray": "{}"}}"#]
+    {
+        fs::write(sandbox.path("all.json"), text).unwrap();
+        sandbox.run(&format!("{REFS} all.json")).succeeds();
+    }
+}
+
+#[test]
+fn a_catalog_keeps_its_bytes_or_is_refused() {
+    let sandbox = parts("--chunks time=4");
+    let (line, catalog) = (format!("{REFS} all.json --catalog catalog.yaml"), sandbox.path("catalog.yaml"));
+    let saved = "\u{feff}# Météo\r\nsources:\n  old: {driver: csv}\r\n".as_bytes();
+    fs::write(&catalog, saved).unwrap();
+    sandbox.run(&line).succeeds();
+    assert!(fs::read(&catalog).unwrap().strip_prefix(saved).unwrap().starts_with(b"  all:\r\n"));
+
+    let latin = [saved, b"# 5 \xb5m\n"].concat();
+    fs::write(&catalog, &latin).unwrap();
+    sandbox.run(&line).exits(2).says("line 4 is not UTF-8");
+    assert_eq!(fs::read(&catalog).unwrap(), latin);
 }
 
 #[test]

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use rustix::process::Signal;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::support::{Action, Array, Proxy, Run, S3, Sandbox, files_under, opens, signal, wait_until, write_group};
 
@@ -40,14 +40,7 @@ fn kill_after(sandbox: &Sandbox, chunks: u64) {
 }
 
 fn attempt_file(sandbox: &Sandbox) -> Option<String> {
-    let mut files = files_under(sandbox.path("out.rechunk")).into_iter();
-    files.find(|key| key.contains("attempts/0.")).map(|key| format!("out.rechunk/{key}"))
-}
-
-fn edit_json(sandbox: &Sandbox, name: &str, edit: impl FnOnce(&mut Value)) {
-    let mut value = sandbox.read_json(name);
-    edit(&mut value);
-    fs::write(sandbox.path(name), value.to_string()).unwrap();
+    sandbox.record_file("attempts/0.")
 }
 
 /// Runs to the end, and returns how many objects it wrote.
@@ -100,9 +93,8 @@ fn after_a_restart_of_the_machine_only_the_checkpoint_counts() {
     let by_time = |name: &String| fs::metadata(sandbox.path("out/v").join(name)).unwrap().modified().unwrap();
     let last = files_under(sandbox.path("out/v")).into_iter().filter(|name| !name.starts_with('.')).max_by_key(by_time);
     fs::write(sandbox.path("out/v").join(last.unwrap()), vec![0; 4 * 32 * 2048]).unwrap();
-    edit_json(&sandbox, &attempt_file(&sandbox).unwrap(), |attempt| {
-        attempt["pulse"]["process"]["boot"] = json!("earlier")
-    });
+    sandbox
+        .edit_json(&attempt_file(&sandbox).unwrap(), |attempt| attempt["pulse"]["process"]["boot"] = json!("earlier"));
 
     let written = finish(&sandbox, JOB);
     assert!((OBJECTS - 20..=OBJECTS - 3).contains(&written), "{written}");

@@ -4,17 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::ops::Range;
 use std::str::FromStr;
-use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use super::Pulse;
 use crate::error::{Error, Result};
-use crate::grid::ChunkSet;
+use crate::grid::{ChunkSet, Region};
 use crate::job::scheduler::Element;
-
-/// Longer than a live attempt waits for a store by default.
-const ABANDONED_AFTER: Duration = Duration::from_secs(20 * 60);
 
 /// One of the two rounds of a job with shared scratch.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -94,8 +90,10 @@ pub struct Attempt {
     pub error: Option<String>,
     /// Whether it has stored any object.
     pub has_written: bool,
-    /// Whether an earlier attempt may have left files that never reached the disk whole.
+    /// Whether it, or an earlier attempt, may have left files that never reached the disk whole.
     pub doubts: bool,
+    /// The mount of the local disk that it writes to, where the system tells mounts apart.
+    pub mount: Option<u64>,
     /// The key and id of each multipart upload that is open.
     pub uploads: BTreeSet<(String, String)>,
     /// Includes what it took over from earlier attempts.
@@ -109,14 +107,16 @@ impl Attempt {
 
     /// Whether its files may be removed while its task is still open.
     pub fn is_dead(&self) -> bool {
-        let pulse = &self.worker.pulse;
-        self.error.is_some() || pulse.is_alive().map_or_else(|| pulse.silence() > ABANDONED_AFTER, |alive| !alive)
+        self.error.is_some() || self.worker.pulse.is_dead()
     }
 
     pub fn is_surely_alive(&self) -> bool {
         self.error.is_none() && self.worker.pulse.is_alive() == Some(true)
     }
 }
+
+/// A box of target objects, by array number.
+pub type Cells = BTreeMap<usize, Region>;
 
 /// The marker of a finished turn. It counts only while what it lists exists.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -125,6 +125,8 @@ pub struct Done {
     pub worker: Worker,
     /// Target objects, by array number.
     pub written: BTreeMap<usize, ChunkSet>,
+    /// The target objects that are settled, written or all fill. Version 0.1.0 left this out.
+    pub covers: Option<Cells>,
     /// Blocks of the intermediate, by array number.
     pub blocks: BTreeMap<usize, Range<u64>>,
 }

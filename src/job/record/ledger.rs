@@ -1,17 +1,17 @@
 //! The files of one job under `<record>/<fingerprint>/`.
 
-use std::collections::BTreeMap;
-
 use futures::{StreamExt, TryStreamExt, stream};
 use serde::de::DeserializeOwned;
 
-use super::{Attempt, Done, Manifest, Turn, read_json, write_json};
+use super::{Attempt, Done, MAX_FILE, Manifest, Pulse, Stage, Turn, check_size, read_json, write_json};
 use crate::error::Result;
 use crate::job::SMALL_REQUESTS;
+use crate::machine::Process;
 use crate::store::{Store, is_temporary};
 
 const ATTEMPTS: &str = "attempts";
 const DONE: &str = "done";
+const OVERWRITE: &str = "overwrite.json";
 
 /// A file under `attempts/`.
 pub struct Filed {
@@ -44,7 +44,8 @@ impl Ledger {
     }
 
     pub(super) fn owns(key: &str) -> bool {
-        key.ends_with(".json") && ["documents.", "attempts/", "done/"].iter().any(|start| key.starts_with(start))
+        key.ends_with(".json")
+            && ["documents.", "attempts/", "done/", OVERWRITE].iter().any(|start| key.starts_with(start))
     }
 
     pub async fn manifest(&self, part: Option<u32>) -> Result<Option<Manifest>> {
@@ -55,34 +56,68 @@ impl Ledger {
         write_json(&self.store, &manifest_key(part), manifest).await
     }
 
-    /// The names in `folder`, without `.json`.
-    async fn names(&self, folder: &str) -> Result<Vec<String>> {
-        let files = self.store.children(folder).await?.map(|children| children.files).unwrap_or_default();
-        Ok(files
-            .iter()
-            .filter(|name| !is_temporary(name))
-            .filter_map(|name| Some(name.strip_suffix(".json")?.to_owned()))
-            .collect())
+    /// Refuses a manifest that cannot be read within `memory`.
+    pub async fn check_manifest_size(&self, part: Option<u32>, memory: u64) -> Result<()> {
+        check_size(&self.store, &manifest_key(part), memory).await
     }
 
-    /// Reads files at once, and leaves out those that have gone.
-    async fn read_all<K, T: DeserializeOwned>(&self, files: Vec<(K, String)>) -> Result<Vec<(K, Option<T>)>> {
-        let read = |(name, key): (K, String)| async move {
-            read_json(&self.store, &key).await.map(|found| found.map(|value| (name, value)))
+    /// Whether `--overwrite` started this job, and it has not been complete since.
+    pub async fn is_overwriting(&self) -> Result<bool> {
+        Ok(self.store.head(OVERWRITE).await?.is_some())
+    }
+
+    pub async fn begin_overwriting(&self) -> Result<()> {
+        self.store.put(OVERWRITE, "{}".into()).await
+    }
+
+    pub async fn end_overwriting(&self) -> Result<()> {
+        self.store.delete(vec![OVERWRITE.to_owned()]).await
+    }
+
+    /// The names in `folder`, without `.json`.
+    async fn names(&self, folder: &str) -> Result<impl Iterator<Item = String> + use<>> {
+        let files = self.store.children(folder).await?.files.into_iter().filter(|name| !is_temporary(name));
+        Ok(files.filter_map(|name| Some(name.strip_suffix(".json")?.to_owned())))
+    }
+
+    /// Fetches files side by side and parses them one at a time. Leaves out those that have gone.
+    async fn read_each<K: Send, T: DeserializeOwned>(
+        &self,
+        files: Vec<K>,
+        key: impl Fn(&K) -> String + Sync,
+        mut each: impl FnMut(K, Option<T>) + Send,
+    ) -> Result<()> {
+        let key = &key;
+        let fetch = |file: K| async move {
+            let key = key(&file);
+            self.store.get(&key, MAX_FILE).await.map(|bytes| (file, bytes))
         };
-        let found: Vec<_> = stream::iter(files).map(read).buffered(SMALL_REQUESTS).try_collect().await?;
-        Ok(found.into_iter().flatten().collect())
+        let mut fetched = stream::iter(files).map(fetch).buffered(SMALL_REQUESTS);
+        while let Some((file, bytes)) = fetched.try_next().await? {
+            if let Some(bytes) = bytes {
+                each(file, serde_json::from_slice(&bytes).ok());
+            }
+        }
+        Ok(())
     }
 
     /// The turns that have a marker, whether or not it still counts.
-    pub async fn marked(&self) -> Result<Vec<Turn>> {
-        Ok(self.names(DONE).await?.iter().filter_map(|name| Turn::from_name(name)).collect())
+    pub async fn marked(&self, wanted: impl Fn(Turn) -> bool) -> Result<Vec<Turn>> {
+        Ok(self.names(DONE).await?.filter_map(|name| Turn::from_name(&name)).filter(|turn| wanted(*turn)).collect())
     }
 
-    pub async fn markers(&self, wanted: impl Fn(Turn) -> bool) -> Result<BTreeMap<Turn, Done>> {
-        let files = self.marked().await?.into_iter().filter(|turn| wanted(*turn)).map(|turn| (turn, done_key(turn)));
-        let files = files.collect();
-        Ok(self.read_all(files).await?.into_iter().filter_map(|(turn, done)| Some((turn, done?))).collect())
+    /// Visits the markers of `turns`. They are not collected, because a job may have very many.
+    pub async fn visit_markers(&self, turns: Vec<Turn>, mut visit: impl FnMut(Turn, Done) + Send) -> Result<()> {
+        let each = |turn, done: Option<Done>| done.into_iter().for_each(|done| visit(turn, done));
+        self.read_each(turns, |turn| done_key(*turn), each).await
+    }
+
+    /// The finished turns that stored any target object.
+    pub async fn marked_with_objects(&self) -> Result<Vec<Turn>> {
+        let mut turns = Vec::new();
+        let visit = |turn, done: Done| turns.extend(done.written.values().any(|set| !set.is_empty()).then_some(turn));
+        self.visit_markers(self.marked(|turn| turn.stage == Stage::Gather).await?, visit).await?;
+        Ok(turns)
     }
 
     pub async fn put_marker(&self, turn: Turn, done: &Done) -> Result<()> {
@@ -95,7 +130,7 @@ impl Ledger {
 
     /// The turn of each attempt.
     pub async fn attempted(&self) -> Result<Vec<Turn>> {
-        Ok(self.names(ATTEMPTS).await?.iter().filter_map(|name| Turn::from_name(name.split_once('.')?.0)).collect())
+        Ok(self.names(ATTEMPTS).await?.filter_map(|name| Turn::from_name(name.split_once('.')?.0)).collect())
     }
 
     pub async fn attempts(&self, wanted: impl Fn(Turn) -> bool) -> Result<Vec<Filed>> {
@@ -103,16 +138,30 @@ impl Ledger {
         for name in self.names(ATTEMPTS).await? {
             let Some((turn, id)) = name.split_once('.') else { continue };
             if let Some(turn) = Turn::from_name(turn).filter(|turn| wanted(*turn)) {
-                files.push(((turn, id.to_owned()), attempt_key(turn, id)));
+                files.push((turn, id.to_owned()));
             }
         }
-        Ok(self.read_all(files).await?.into_iter().map(|((turn, id), attempt)| Filed { turn, id, attempt }).collect())
+        let mut filed = Vec::new();
+        let each = |(turn, id), attempt| filed.push(Filed { turn, id, attempt });
+        self.read_each(files, |(turn, id)| attempt_key(*turn, id), each).await?;
+        Ok(filed)
     }
 
-    /// The host of an attempt that seems to be running.
-    pub async fn live_host(&self) -> Result<Option<String>> {
+    /// The pulse of an attempt that seems to be running. Tasks of version 0.1.0 hold no claim, and show only in this.
+    pub async fn live_attempt(&self) -> Result<Option<Pulse>> {
         let attempts = self.attempts(|_| true).await?.into_iter().filter_map(|filed| filed.attempt);
-        Ok(attempts.filter(Attempt::seems_alive).map(|attempt| attempt.worker.pulse.process.host).next())
+        Ok(attempts.filter(Attempt::seems_alive).map(|attempt| attempt.worker.pulse).next())
+    }
+
+    /// After a failed write-back: it may have hit the files of any attempt that ended under this kernel.
+    pub async fn doubt_attempts(&self) -> Result<()> {
+        for Filed { turn, attempt, .. } in self.attempts(|_| true).await? {
+            let was_here = |attempt: &Attempt| Process::current().shares_kernel_with(&attempt.worker.pulse.process);
+            if let Some(attempt) = attempt.filter(|attempt| was_here(attempt) && !attempt.is_surely_alive()) {
+                self.put_attempt(turn, &Attempt { doubts: true, ..attempt }).await?;
+            }
+        }
+        Ok(())
     }
 
     pub async fn put_attempt(&self, turn: Turn, attempt: &Attempt) -> Result<()> {

@@ -1,16 +1,16 @@
 //! The stored record of a job: `job.json`, and a ledger of attempts and finished tasks.
 
 mod attempt;
+mod claim;
 mod ledger;
 mod manifest;
 mod pulse;
 
-pub use attempt::{Attempt, Checkpoint, Done, Stage, Turn, Worker};
+pub use attempt::{Attempt, Cells, Checkpoint, Done, Stage, Turn, Worker};
+pub use claim::{Claim, Scope, in_use};
 pub use ledger::{Filed, Ledger};
 pub use manifest::Manifest;
-pub use pulse::{Presence, Pulse};
-
-use std::ops::ControlFlow;
+pub use pulse::{HEARTBEAT, Presence, Pulse};
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -20,13 +20,15 @@ use super::options::Options;
 use crate::error::{Error, Result};
 use crate::key;
 use crate::plan::Staging;
-use crate::store::{Access, Entry, Location, Store, is_temporary};
+use crate::store::{Access, Location, Store, is_temporary};
 use crate::units::MIB;
 
 /// The version of everything in the record's folder.
 pub const FORMAT: u32 = 1;
 pub const MAX_TASKS: u32 = 100_000;
 const RECORD: &str = "job.json";
+/// A file of the record, with what is parsed from it, takes this many times its size.
+const PARSED_COPIES: u64 = 4;
 const MAX_FILE: u64 = 1024 * MIB;
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -44,6 +46,9 @@ pub struct Record {
     pub stagings: Vec<Option<Staging>>,
     /// Tells this job's intermediate from that of any other in the same shared scratch.
     pub intermediate: u64,
+    /// An array whose source changed during a run. What was written may mix old and new, so the job cannot go on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub spoiled_by: Option<String>,
 }
 
 /// A location and the way to reach it, without secrets.
@@ -118,6 +123,11 @@ impl State {
         self.store.get(RECORD, MAX_FILE).await?.map(parse).transpose()
     }
 
+    /// Refuses a record, perhaps that of a far larger job, which cannot be read within `memory`.
+    pub async fn check_size(&self, memory: u64) -> Result<()> {
+        check_size(&self.store, RECORD, memory).await
+    }
+
     pub async fn write(&self, record: &Record) -> Result<()> {
         let text = serde_json::to_vec_pretty(record).map_err(|error| Error::metadata(self.store.url(RECORD), error))?;
         self.store.put(RECORD, text.into()).await
@@ -131,10 +141,10 @@ impl State {
     pub async fn remove_ledgers(&self, kept: Option<&Fingerprint>) -> Result<()> {
         let kept = kept.map(Fingerprint::id);
         let is_id = |name: &str| name.len() == 32 && name.bytes().all(|byte| byte.is_ascii_hexdigit());
-        let folders = self.store.children("").await?.map(|children| children.folders).unwrap_or_default();
+        let folders = self.store.children("").await?.folders;
         for folder in folders.iter().filter(|name| is_id(name) && Some(*name) != kept.as_ref()) {
             let doomed = |key: &str| key::relative(folder, key).is_some_and(Ledger::owns) || is_temporary(key);
-            delete_where(&self.store, folder, doomed).await?;
+            self.store.delete_where(folder, doomed).await?;
         }
         Ok(())
     }
@@ -142,6 +152,11 @@ impl State {
     pub async fn remove_record(&self) -> Result<()> {
         self.store.delete(vec![RECORD.to_owned()]).await
     }
+}
+
+async fn check_size(store: &Store, key: &str, memory: u64) -> Result<()> {
+    let smallest = store.head(key).await?.map_or(0, |entry| entry.size.saturating_mul(PARSED_COPIES));
+    if smallest > memory { Err(Error::BudgetTooSmall { given: memory, smallest }) } else { Ok(()) }
 }
 
 /// Reads one of the record's smaller files. One that a crash left unreadable is `Some(None)`.
@@ -152,26 +167,6 @@ pub async fn read_json<T: DeserializeOwned>(store: &Store, key: &str) -> Result<
 pub async fn write_json(store: &Store, key: &str, value: &(impl Serialize + Sync)) -> Result<()> {
     let text = serde_json::to_vec(value).map_err(|error| Error::metadata(store.url(key), error))?;
     store.put(key, text.into()).await
-}
-
-/// Deletes the keys in `folder` that `doomed` picks, a bounded number at a time, and never through a symbolic link.
-pub async fn delete_where(store: &Store, folder: &str, doomed: impl Fn(&str) -> bool + Sync) -> Result<()> {
-    const BATCH: usize = 20_000;
-    loop {
-        let mut keys = Vec::new();
-        let mut visit = |entry: Entry| {
-            if !entry.through_link && doomed(&entry.key) {
-                keys.push(entry.key);
-            }
-            if keys.len() < BATCH { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
-        };
-        store.list(folder, &mut visit).await?;
-        let last = keys.len() < BATCH;
-        store.delete(keys).await?;
-        if last {
-            return Ok(());
-        }
-    }
 }
 
 #[cfg(test)]
@@ -190,6 +185,7 @@ mod tests {
             fingerprint: serde_json::from_str(fingerprint).unwrap(),
             stagings: Vec::new(),
             intermediate: 0,
+            spoiled_by: None,
         };
         serde_json::to_vec(&record).unwrap()
     }

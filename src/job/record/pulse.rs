@@ -7,10 +7,13 @@ use std::time::{Duration, SystemTime};
 use serde::{Deserialize, Serialize};
 
 use crate::budget::lock;
-use crate::machine::Process;
+use crate::machine::{Process, unique_id};
 
+pub const HEARTBEAT: Duration = Duration::from_secs(15);
 /// Four missed heartbeats.
-const STALLED_AFTER: Duration = Duration::from_secs(60);
+pub const STALLED_AFTER: Duration = Duration::from_secs(60);
+/// Longer than a live run waits for a store by default.
+const ABANDONED_AFTER: Duration = Duration::from_secs(20 * 60);
 
 /// The ids at work in this process. A library's process outlives its runs, so its being alive says nothing of them.
 static PRESENT: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
@@ -22,15 +25,13 @@ pub struct Presence {
 
 impl Presence {
     pub fn new() -> Self {
-        // Seeded by the system, unlike `fastrand`, whose clock and thread id may agree between nodes.
-        let random = std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), SystemTime::now());
-        let id = format!("{random:016x}");
+        let id = unique_id();
         lock(&PRESENT).insert(id.clone());
         Self { id }
     }
 
     pub fn pulse(&self) -> Pulse {
-        Pulse { id: self.id.clone(), process: Process::current(), at: now() }
+        Pulse::of(&self.id)
     }
 }
 
@@ -53,6 +54,11 @@ pub struct Pulse {
 }
 
 impl Pulse {
+    /// A pulse, now, of the [`Presence`] with this id.
+    pub fn of(id: &str) -> Self {
+        Self { id: id.to_owned(), process: Process::current(), at: now() }
+    }
+
     /// Known only for a writer under this same kernel.
     pub fn is_alive(&self) -> Option<bool> {
         let this = Process::current();
@@ -69,6 +75,16 @@ impl Pulse {
 
     pub fn seems_alive(&self) -> bool {
         self.is_alive().unwrap_or_else(|| !self.is_stalled())
+    }
+
+    /// Whether a claim with this pulse must be respected. A process that lives may yet have lost track of its claim.
+    pub fn holds_on(&self) -> bool {
+        self.seems_alive() && self.silence() <= ABANDONED_AFTER
+    }
+
+    /// Whether its files may be removed although nobody needs their place.
+    pub fn is_dead(&self) -> bool {
+        self.is_alive().map_or_else(|| self.silence() > ABANDONED_AFTER, |alive| !alive)
     }
 }
 

@@ -3,6 +3,7 @@
 mod unnamed;
 mod walk;
 mod write;
+mod write_back;
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
@@ -15,6 +16,9 @@ use bytes::Bytes;
 use tokio::task::spawn_blocking;
 
 use self::write::Draft;
+pub use self::write::exchange;
+use self::write_back::WriteBack;
+pub use self::write_back::mount_id;
 use super::backend::{Backend, Parts, Visit, Writing};
 use super::read::{Sink, Span};
 use super::{Children, Entry, Pacer, Policy};
@@ -23,11 +27,12 @@ use crate::error::{Error, Result};
 pub struct Disk {
     upload: Option<Pacer>,
     download: Option<Pacer>,
+    write_back: Arc<WriteBack>,
 }
 
 impl Disk {
     pub fn new(policy: &Policy) -> Self {
-        Self { upload: policy.upload.clone(), download: policy.download.clone() }
+        Self { upload: policy.upload.clone(), download: policy.download.clone(), write_back: Arc::default() }
     }
 }
 
@@ -54,9 +59,9 @@ fn is_on_own_disk(file: &File) -> bool {
 }
 
 /// The path itself, or else the nearest folder above it that exists.
-fn nearest_existing(path: &str) -> &Path {
+pub fn nearest_existing(path: &(impl AsRef<Path> + ?Sized)) -> &Path {
     let exists = |path: &&Path| !path.symlink_metadata().is_err_and(|error| is_absent(&error));
-    Path::new(path).ancestors().find(exists).unwrap_or(Path::new("."))
+    path.as_ref().ancestors().find(exists).unwrap_or(Path::new("."))
 }
 
 fn read(Span { path, part, at }: &Span, sink: &Sink) -> Result<Option<u64>> {
@@ -161,27 +166,30 @@ impl Backend for Disk {
 
     async fn put(&self, objects: Vec<(String, Bytes)>, writing: &Writing) -> Result<()> {
         pace(self.upload.as_ref(), objects.iter().map(|(_, bytes)| bytes.len()).sum()).await;
-        let writing = writing.clone();
+        let (writing, write_back) = (writing.clone(), self.write_back.clone());
         let put = move |(path, bytes): (String, Bytes)| {
-            let draft = Draft::create(&path, &writing);
-            draft.and_then(|draft| draft.write(0, &bytes).and_then(|()| draft.publish())).map_err(|e| failed(path, e))
+            let draft = Draft::create(&path, &writing, &write_back).map_err(|error| failed(&path, error))?;
+            draft.write(0, &bytes).map_err(|error| failed(&path, error))?;
+            writing.check_fence()?;
+            draft.publish().map_err(|error| failed(&path, error))
         };
         spawn_blocking(move || objects.into_iter().try_for_each(put)).await?
     }
 
-    async fn delete(&self, paths: Vec<String>, root: &str) -> Result<()> {
-        let root = root.to_owned();
-        spawn_blocking(move || write::delete(&paths, Path::new(&root))).await?
+    async fn delete(&self, paths: Vec<String>, root: &str, writing: &Writing) -> Result<()> {
+        let (root, writing) = (root.to_owned(), writing.clone());
+        spawn_blocking(move || write::delete(&paths, Path::new(&root), &writing)).await?
     }
 
     async fn sync(&self, root: &str) -> Result<()> {
-        let root = root.to_owned();
-        spawn_blocking(move || write::sync(nearest_existing(&root)).map_err(|error| failed(&root, error))).await?
+        let (root, write_back) = (root.to_owned(), self.write_back.clone());
+        spawn_blocking(move || write_back.sync(&root)).await?
     }
 
     async fn upload(&self, path: &str, writing: &Writing) -> Result<Box<dyn Parts>> {
-        let (owned, writing) = (path.to_owned(), writing.clone());
-        let draft = spawn_blocking(move || Draft::create(&owned, &writing)).await?.map_err(|e| failed(path, e))?;
+        let (owned, writing, write_back) = (path.to_owned(), writing.clone(), self.write_back.clone());
+        let draft = spawn_blocking(move || Draft::create(&owned, &writing, &write_back)).await?;
+        let draft = draft.map_err(|error| failed(path, error))?;
         Ok(Box::new(FileParts { draft: Arc::new(draft), pacer: self.upload.clone() }))
     }
 }

@@ -8,6 +8,7 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::{PoisonError, RwLock};
 
+use super::write_back::{self, WriteBack};
 use super::{failed, is_absent, unnamed};
 use crate::error::Result;
 use crate::store::backend::Writing;
@@ -27,14 +28,16 @@ pub struct Draft {
 }
 
 impl Draft {
-    pub fn create(path: &str, writing: &Writing) -> io::Result<Self> {
+    pub fn create(path: &str, writing: &Writing, write_back: &WriteBack) -> io::Result<Self> {
         let path = PathBuf::from(path);
         let temporary = path.with_file_name(temporary_name(&writing.attempt, fastrand::u64(..)));
         let (file, is_unnamed) = in_folder_of(&path, || match unnamed::create(&path)? {
             Some(file) => Ok((file, true)),
             None => Ok((File::create_new(&temporary)?, false)),
         })?;
-        Ok(Self { file: RwLock::new(Some(file)), temporary, is_unnamed, path, durable: writing.durable })
+        let watched = if writing.durable { write_back.watch(&file, &path) } else { Ok(()) };
+        let draft = Self { file: RwLock::new(Some(file)), temporary, is_unnamed, path, durable: writing.durable };
+        watched.map(|()| draft)
     }
 
     pub fn path(&self) -> &Path {
@@ -45,7 +48,7 @@ impl Draft {
         let file = self.file.read().unwrap_or_else(PoisonError::into_inner);
         let file = file.as_ref().ok_or_else(closed)?;
         file.write_all_at(bytes, offset)?;
-        if self.durable { start_write_back(file, offset, bytes.len()) } else { Ok(()) }
+        if self.durable { write_back::start(file, offset, bytes.len()) } else { Ok(()) }
     }
 
     pub fn publish(&self) -> io::Result<()> {
@@ -100,42 +103,28 @@ fn close(file: File) -> io::Result<()> {
     if unsafe { libc::close(file.into_raw_fd()) } == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
 }
 
-/// Lets the disk work while the job does, so that the final sync finds little to do.
+/// Makes two folders trade places, and gives the first the permissions of the second. `false`: this disk cannot.
 #[cfg(target_os = "linux")]
-fn start_write_back(file: &File, offset: u64, len: usize) -> io::Result<()> {
-    use std::os::fd::AsRawFd;
+pub fn exchange(one: &str, other: &str) -> Result<bool> {
+    use rustix::fs::{CWD, RenameFlags, renameat_with};
 
-    // SAFETY: the call takes no pointers, and the descriptor is open while `file` is borrowed.
-    // It is only a hint, so its result does not matter.
-    unsafe { libc::sync_file_range(file.as_raw_fd(), offset as _, len as _, libc::SYNC_FILE_RANGE_WRITE) };
-    Ok(())
+    let replaced = fs::symlink_metadata(other).map_err(|error| failed(other, error))?;
+    // A link would be moved itself. And whatever makes these calls fail, they have then changed nothing.
+    Ok(replaced.is_dir()
+        && fs::set_permissions(one, replaced.permissions()).is_ok()
+        && renameat_with(CWD, one, CWD, other, RenameFlags::EXCHANGE).is_ok())
 }
 
-/// Without `syncfs`, each file is synced as it is written.
 #[cfg(not(target_os = "linux"))]
-fn start_write_back(file: &File, _offset: u64, _len: usize) -> io::Result<()> {
-    Ok(rustix::fs::fsync(file)?)
-}
-
-/// Pushes the file system that holds `folder` to its disk.
-pub fn sync(folder: &Path) -> io::Result<()> {
-    let folder = File::open(folder)?;
-    #[cfg(target_os = "linux")]
-    if let result @ (Ok(()) | Err(rustix::io::Errno::IO | rustix::io::Errno::NOSPC | rustix::io::Errno::DQUOT)) =
-        rustix::fs::syncfs(&folder)
-    {
-        return Ok(result?);
-    }
-    folder.sync_all().or_else(|error| match error.kind() {
-        ErrorKind::Unsupported | ErrorKind::InvalidInput => Ok(()),
-        _ => Err(error),
-    })
+pub fn exchange(_one: &str, _other: &str) -> Result<bool> {
+    Ok(false)
 }
 
 /// Removes files, and then the folders below `root` that this leaves empty.
-pub fn delete(paths: &[String], root: &Path) -> Result<()> {
+pub fn delete(paths: &[String], root: &Path, writing: &Writing) -> Result<()> {
     let mut folders = BTreeSet::new();
     for path in paths {
+        writing.check_fence()?;
         match fs::remove_file(path) {
             Err(error) if !is_absent(&error) => return Err(failed(path, error)),
             _ => folders.extend(Path::new(path).ancestors().skip(1).take_while(|f| *f != root && f.starts_with(root))),

@@ -12,6 +12,7 @@ use super::table::{Keyed, Reference, byte_range};
 use super::template::Templates;
 use crate::error::{Error, Result};
 use crate::json::excerpt;
+use crate::key;
 use crate::store::{Part, Policy, Store};
 use crate::units::MIB;
 
@@ -37,6 +38,26 @@ pub async fn open(folder: &Store, name: &str, origins: Origins, policy: &Policy)
         references.origins.admit(&references.expand(&url)?)?;
     }
     Ok(Some(references))
+}
+
+/// Whether the file `name`, of `size` bytes, is references. It is read as far as their first Zarr document.
+pub async fn is_json_references(folder: &Store, name: &str, size: u64) -> Result<bool> {
+    const DOCUMENTS: [&str; 3] = [".zgroup", ".zarray", "zarr.json"];
+    let (mut splitter, mut has_document) = (Splitter::new(1024 * MIB), false);
+    for start in (0..size).step_by(MIB as usize) {
+        let bytes = folder.get_part(name, Part::Range(start..size.min(start + MIB))).await?.unwrap_or_default();
+        let is_sound = splitter.feed(&bytes, |Pair { in_refs, key, value }| {
+            if !in_refs && ["version", "templates", "gen"].contains(&key.as_str()) {
+                return Ok(());
+            }
+            has_document |= DOCUMENTS.contains(&key::base_name(&key));
+            insert(&mut Keyed::new(u64::MAX), &key, value)
+        });
+        if is_sound.is_err() || has_document {
+            return Ok(is_sound.is_ok());
+        }
+    }
+    Ok(false)
 }
 
 pub struct Parser {

@@ -17,9 +17,11 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use bytes::Bytes;
 
+pub use self::json::is_json_references;
 use self::listing::Listing;
 use self::origins::Origins;
 use self::parquet::Records;
+pub use self::parquet::is_parquet_index;
 use self::table::{Keyed, Reference, Table};
 use self::template::Templates;
 use super::{Children, Index, Location, Member, Policy, Store, Visit, VisitOrigin};
@@ -137,6 +139,14 @@ impl Index for References {
 
     fn resident_bytes(&self) -> u64 {
         self.keyed.resident_bytes() + self.records.as_ref().map_or(0, Records::resident_bytes)
+    }
+
+    fn most_resident_bytes(&self) -> u64 {
+        self.keyed.resident_bytes() + self.records.as_ref().map_or(0, Records::most_resident_bytes)
+    }
+
+    async fn open_origin(&self, origin: &Location) -> Result<Store> {
+        self.origins.open(origin).await
     }
 
     fn is_remote(&self) -> bool {

@@ -58,6 +58,13 @@ impl Origins {
     /// The folder and the name of the object at `url`.
     pub async fn resolve(&self, url: &str) -> Result<(Store, String)> {
         let location = self.locate(url)?;
+        let path = location.path();
+        let (folder, name) = path.split_at(path.rfind('/').map_or(0, |at| at + 1));
+        Ok((self.open(&location).await?.with_path(folder), name.to_owned()))
+    }
+
+    /// The store at a place that [`Self::locate`] gave.
+    pub async fn open(&self, location: &Location) -> Result<Store> {
         let origin = location.place.url("");
         let store = if origin == self.home.place.url("") {
             self.home_store.clone()
@@ -75,9 +82,7 @@ impl Origins {
             }
             others[&origin].clone()
         };
-        let path = location.path();
-        let (folder, name) = path.split_at(path.rfind('/').map_or(0, |at| at + 1));
-        Ok((store.with_path(folder), name.to_owned()))
+        Ok(store.with_path(location.path()))
     }
 
     pub fn locate(&self, url: &str) -> Result<Location> {

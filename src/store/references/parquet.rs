@@ -41,6 +41,8 @@ pub struct Records {
     rows_per_file: u64,
     /// Half is for the cache, and half for reading one more file.
     memory: u64,
+    /// The most that `memory` would be under any cap.
+    useful: u64,
     resident: u64,
     /// By the file's key, least recently used first.
     cache: Mutex<IndexMap<String, Arc<Table>>>,
@@ -60,12 +62,24 @@ pub async fn open(store: Store, origins: Origins, policy: &Policy) -> Result<Opt
     let (keyed, grids) = documents(consolidated, policy.index_memory / 2).map_err(unusable)?;
 
     let rows = grids.values().map(|grid| product(&grid.counts)).fold(0, u64::saturating_add);
-    let memory = (policy.index_memory - keyed.resident_bytes())
-        .min(rows.saturating_mul(2 * ROW_BYTES).saturating_add(512 * MIB));
-    let mut records =
-        Records { store, grids, rows_per_file: rows_per_file.get(), memory, resident: memory, cache: Mutex::default() };
+    let useful = rows.saturating_mul(2 * ROW_BYTES).saturating_add(512 * MIB);
+    let memory = (policy.index_memory - keyed.resident_bytes()).min(useful);
+    let mut records = Records {
+        store,
+        grids,
+        rows_per_file: rows_per_file.get(),
+        memory,
+        useful,
+        resident: memory,
+        cache: Mutex::default(),
+    };
     records.preload(&origins).await;
     Ok(Some(References { keyed, templates: Default::default(), records: Some(records), origins }))
+}
+
+/// Whether a `.zmetadata` is that of references, and not of a Zarr store.
+pub fn is_parquet_index(bytes: &[u8]) -> bool {
+    Object::parse(bytes, u64::MAX).is_ok_and(|index| index.contains("record_size"))
 }
 
 fn documents(consolidated: Object, cap: u64) -> Result<(Keyed, BTreeMap<String, Grid>), String> {
@@ -115,6 +129,10 @@ impl Grid {
 }
 
 impl Records {
+    pub fn most_resident_bytes(&self) -> u64 {
+        if self.resident < self.memory { self.resident } else { self.useful }
+    }
+
     pub fn resident_bytes(&self) -> u64 {
         self.resident
     }

@@ -44,7 +44,7 @@ async fn keys_under(store: &Store, folder: &str) -> Option<Vec<String>> {
         keys.push(entry.key);
         ControlFlow::Continue(())
     };
-    let listed = store.list(folder, &mut visit).await.unwrap();
+    let listed = store.try_list(folder, &mut visit).await.unwrap();
     keys.sort();
     listed.then_some(keys)
 }
@@ -63,7 +63,7 @@ async fn every_form_of_json_reference_reads() {
     let keys = [".zattrs", "a/0", "a/1", "a/2", "a/3", "a/4", "a/5", "a b/0", "g/0", "g/2"];
     let expected = texts([r#"{"x": NaN}"#, "12", "456", "hi", "te\"xt}", "0", "", "0123456789abcdefghij", "01", "ab"]);
     assert_eq!(read_all(&store, &keys).await.unwrap(), expected);
-    assert_eq!(store.children("").await.unwrap().unwrap().folders, ["a", "a b", "g", "lost"]);
+    assert_eq!(store.try_children("").await.unwrap().unwrap().folders, ["a", "a b", "g", "lost"]);
     assert_eq!(keys_under(&store, "g").await.unwrap(), ["g/0", "g/2"]);
     assert_eq!(keys_under(&store, "a b").await, None, "a whole object has no known size");
     assert!(read_all(&store, &["lost/0"]).await.unwrap_err().to_string().contains("gone.bin, which does not exist"));

@@ -7,6 +7,7 @@ use std::time::Duration;
 use object_store::client::HttpError;
 
 use super::answer::Answer;
+use crate::error::Error;
 
 #[derive(Debug, Clone, thiserror::Error)]
 pub enum Failure {
@@ -24,6 +25,9 @@ pub enum Failure {
     /// Something that no retry will change.
     #[error("{0}")]
     Final(String),
+    /// The store's fence kept the request from being made.
+    #[error("{0}")]
+    Fenced(Error),
 }
 
 impl Failure {
@@ -56,7 +60,7 @@ impl Failure {
                 matches!(status, 408 | 429 | 499 | 500 | 502..=504 | 509 | 520..) || codes.contains(&code.as_str())
             }
             Self::Connection(_) | Self::Stalled(_) => true,
-            Self::Object(_) | Self::Final(_) => false,
+            Self::Object(_) | Self::Final(_) | Self::Fenced(_) => false,
         }
     }
 

@@ -27,7 +27,7 @@ use object_store::{ObjectMeta, ObjectStoreExt, PutPayload};
 use self::client::Client;
 use self::failure::Failure;
 use self::retry::{GaveUp, PULSE, Pulse, Retrier};
-use super::backend::{Backend, Parts, Visit, Writing, read_only};
+use super::backend::{Backend, Parts, UNLISTED, Visit, Writing, read_only};
 use super::credentials::{Identity, Variables};
 use super::location::{Cloud, Place};
 use super::read::{Sink, Span};
@@ -86,6 +86,7 @@ impl Inner {
     fn explain(&self, path: &str, GaveUp { failure, waited }: GaveUp, writing: bool) -> Error {
         let (location, problem) = (self.place.url(path), self.client.identity.explain(self.role, &failure, writing));
         match (failure, waited) {
+            (Failure::Fenced(error), _) => error,
             (Failure::Object(problem), _) => Error::Chunk { key: location, problem },
             (_, Some(waited)) => Error::Unavailable { location, waited, problem },
             (_, None) => Error::Store { location, problem },
@@ -147,24 +148,30 @@ impl Inner {
         bytes.to_vec().into()
     }
 
-    async fn put_one(&self, path: &str, bytes: Bytes) -> Result<()> {
+    async fn put_one(&self, path: &str, bytes: Bytes, writing: &Writing) -> Result<()> {
         let object = self.parse(path)?;
         self.write(path, || async {
             let (store, object, payload) = (self.client.objects.clone(), object.clone(), self.payload(&bytes).await);
+            writing.check_fence().map_err(Failure::Fenced)?;
             self.signed(async move { store.put(&object, payload).await.map(drop) }).await
         })
         .await
     }
 
-    async fn delete_one(&self, path: &str) -> Result<()> {
+    async fn delete_one(&self, path: &str, writing: &Writing) -> Result<()> {
         let object = self.parse(path)?;
-        self.write(path, || async { unless_absent(self.client.objects.delete(&object).await) }).await.map(drop)
+        let delete = || async {
+            writing.check_fence().map_err(Failure::Fenced)?;
+            unless_absent(self.client.objects.delete(&object).await)
+        };
+        self.write(path, delete).await.map(drop)
     }
 
-    async fn delete_batch(&self, paths: Vec<String>) -> Result<()> {
+    async fn delete_batch(&self, paths: Vec<String>, writing: &Writing) -> Result<()> {
         if let (Some(store), [first, _, ..]) = (&self.client.bulk_delete, paths.as_slice()) {
             let objects = paths.iter().map(|path| self.parse(path)).collect::<Result<Vec<_>>>()?;
             let in_bulk = || async {
+                writing.check_fence().map_err(Failure::Fenced)?;
                 let mut deleted = store.delete_stream(stream::iter(objects.clone()).map(Ok).boxed());
                 while let Some(result) = deleted.next().await {
                     unless_absent(result)?;
@@ -177,7 +184,7 @@ impl Inner {
                 result => return result,
             }
         }
-        let one = |path: String| async move { self.delete_one(&path).await };
+        let one = |path: String| async move { self.delete_one(&path, writing).await };
         stream::iter(paths).map(Ok).try_for_each_concurrent(self.fan_out(), one).await
     }
 
@@ -217,6 +224,20 @@ impl Backend for Remote {
         true
     }
 
+    fn why_unlisted(&self) -> String {
+        let permission = match self.0.place {
+            Place::Bucket(Cloud::S3, _) => "the permission s3:ListBucket",
+            Place::Bucket(Cloud::Google, _) => "the permission storage.objects.list",
+            Place::Bucket(Cloud::Azure, _) => "the permission List",
+            _ => return UNLISTED.to_owned(),
+        };
+        format!(
+            "listing it is denied: grant {permission} for this prefix. The {} is at {}",
+            self.0.role,
+            self.describe()
+        )
+    }
+
     async fn check_readable(&self, root: &str) -> Result<()> {
         self.0.check_readable(root).await
     }
@@ -252,14 +273,14 @@ impl Backend for Remote {
         self.0.children(folder).await
     }
 
-    async fn put(&self, objects: Vec<(String, Bytes)>, _writing: &Writing) -> Result<()> {
-        let put = |(path, bytes): (String, Bytes)| async move { self.0.put_one(&path, bytes).await };
+    async fn put(&self, objects: Vec<(String, Bytes)>, writing: &Writing) -> Result<()> {
+        let put = |(path, bytes): (String, Bytes)| async move { self.0.put_one(&path, bytes, writing).await };
         stream::iter(objects).map(Ok).try_for_each_concurrent(self.0.fan_out(), put).await
     }
 
-    async fn delete(&self, paths: Vec<String>, _root: &str) -> Result<()> {
+    async fn delete(&self, paths: Vec<String>, _root: &str, writing: &Writing) -> Result<()> {
         let batches = stream::iter(paths).chunks(DELETE_BATCH).map(Ok);
-        batches.try_for_each_concurrent(8, |batch| self.0.delete_batch(batch)).await
+        batches.try_for_each_concurrent(8, |batch| self.0.delete_batch(batch, writing)).await
     }
 
     async fn upload(&self, path: &str, _writing: &Writing) -> Result<Box<dyn Parts>> {

@@ -31,7 +31,7 @@ async fn members_and_their_ranges_are_read_however_they_are_packed() {
     for (deflate, zip64) in [(false, false), (false, true), (true, false), (true, true)] {
         let zip = [b"#!/bin/sh\n", &archive(&members, deflate, zip64)[..]].concat();
         let (store, _folder) = open(&zip, "", &Policy::default()).await.unwrap();
-        let children = store.children("").await.unwrap().unwrap();
+        let children = store.try_children("").await.unwrap().unwrap();
         assert_eq!((children.folders.join(" "), children.files.join(" ")), ("a".into(), ".zgroup a.b".into()));
         assert!(store.get("a/0", 2_000_000).await.unwrap().unwrap() == chunk);
         let middle = store.get_part("a/0", Part::Range(999_000..1_200_000)).await.unwrap().unwrap();

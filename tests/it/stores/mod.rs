@@ -3,6 +3,7 @@
 mod back_ends;
 mod credentials;
 mod faults;
+mod sweeps;
 
 use crate::support::{Array, Sandbox};
 

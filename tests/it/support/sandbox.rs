@@ -71,6 +71,18 @@ impl Sandbox {
         self.command(line).spawn().unwrap()
     }
 
+    pub fn edit_json(&self, name: &str, edit: impl FnOnce(&mut Value)) {
+        let mut value = self.read_json(name);
+        edit(&mut value);
+        std::fs::write(self.path(name), value.to_string()).unwrap();
+    }
+
+    /// The first file of the record of `out` whose key holds `part`.
+    pub fn record_file(&self, part: &str) -> Option<String> {
+        let mut files = super::files_under(self.path("out.rechunk")).into_iter();
+        files.find(|key| key.contains(part) && key.ends_with(".json")).map(|key| format!("out.rechunk/{key}"))
+    }
+
     pub fn read_json(&self, name: &str) -> Value {
         serde_json::from_slice(&std::fs::read(self.path(name)).unwrap()).unwrap()
     }

@@ -1,0 +1,362 @@
+//! The right to change a target, among processes that share only storage and have no conditional writes.
+//!
+//! A process first stores its claim, and then looks for rivals' claims: of two rivals at least one sees the other.
+//! A claim is two files. The *pulse* is rewritten to show that its holder lives. The *token* is written once, and
+//! whoever takes a silent claim's place deletes it, which is how a holder that wakes up learns that it is displaced.
+
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant, SystemTime};
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use tokio::time::{sleep, timeout};
+use tracing::{debug, info, warn};
+
+use super::pulse::{HEARTBEAT, Presence, Pulse, STALLED_AFTER};
+use super::{read_json, write_json};
+use crate::budget::lock;
+use crate::error::{Error, Result};
+use crate::store::{Fence, Store};
+use crate::workers::Spawned;
+
+const CLAIM: &str = "claim.";
+const PULSE: &str = ".json";
+const TOKEN: &str = ".token";
+/// How long a pulse entitles its holder to write. Rivals wait longer, which allows for clocks that differ a little.
+const TERM: Duration = Duration::from_secs(45);
+/// How long the first of two rivals that start together waits for the other to give up.
+const CONTEST: Duration = Duration::from_secs(2);
+/// How long a run that is stopped, or whose store is down, tries to take its claim away.
+const PARTING: Duration = Duration::from_millis(400);
+
+/// Whom a claim shares the target with.
+#[derive(Clone, PartialEq)]
+pub enum Scope {
+    /// Every process of the job whose fingerprint has this id.
+    Job(String),
+    /// Nobody.
+    Alone,
+}
+
+impl Scope {
+    fn prefix(&self) -> String {
+        match self {
+            Self::Job(id) => format!("{CLAIM}{id}."),
+            Self::Alone => format!("{CLAIM}alone."),
+        }
+    }
+}
+
+pub struct Claim {
+    holder: Arc<Holder>,
+    beating: Mutex<Option<Spawned<()>>>,
+    /// Not in the holder, which stores keep for a moment after their run has ended.
+    _presence: Presence,
+}
+
+struct Holder {
+    folder: Store,
+    /// The nearest folder that existed, and the way from there. A claim that is taken away leaves no new folder.
+    above: (Store, String),
+    target: String,
+    id: String,
+    /// Its files, without their endings. The last is in force. Locked while they are written.
+    names: tokio::sync::Mutex<Vec<String>>,
+    state: Mutex<State>,
+}
+
+#[derive(Clone, Copy)]
+enum State {
+    Unraised,
+    /// By two clocks: one stands still while the machine sleeps, and the other can be set.
+    Renewed(Instant, SystemTime),
+    Over,
+}
+
+/// Another process's claim. It has no pulse if a crash left the file unreadable.
+struct Rival {
+    name: String,
+    pulse: Option<Pulse>,
+}
+
+impl Claim {
+    /// A claim on `target` that is to be kept in `folder`. Writes nothing yet.
+    pub fn new(folder: &Store, target: String) -> Self {
+        let (folder, state) = (folder.transient(), Mutex::new(State::Unraised));
+        let (above, presence) = (folder.nearest_existing(), Presence::new());
+        let holder = Holder { folder, above, target, id: presence.id.clone(), names: Default::default(), state };
+        Self { holder: Arc::new(holder), beating: Mutex::default(), _presence: presence }
+    }
+
+    /// For the stores that this claim protects.
+    pub fn fence(&self) -> Arc<dyn Fence> {
+        self.holder.clone()
+    }
+
+    /// Returns once this process has the right to the target, and refuses if a rival has.
+    pub async fn raise(&self, scope: &Scope) -> Result<()> {
+        let holder = &self.holder;
+        // Looking first spares a job at work the sight of a claim that is bound to lose.
+        for rival in holder.rivals(scope).await? {
+            holder.outwait(rival).await?;
+        }
+        holder.store(scope).await?;
+        let beating = holder.clone();
+        *lock(&self.beating) = Some(Spawned::new(async move { beating.keep_beating().await }));
+
+        let started = Instant::now();
+        while let Some(rival) = holder.living_rival(scope).await? {
+            if rival.id < holder.id || started.elapsed() > CONTEST {
+                return Err(in_use(&holder.target, &rival));
+            }
+            sleep(CONTEST / 100).await;
+        }
+        Ok(())
+    }
+
+    /// Lets the other processes of a job in, without a moment in which anyone else could come.
+    pub async fn share(&self, scope: &Scope) -> Result<()> {
+        self.holder.store(scope).await?;
+        self.holder.renew().await?;
+        let mut names = self.holder.names.lock().await;
+        self.holder.remove(&names[0]).await?;
+        names.remove(0);
+        Ok(())
+    }
+
+    /// Removes the claims that killed processes left.
+    pub async fn sweep(&self) -> Result<()> {
+        for rival in self.holder.rivals(&Scope::Alone).await? {
+            if rival.pulse.as_ref().is_none_or(Pulse::is_dead) {
+                self.holder.remove(&rival.name).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Ends the claim of a run with this outcome. A file that stays is cleared by the next run, so it is no error.
+    pub async fn lower<T>(&self, outcome: &Result<T>) {
+        lock(&self.beating).take();
+        let is_in_a_hurry = matches!(outcome, Err(Error::Cancelled | Error::Unavailable { .. }));
+        match timeout(if is_in_a_hurry { PARTING } else { HEARTBEAT }, self.holder.end()).await {
+            Ok(Ok(())) => {}
+            Ok(Err(error)) if !is_in_a_hurry => warn!("this run's claim stays in the job's record: {error}"),
+            _ => debug!("this run's claim stays in the job's record"),
+        }
+    }
+}
+
+impl Drop for Claim {
+    /// A library's process lives on when a run is dropped, and others would take its claim for a living one.
+    fn drop(&mut self) {
+        let was = std::mem::replace(&mut *lock(&self.holder.state), State::Over);
+        if let (State::Renewed(..), Ok(runtime)) = (was, tokio::runtime::Handle::try_current()) {
+            let holder = self.holder.clone();
+            runtime.spawn(async move { holder.end().await });
+        }
+    }
+}
+
+impl Holder {
+    async fn store(&self, scope: &Scope) -> Result<()> {
+        let name = format!("{}{}", scope.prefix(), self.id);
+        let mut names = self.names.lock().await;
+        names.push(name.clone());
+        if names.len() == 1 {
+            *lock(&self.state) = State::now();
+        }
+        write_json(&self.folder, &format!("{name}{PULSE}"), &Pulse::of(&self.id)).await?;
+        self.folder.put(&format!("{name}{TOKEN}"), Bytes::new()).await?;
+        drop(names);
+        if self.check().is_err() { self.renew().await } else { Ok(()) }
+    }
+
+    /// The token goes first: a pulse that stays is cleared by the next run, and a token alone would not be.
+    async fn remove(&self, name: &str) -> Result<()> {
+        let (above, rest) = &self.above;
+        for ending in [TOKEN, PULSE] {
+            above.delete(vec![crate::key::join(rest, &format!("{name}{ending}"))]).await?;
+        }
+        Ok(())
+    }
+
+    async fn end(&self) -> Result<()> {
+        *lock(&self.state) = State::Over;
+        let mut names = self.names.lock().await;
+        while let Some(name) = names.pop() {
+            self.remove(&name).await?;
+        }
+        Ok(())
+    }
+
+    async fn keep_beating(&self) -> Result<()> {
+        loop {
+            sleep(HEARTBEAT).await;
+            match self.renew().await {
+                Err(displaced @ Error::Displaced { .. }) => return Err(displaced),
+                outcome => outcome.unwrap_or_else(|error| debug!("missed a heartbeat: {error}")),
+            }
+        }
+    }
+
+    async fn rivals(&self, scope: &Scope) -> Result<Vec<Rival>> {
+        let is_friend =
+            |name: &str| name.ends_with(&self.id) || (*scope != Scope::Alone && name.starts_with(&scope.prefix()));
+        'listing: loop {
+            let mut rivals = Vec::new();
+            for file in self.folder.children("").await?.files {
+                let name = file.strip_suffix(PULSE).filter(|name| name.starts_with(CLAIM) && !is_friend(name));
+                let Some(name) = name else { continue };
+                match read_json(&self.folder, &file).await? {
+                    Some(pulse) => rivals.push(Rival { name: name.to_owned(), pulse }),
+                    // It may have been shared meanwhile, and then goes on under a name that was not listed.
+                    None if name.starts_with(&Scope::Alone.prefix()) && self.is_unlisted(&file).await? => {
+                        continue 'listing;
+                    }
+                    None => {}
+                }
+            }
+            return Ok(rivals);
+        }
+    }
+
+    async fn is_unlisted(&self, file: &String) -> Result<bool> {
+        Ok(!self.folder.children("").await?.files.contains(file))
+    }
+
+    async fn pulse_of(&self, name: &str) -> Result<Option<Pulse>> {
+        Ok(read_json(&self.folder, &format!("{name}{PULSE}")).await?.flatten())
+    }
+
+    /// Refuses a rival that lives. Of one on another machine, only waiting shows whether it does.
+    async fn outwait(&self, Rival { name, pulse }: Rival) -> Result<()> {
+        let Some(first) = pulse.filter(Pulse::holds_on) else { return Ok(()) };
+        if first.is_alive().is_none() {
+            info!("waiting up to a minute to see whether the run on {} is still at work", first.process.host);
+        }
+        let (started, mut latest) = (Instant::now(), first.clone());
+        while latest.is_alive().is_none() && latest.at == first.at && started.elapsed() <= STALLED_AFTER {
+            sleep(Duration::from_secs(1)).await;
+            match self.pulse_of(&name).await?.filter(Pulse::holds_on) {
+                Some(pulse) => latest = pulse,
+                None => return Ok(()),
+            }
+        }
+        if latest.is_alive().is_none() && latest.at == first.at {
+            // Its clock is ahead of ours, so its pulse never looks old.
+            return self.evict(&name, Some(&first)).await?.map_or(Ok(()), |pulse| Err(in_use(&self.target, &pulse)));
+        }
+        Err(in_use(&self.target, &latest))
+    }
+
+    /// Takes the place of the rivals that are silent, and returns one that is not.
+    async fn living_rival(&self, scope: &Scope) -> Result<Option<Pulse>> {
+        for Rival { name, pulse } in self.rivals(scope).await? {
+            let living = match pulse {
+                Some(pulse) if pulse.holds_on() => Some(pulse),
+                silent => self.evict(&name, silent.as_ref()).await?,
+            };
+            if living.is_some() {
+                return Ok(living);
+            }
+        }
+        Ok(None)
+    }
+
+    /// Removes a claim, unless it has a newer pulse than `silent`, which is then returned. Its holder writes the pulse
+    /// and then looks for the token, and this does the reverse: so one of the two notices the other.
+    async fn evict(&self, name: &str, silent: Option<&Pulse>) -> Result<Option<Pulse>> {
+        self.folder.delete(vec![format!("{name}{TOKEN}")]).await?;
+        let newer = self.pulse_of(name).await?.filter(|now| silent.is_none_or(|was| was.at != now.at));
+        if newer.is_none() {
+            self.remove(name).await?;
+        }
+        Ok(newer)
+    }
+
+    fn displaced(&self) -> Error {
+        Error::Displaced { target: self.target.clone() }
+    }
+}
+
+impl State {
+    fn now() -> Self {
+        Self::Renewed(Instant::now(), SystemTime::now())
+    }
+}
+
+#[async_trait]
+impl Fence for Holder {
+    fn check(&self) -> Result<()> {
+        match *lock(&self.state) {
+            State::Unraised => Ok(()),
+            State::Renewed(steady, wall) if steady.elapsed().max(wall.elapsed().unwrap_or_default()) < TERM => Ok(()),
+            _ => Err(self.displaced()),
+        }
+    }
+
+    async fn renew(&self) -> Result<()> {
+        let names = self.names.lock().await;
+        let is_over = matches!(*lock(&self.state), State::Over);
+        let name = names.last().filter(|_| !is_over).ok_or_else(|| self.displaced())?;
+        let started = State::now();
+        write_json(&self.folder, &format!("{name}{PULSE}"), &Pulse::of(&self.id)).await?;
+        let mut is_held = true;
+        for name in &*names {
+            is_held &= self.folder.head(&format!("{name}{TOKEN}")).await?.is_some();
+        }
+        let mut state = lock(&self.state);
+        if !is_held || matches!(*state, State::Over) {
+            *state = State::Over;
+            return Err(self.displaced());
+        }
+        *state = started;
+        Ok(())
+    }
+}
+
+pub fn in_use(target: &str, Pulse { process, .. }: &Pulse) -> Error {
+    let problem = format!(
+        "another run is writing it (process {} on {}). Let it finish, or stop it first",
+        process.pid, process.host
+    );
+    Error::TargetInTheWay { target: target.to_owned(), problem }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::store::{Location, Policy};
+
+    /// As if its process had been frozen for two minutes, on another machine.
+    async fn fall_silent(claim: &Claim) {
+        let (holder, pause) = (&claim.holder, Duration::from_secs(120));
+        let mut pulse = Pulse::of(&holder.id);
+        pulse.process.host += ".elsewhere";
+        pulse.at -= pause.as_secs();
+        write_json(&holder.folder, &format!("{}{PULSE}", holder.names.lock().await[0]), &pulse).await.unwrap();
+        *lock(&holder.state) = State::Renewed(Instant::now(), SystemTime::now() - pause);
+    }
+
+    #[tokio::test]
+    async fn a_holder_that_wakes_up_goes_on_unless_it_was_displaced() {
+        let folder = tempfile::tempdir().unwrap();
+        for location in [folder.path().into(), Location::in_store(Arc::new(object_store::memory::InMemory::new()), "")]
+        {
+            let store = Store::open(&location, "target", &Policy::default()).await.unwrap();
+            let [first, second] = [(); 2].map(|()| Claim::new(&store.sub("record"), "target".to_owned()));
+            let fenced = store.with_fence(first.fence());
+            first.raise(&Scope::Alone).await.unwrap();
+            assert!(matches!(second.raise(&Scope::Alone).await, Err(Error::TargetInTheWay { .. })));
+
+            fall_silent(&first).await;
+            fenced.put("chunk", "first".into()).await.unwrap();
+            fall_silent(&first).await;
+            second.raise(&Scope::Alone).await.unwrap();
+            for change in [fenced.delete(vec!["chunk".to_owned()]).await, fenced.put("chunk", "late".into()).await] {
+                assert!(matches!(change, Err(Error::Displaced { .. })), "{change:?}");
+            }
+            assert_eq!(store.get("chunk", 9).await.unwrap().unwrap(), "first");
+        }
+    }
+}

@@ -1,0 +1,49 @@
+//! Finds out whether two stores are one, whatever they are called: what is put into one shows in the other.
+
+use bytes::Bytes;
+use futures::{StreamExt, TryStreamExt, stream};
+
+use super::Store;
+use super::temporary::probe_name;
+use crate::error::{Error, Result};
+use crate::key;
+
+const LOOKS_AT_ONCE: usize = 16;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Sighting {
+    Absent,
+    /// A store does not say, as some refuse every key that is not public.
+    Refused,
+    Found,
+}
+
+impl Store {
+    /// Puts a probe into each of these `folders`, looks for it at the root of each of `places`, and removes it.
+    pub async fn probe(&self, folders: &[&str], places: Vec<Self>) -> Result<Sighting> {
+        // A name that was never used before, so that no cache has an answer for it.
+        let (name, (above, root)) = (&probe_name(), self.transient().nearest_existing());
+        let keys: Vec<String> = folders.iter().map(|folder| key::join(&key::join(&root, folder), name)).collect();
+        let looking = async {
+            let contents = Bytes::from(name.clone());
+            above.put_many(keys.iter().map(|key| (key.clone(), contents.clone())).collect()).await?;
+            let answers = stream::iter(places).map(|place| look(place, name)).buffer_unordered(LOOKS_AT_ONCE);
+            answers.try_fold(Sighting::Absent, |strongest, answer| async move { Ok(strongest.max(answer)) }).await
+        };
+        let sighting = looking.await;
+        match above.delete(keys).await {
+            Err(error) if matches!(sighting, Ok(Sighting::Absent | Sighting::Refused)) => Err(error),
+            _ => sighting,
+        }
+    }
+}
+
+async fn look(place: Store, name: &str) -> Result<Sighting> {
+    // Some web servers answer every address with a page, so the contents decide.
+    match place.get(name, name.len() as u64).await {
+        Ok(Some(contents)) if contents == name => Ok(Sighting::Found),
+        Ok(_) | Err(Error::Chunk { .. }) => Ok(Sighting::Absent),
+        Err(Error::Store { .. }) => Ok(Sighting::Refused),
+        Err(other) => Err(other),
+    }
+}

@@ -1,0 +1,73 @@
+//! The cap that a refusal names works and holds. `benches/cap.py` tries the same on random jobs.
+
+use std::fs;
+
+use rechunk::Size;
+
+use crate::support::{Array, Sandbox, write_group};
+
+/// Runs `line` at the cap that its refusal names, and returns its peak and that cap.
+#[track_caller]
+fn holds_at_the_least_cap(sandbox: &Sandbox, line: &str) -> (u64, u64) {
+    let refusal = sandbox.run(&format!("{line} --max-mem 1MB")).exits(2).stderr;
+    let Size(cap) = refusal.rsplit_once("the smallest that works is ").expect(&refusal).1.parse().unwrap();
+    sandbox.run(&format!("{line} --max-mem {cap} --report run.json")).succeeds();
+    let peak = sandbox.read_json("run.json")["peak_memory_bytes"].as_u64().unwrap();
+    assert!(peak <= cap, "{line}: {peak} under a cap of {cap}");
+    (peak, cap)
+}
+
+/// Compares growth, because a debug build is allowed far more for itself than it takes, which would hide any excess.
+#[track_caller]
+fn assert_cap_grows_with_peak(sandbox: &Sandbox, small: &str, large: &str) {
+    let (small, large) = (holds_at_the_least_cap(sandbox, small), holds_at_the_least_cap(sandbox, large));
+    // Runs of one job differ by this much, in the pages of code that they touch.
+    const NOISE: u64 = 1 << 20;
+    assert!(large.0.saturating_sub(small.0) <= large.1 - small.1 + NOISE, "peaks and caps: {small:?}, {large:?}");
+}
+
+#[test]
+fn many_arrays_are_counted_in_a_run_and_in_verify() {
+    let (sandbox, array) = (Sandbox::new(), Array::new(&[4, 8], &[2, 8]));
+    write_group(sandbox.path("one"), &[("v", &array)]);
+    write_group(sandbox.path("many"), &[]);
+    (0..800).for_each(|number| array.write(sandbox.path(&format!("many/v{number}"))));
+    for verb in ["", "verify"] {
+        let line = |source| format!("{verb} --source {source} --target {source}.out --chunks 4,4");
+        assert_cap_grows_with_peak(&sandbox, &line("one"), &line("many"));
+    }
+}
+
+#[test]
+fn large_attributes_are_counted_in_a_run_and_in_verify() {
+    let (sandbox, array) = (Sandbox::new(), Array::new(&[4, 8], &[2, 8]));
+    for source in ["plain", "wordy"] {
+        write_group(sandbox.path(source), &[("u", &array), ("v", &array)]);
+    }
+    fs::write(sandbox.path("wordy/v/.zattrs"), format!(r#"{{"history": "{}"}}"#, r#"é\""#.repeat(200_000))).unwrap();
+    for verb in ["", "verify"] {
+        let line = |source| format!("{verb} --source {source} --target {source}.out --chunks 4,4");
+        assert_cap_grows_with_peak(&sandbox, &line("plain"), &line("wordy"));
+    }
+}
+
+#[test]
+fn many_tasks_in_one_process_are_counted() {
+    let sandbox = Sandbox::new();
+    Array::new(&[2, 1500], &[2, 1500]).write(sandbox.path("in"));
+    let line = |tasks| format!("--source in --target out{tasks} --chunks 2,1 --tasks {tasks}");
+    assert_cap_grows_with_peak(&sandbox, &line(1), &line(1500));
+}
+
+#[test]
+fn the_cap_that_is_named_for_a_shared_intermediate_works_and_so_do_those_above() {
+    let sandbox = Sandbox::new();
+    let (maps, strips) = (Array::new(&[200, 16_384], &[1, 16_384]), Array::new(&[64, 40_000], &[2, 40_000]));
+    write_group(sandbox.path("in"), &[("maps", &maps), ("strips", &strips)]);
+    let job = "--source in --target out --chunks -1,400 --tasks 20 --shared-scratch shared";
+    let (_, least) = holds_at_the_least_cap(&sandbox, job);
+    for above in (0..30).map(|step| least + step * step * 20_000) {
+        sandbox.run(&format!("plan {job} --max-mem {above}")).succeeds();
+    }
+    sandbox.run(&format!("plan {job} --max-mem {}", least - 200_000)).exits(2);
+}
