@@ -23,7 +23,6 @@ fn main() -> ExitCode {
         }
     };
     let context = Context::start(&arguments);
-    cli::release_start_up_pages();
     let outcome = cli::run_until_signalled(arguments, &context);
     let status = outcome.as_ref().map_or_else(exit_status, |()| 0);
     match context.finish(&outcome, status) {

@@ -24,7 +24,7 @@ mod submit;
 
 pub use args::parse;
 pub use context::Context;
-pub use process::{prepare_process, release_start_up_pages};
+pub use process::prepare_process;
 
 use args::{Arguments, Command};
 use signals::Signal;

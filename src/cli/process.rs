@@ -6,6 +6,8 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 pub fn prepare_process() {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     keep_the_heap_small();
+    #[cfg(target_os = "linux")]
+    map_code_sparingly();
     raise_open_files();
     // A file over `ulimit -f` should be an error that names the file, not a silent death.
     // SAFETY: ignoring a signal installs no handler.
@@ -36,31 +38,39 @@ fn raise_open_files() {
     }
 }
 
-/// Drops the pages of the executable that starting up and parsing the arguments have touched, which would otherwise
-/// count against the cap for the whole run. Any that is needed again comes back from the page cache.
+/// Linux maps the code around a page that is touched too, up to 2 MiB of it depending on how the file came into the
+/// page cache, and all of that counts against the cap. But it stops at the end of a mapping, so this cuts the
+/// executable's into small ones. The share of the code that is resident is then smaller, and the same in every run.
 #[cfg(target_os = "linux")]
-pub fn release_start_up_pages() {
-    let (Ok(maps), Ok(program)) = (std::fs::read_to_string("/proc/self/smaps"), std::env::current_exe()) else {
-        return;
-    };
-    let mut mapping = None;
-    for line in maps.lines() {
-        match line.split_whitespace().collect::<Vec<_>>()[..] {
-            [range, "r--p" | "r-xp", ..] if line.ends_with(&*program.to_string_lossy()) => {
-                mapping = range.split_once('-')
+fn map_code_sparingly() {
+    let step = rustix::param::page_size().max(32 << 10);
+    for code in unwritten_code() {
+        // SAFETY: the mapping is read-only and no page of it was ever written, so it reads the same once its pages are
+        // dropped. The second advice only tells neighbours apart: core dumps leave such mappings out anyway.
+        unsafe {
+            libc::madvise(code.start as *mut _, code.len(), libc::MADV_DONTNEED);
+            for start in code.clone().step_by(2 * step) {
+                libc::madvise(start as *mut _, step.min(code.end - start), libc::MADV_DONTDUMP);
             }
-            ["Anonymous:", written, _] => {
-                let address = |hex| usize::from_str_radix(hex, 16).ok();
-                let range = mapping.take().filter(|_| written == "0").and_then(|(a, b)| address(a).zip(address(b)));
-                if let Some((start, end)) = range {
-                    // SAFETY: the mapping is read-only and no page of it was ever written, so it reads the same after.
-                    unsafe { libc::madvise(start as *mut _, end - start, libc::MADV_DONTNEED) };
-                }
-            }
-            _ => {}
         }
     }
 }
 
-#[cfg(not(target_os = "linux"))]
-pub fn release_start_up_pages() {}
+/// The addresses of the executable's read-only mappings that are as they are in its file.
+#[cfg(target_os = "linux")]
+fn unwritten_code() -> Vec<std::ops::Range<usize>> {
+    let maps = std::fs::read_to_string("/proc/self/smaps").unwrap_or_default();
+    let Ok(program) = std::env::current_exe() else { return Vec::new() };
+    let (program, address) = (program.to_string_lossy(), |hex| usize::from_str_radix(hex, 16).ok());
+    let (mut found, mut mapping) = (Vec::new(), None);
+    for line in maps.lines() {
+        match line.split_whitespace().collect::<Vec<_>>()[..] {
+            [range, "r--p" | "r-xp", ..] if line.ends_with(&*program) => {
+                mapping = range.split_once('-').and_then(|(start, end)| Some(address(start)?..address(end)?));
+            }
+            ["Anonymous:", written, _] => found.extend(mapping.take().filter(|_| written == "0")),
+            _ => {}
+        }
+    }
+    found
+}

@@ -1,6 +1,7 @@
 //! A set of cells of a grid, small whether it is nearly empty or nearly full.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use roaring::RoaringTreemap;
@@ -12,13 +13,14 @@ use super::{Region, product, ravel, unravel};
 #[serde(into = "Stored", try_from = "Stored")]
 pub struct ChunkSet {
     grid: Vec<u64>,
-    members: RoaringTreemap,
+    /// Shared by clones until one of them changes: checkpoints and markers copy the sets of every array.
+    members: Arc<RoaringTreemap>,
 }
 
 impl ChunkSet {
     /// An empty set over a grid with this many cells along each axis.
     pub fn new(grid: &[u64]) -> Self {
-        Self { grid: grid.to_vec(), members: RoaringTreemap::new() }
+        Self { grid: grid.to_vec(), members: Arc::default() }
     }
 
     pub fn len(&self) -> u64 {
@@ -31,12 +33,13 @@ impl ChunkSet {
 
     /// Returns whether the cell is new.
     pub fn insert(&mut self, index: &[u64]) -> bool {
-        self.members.insert(ravel(index, &self.grid))
+        Arc::make_mut(&mut self.members).insert(ravel(index, &self.grid))
     }
 
     pub fn insert_all(&mut self, cells: &Region) {
-        for run in runs(cells, &self.grid.clone()) {
-            self.members.insert_range(run);
+        let members = Arc::make_mut(&mut self.members);
+        for run in runs(cells, &self.grid) {
+            members.insert_range(run);
         }
     }
 
@@ -49,19 +52,21 @@ impl ChunkSet {
     }
 
     pub fn into_indices(self) -> impl Iterator<Item = Vec<u64>> + Send {
-        self.members.into_iter().map(move |position| unravel(position, &self.grid))
+        Arc::unwrap_or_clone(self.members).into_iter().map(move |position| unravel(position, &self.grid))
     }
 
     pub fn add(&mut self, other: &Self) {
-        self.members |= &other.members;
+        if !other.is_empty() {
+            *Arc::make_mut(&mut self.members) |= &*other.members;
+        }
     }
 
     pub fn remove(&mut self, other: &Self) {
-        self.members -= &other.members;
+        *Arc::make_mut(&mut self.members) -= &*other.members;
     }
 
     pub fn keep_only(&mut self, other: &Self) {
-        self.members &= &other.members;
+        *Arc::make_mut(&mut self.members) &= &*other.members;
     }
 
     pub fn is_subset(&self, other: &Self) -> bool {
@@ -115,10 +120,10 @@ struct Stored {
 }
 
 impl From<ChunkSet> for Stored {
-    fn from(mut set: ChunkSet) -> Self {
-        let mut bytes = Vec::new();
-        set.members.optimize();
-        set.members.serialize_into(&mut bytes).expect("writing to a Vec cannot fail");
+    fn from(set: ChunkSet) -> Self {
+        let (mut bytes, mut members) = (Vec::new(), Arc::unwrap_or_clone(set.members));
+        members.optimize();
+        members.serialize_into(&mut bytes).expect("writing to a Vec cannot fail");
         Self { grid: set.grid, members: BASE64_STANDARD.encode(bytes) }
     }
 }
@@ -130,6 +135,6 @@ impl TryFrom<Stored> for ChunkSet {
         let bytes = BASE64_STANDARD.decode(stored.members).ok();
         let members = bytes.and_then(|bytes| RoaringTreemap::deserialize_from(&bytes[..]).ok());
         let members = members.filter(|members| members.max().is_none_or(|last| last < product(&stored.grid)));
-        Ok(Self { members: members.ok_or("a damaged set of chunks")?, grid: stored.grid })
+        Ok(Self { members: Arc::new(members.ok_or("a damaged set of chunks")?), grid: stored.grid })
     }
 }

@@ -71,7 +71,8 @@ impl Session {
         if outlook.may_delete {
             self.claim.share(&self.scope()).await?;
         }
-        Ok(record)
+        // An equal fingerprint, but not a second copy.
+        Ok(Record { fingerprint: self.fingerprint.clone(), ..record })
     }
 
     fn scope(&self) -> Scope {

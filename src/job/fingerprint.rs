@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_128;
@@ -22,7 +23,7 @@ pub struct Fingerprint {
     /// The template of a `{task}` target, below the prefix that the parts share.
     pub parts: Option<String>,
     pub shared_scratch: Option<String>,
-    pub arrays: BTreeMap<String, ArrayPrint>,
+    pub arrays: Arc<BTreeMap<String, ArrayPrint>>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::Job;
-use super::overhead::Overhead;
+use super::overhead::{Overhead, Purpose};
 use super::record::{Cells, MAX_TASKS, Manifest, Stage, Turn};
 use super::resources::{Resources, index_memory};
 use crate::engine::{Stored, describe};
@@ -25,11 +25,17 @@ pub struct Source {
 }
 
 impl Source {
-    /// `outputs` is how many descriptions of a target are held at once. Refuses a job whose metadata outgrows the cap.
-    pub async fn open(job: &Job, parts: bool, outputs: u64, resources: &Resources, policy: &Policy) -> Result<Self> {
+    /// Refuses a job whose metadata outgrows the cap.
+    pub async fn open(
+        job: &Job,
+        parts: bool,
+        purpose: Purpose,
+        resources: &Resources,
+        policy: &Policy,
+    ) -> Result<Self> {
         let memory = resources.for_metadata(job.is_remote());
         let source =
-            Self::open_within(job, parts, outputs, memory, policy).await.map_err(|error| resources.restate(error))?;
+            Self::open_within(job, parts, purpose, memory, policy).await.map_err(|error| resources.restate(error))?;
         let needed = source.overhead.of_metadata() + source.store.resident_bytes();
         if source.overhead.of_metadata() > memory {
             return Err(resources.too_small_for_metadata(needed.saturating_add(4 * source.largest_chunks())));
@@ -37,7 +43,7 @@ impl Source {
         Ok(source)
     }
 
-    async fn open_within(job: &Job, parts: bool, outputs: u64, memory: u64, policy: &Policy) -> Result<Self> {
+    async fn open_within(job: &Job, parts: bool, purpose: Purpose, memory: u64, policy: &Policy) -> Result<Self> {
         let store = Store::open_source(&job.source, policy).await?;
         store.check_readable().await?;
         // An index may have taken its floor, and the planner then has the better advice.
@@ -54,7 +60,7 @@ impl Source {
             slabs.axes = order.iter().map(|&at| slabs.axes[at]).collect();
         }
         let tasks = task_count(job, &resolved)?;
-        let overhead = Overhead::new(&dataset, &resolved, tasks, outputs);
+        let overhead = Overhead::new(&dataset, &resolved, tasks, parts, purpose);
         Ok(Self { store, dataset, resolved, tasks, overhead })
     }
 

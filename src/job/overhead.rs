@@ -1,8 +1,7 @@
 //! The memory that a job holds beside the engine's pools.
 //!
-//! Each term is the size of a type with its heap, times the copies that can live at once. The terms are added up,
-//! although set-up and work do not overlap, because an allocator keeps much of what is freed. All of it follows from
-//! the source's metadata, so a job is refused before it has taken any of this.
+//! Each term is the size of a type with its heap, times the copies that can live at once. All of it follows from the
+//! source's metadata, so a job is refused before it has taken any of this.
 
 use std::ops::Range;
 
@@ -12,21 +11,20 @@ use crate::plan::{ArraySpec, Share, Step};
 use crate::request::Resolved;
 use crate::units::{KIB, MIB};
 use crate::zarr::codec::Codec;
-use crate::zarr::{Array, Choice, Dataset, Encoding};
+use crate::zarr::{Array, Choice, Dataset, Document, Encoding};
 
-/// The two sides of a transfer, and the engine's reader for each.
-const ENCODINGS: u64 = 4;
-/// The output's, and the one that the planner is given.
-const SPECS: u64 = 2;
-/// The source's objects; the target's as listed, to do, finished and written; a checkpoint, its copy and the last one.
-const FULL_SETS: u64 = 8;
-/// The objects that are all fill: as found, in a checkpoint and in its copies.
-const OTHER_SETS: u64 = 4;
-/// This run's, the record's, and the one that a heartbeat reads.
+/// The source's objects, and the target's: as listed, to do, finished earlier, and written.
+const SETS: u64 = 5;
+/// Those of checkpoints and markers, and of the objects that are all fill. Small ones share their members.
+const SET_HANDLES: u64 = 12;
+/// Large sets are also copied while they grow, and written out.
+const LARGE_SETS: u64 = 8;
+/// This run's, and the record's as a heartbeat reads it, with its text.
 const FINGERPRINTS: u64 = 3;
-/// A document is held as a node, as text, and consolidated; then both in the manifest; and the manifest is written
-/// and read back, with quotes escaped.
-const DOCUMENTS: u64 = 9;
+/// An output holds each document, and again in the consolidated one.
+const HELD_DOCUMENTS: u64 = 2;
+/// While an output is made they are also nodes and members, and its manifest is written and read back, escaped.
+const PASSING_DOCUMENTS: u64 = 9;
 /// A node's path stands in keys, stores and maps.
 const PATHS: u64 = 24;
 /// The first node of a `BTreeMap` has room for eleven entries.
@@ -38,38 +36,53 @@ const DENSE_SETS: u64 = 32 * MIB;
 /// Even compressed, the sets of a target take a byte for this many objects.
 const OBJECTS_PER_BYTE: u64 = 256;
 
+/// What a job is opened for.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    Write,
+    /// Holds the target as it should be, as it is, and as its consolidated metadata has it.
+    Verify,
+}
+
 /// What is known of a job's overhead before its cap is.
 #[derive(Clone, Copy)]
 pub struct Overhead {
-    /// While the source is opened.
-    opening: u64,
-    held: u64,
+    /// The most before the engine starts, and what is held while it runs.
+    setting_up: u64,
+    working: u64,
     /// The members of all sets of objects: as bitmaps, and as runs.
     bitmaps: u64,
     runs: u64,
 }
 
 impl Overhead {
-    /// `outputs` is 2 where a part is held beside the whole, or a target beside its source.
-    pub fn new(dataset: &Dataset, resolved: &Resolved, tasks: u32, outputs: u64) -> Self {
+    /// With `parts`, one part's output is held beside the whole.
+    pub fn new(dataset: &Dataset, resolved: &Resolved, tasks: u32, parts: bool, purpose: Purpose) -> Self {
         let chosen = || resolved.choices.iter().map(|choice| (&dataset.arrays[choice.array], choice));
         let sum = |term: &dyn Fn(&Array, &Choice) -> u64| {
             chosen().map(|(array, choice)| term(array, choice)).fold(0, u64::saturating_add)
         };
+        let each = |term: fn(&Sizes) -> u64| sum(&|array, _| term(&Sizes::of(array)));
         let rank = chosen().map(|(array, _)| array.shape.len() as u64).max().unwrap_or(0);
         let task = MARKER + size::<Vec<Share>>() + heap(size::<Share>()) + heap(rank * size::<Range<u64>>());
-        let groups = dataset.groups.iter().map(|group| 2 * group.resident_bytes() + PATHS * group.path.len() as u64);
         let documents = dataset.written_len(chosen().map(|(array, _)| array));
-        let held = outputs * (dataset.resident_bytes() + groups.sum::<u64>() + 2 * documents)
-            + DOCUMENTS * documents
-            + sum(&|array, _| array_bytes(array, outputs))
-            + u64::from(tasks) * task;
+        let group_paths: u64 = dataset.groups.iter().map(|group| PATHS * group.path.len() as u64).sum();
+        let group_documents = dataset.groups.len() as u64 * 4 * heap(size::<Document>());
+
+        let output = each(Sizes::in_output) + HELD_DOCUMENTS * documents + group_paths + group_documents;
+        let (outputs, datasets, recorded) = match purpose {
+            Purpose::Write => (1 + u64::from(parts), 1, FINGERPRINTS * each(|sizes| sizes.fingerprint)),
+            Purpose::Verify => (2, 4, 0),
+        };
+        let held = dataset.resident_bytes() + outputs * output + recorded + u64::from(tasks) * task;
+        let passing = (datasets - 1) * dataset.resident_bytes() + PASSING_DOCUMENTS * documents;
+        let opening = dataset.opening_bytes.max(dataset.resident_bytes() + resolved.reading_bytes);
         Self {
-            opening: dataset.opening_bytes.max(dataset.resident_bytes() + resolved.reading_bytes),
-            held,
+            setting_up: opening.max(held + passing + each(|sizes| 2 * sizes.set)),
+            working: held + each(Sizes::in_engine),
             bitmaps: sum(&|array, choice| {
                 let source = array.encoding.as_ref().map_or(0, |encoding| product(&encoding.objects()));
-                bitmap(target_objects(choice)).saturating_mul(FULL_SETS).saturating_add(bitmap(source))
+                bitmap(target_objects(choice)).saturating_mul(LARGE_SETS).saturating_add(bitmap(source))
             }),
             runs: sum(&|_, choice| target_objects(choice) / OBJECTS_PER_BYTE),
         }
@@ -77,13 +90,13 @@ impl Overhead {
 
     /// What is held before any set of objects is.
     pub fn of_metadata(&self) -> u64 {
-        self.held.max(self.opening)
+        self.setting_up.max(self.working)
     }
 
     /// Under a cap of `memory`. A high cap is likelier to go with a vast grid that is dense, and can afford it.
     pub fn bytes(&self, memory: u64) -> u64 {
         let sets = self.bitmaps.min(DENSE_SETS.max(memory / 16)).max(self.runs);
-        self.held.saturating_add(sets).max(self.opening)
+        self.of_metadata().saturating_add(sets)
     }
 }
 
@@ -96,32 +109,48 @@ fn heap(len: u64) -> u64 {
     (len + 8).next_multiple_of(16).max(32)
 }
 
-fn array_bytes(array: &Array, outputs: u64) -> u64 {
-    let rank = array.shape.len() as u64;
-    let (fill, codecs) = array
-        .encoding
-        .as_ref()
-        .map_or((0, 0), |stored| (stored.fill.len() as u64, stored.codecs.codecs().len() as u64));
-    // A vector that is pushed to starts with room for four.
-    let list = |count: u64, item: u64| heap(count.next_power_of_two().max(4) * item);
-    let (shape, ranges) = (list(rank, 8), list(rank, 24) + rank * heap(2 * size::<Range<u64>>()));
+/// One copy of each thing that describes an array, with its heap.
+struct Sizes {
+    /// A number for each axis.
+    shape: u64,
+    ranges: u64,
+    path: u64,
+    encoding: u64,
+    spec: u64,
+    set: u64,
+    fingerprint: u64,
+}
 
-    let encoding = size::<Encoding>() + 5 * shape + heap(fill) + list(codecs + 1, size::<Codec>());
-    let spec = size::<ArraySpec>() + 4 * shape + list(rank, 32) + rank * list(2, 32);
-    let step = size::<Step>() + spec + 14 * shape;
-    let set = size::<ChunkSet>() + shape;
-    let sets = FULL_SETS * (set + TREE_NODE) + OTHER_SETS * set;
-    let fingerprint = TREE_NODE + 9 * (heap(16) + heap(16 + 8 * rank)) + 2 * heap(32 * codecs);
-    let paths = PATHS * array.path.len() as u64;
+impl Sizes {
+    fn of(array: &Array) -> Self {
+        let (rank, stored) = (array.shape.len() as u64, array.encoding.as_ref());
+        let (fill, codecs) =
+            stored.map_or((0, 0), |stored| (stored.fill.len() as u64, stored.codecs.codecs().len() as u64));
+        // A vector that is pushed to starts with room for four.
+        let grown = |count: u64, item: u64| heap(count.next_power_of_two().max(4) * item);
+        let shape = heap(8 * rank);
+        Self {
+            shape,
+            ranges: heap(24 * rank) + rank * heap(2 * size::<Range<u64>>()),
+            path: array.path.len() as u64,
+            encoding: size::<Encoding>() + 5 * shape + heap(fill) + heap((codecs + 1) * size::<Codec>()),
+            spec: size::<ArraySpec>() + 4 * shape + heap(32 * rank) + rank * grown(2, 32),
+            set: heap(48) + TREE_NODE,
+            fingerprint: TREE_NODE + 9 * (heap(16) + heap(16 + 8 * rank)) + 2 * heap(32 * codecs),
+        }
+    }
 
-    (ENCODINGS + 2 * (outputs - 1)) * encoding
-        + (1 + outputs) * ranges
-        + SPECS * spec
-        + step
-        + 4 * size::<Work>()
-        + sets
-        + FINGERPRINTS * fingerprint
-        + paths
+    /// The choice, and the transfer with its two sides.
+    fn in_output(&self) -> u64 {
+        size::<Choice>() + 2 * (self.encoding + self.ranges + self.shape) + PATHS * self.path
+    }
+
+    /// The spec, the step with another, the work and the two readers, and the sets.
+    fn in_engine(&self) -> u64 {
+        let step = size::<Step>() + self.spec - size::<ArraySpec>() + 14 * self.shape;
+        let readers = 2 * self.encoding + 4 * size::<Work>();
+        self.spec + step + readers + SETS * self.set + SET_HANDLES * (size::<ChunkSet>() + self.shape)
+    }
 }
 
 fn target_objects(choice: &Choice) -> u64 {

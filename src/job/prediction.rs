@@ -8,6 +8,7 @@ use serde::Serialize;
 use super::destination::Destination;
 use super::layout::{Layout, Source, TurnPlan, stages};
 use super::options::Job;
+use super::overhead::Purpose;
 use super::record::Stage;
 use super::resources::{MANY_READS, Resources, within_cap};
 use super::session::check_options;
@@ -114,8 +115,7 @@ pub async fn plan(given: &Job) -> Result<Plan> {
     };
     check_options(&job, false, parts, None)?;
     let resources = Resources::anywhere(&job.options)?;
-    let source =
-        Source::open(&job, parts, 1 + u64::from(parts), &resources, &resources.policy(&job.options, &meter)).await?;
+    let source = Source::open(&job, parts, Purpose::Write, &resources, &resources.policy(&job.options, &meter)).await?;
     Ok(predict(&job, &Layout::new(&job, source, parts)?, &resources, None)?.0)
 }
 

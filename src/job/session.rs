@@ -10,6 +10,7 @@ use super::destination::{Destination, Targets};
 use super::fingerprint::{ArrayPrint, Fingerprint};
 use super::layout::{Layout, Output, Source};
 use super::options::{Job, Options};
+use super::overhead::Purpose;
 use super::overlap;
 use super::prediction::{fit, predict};
 use super::recall::recall;
@@ -77,7 +78,7 @@ impl Session {
         resources.log();
 
         let mut policy = resources.policy(&job.options, meter);
-        let source = Source::open(&job, parts, 1 + u64::from(parts), &resources, &policy).await?;
+        let source = Source::open(&job, parts, Purpose::Write, &resources, &policy).await?;
         let layout = Arc::new(Layout::new(&job, source, parts)?);
         let base = job.options.task_base.unwrap_or(0);
         let task = chosen.map(|(id, variable)| task_number(id, variable, base, layout.tasks)).transpose()?;
@@ -231,6 +232,6 @@ fn fingerprint(job: &Job, layout: &Layout, survey: &Survey, destination: &Destin
         split: layout.source.resolved.slabs.as_ref().map(|slabs| format!("{}={}", slabs.dim, slabs.length)),
         parts: destination.template.as_ref().map(|template| template.text().to_owned()),
         shared_scratch: job.shared_scratch.as_ref().map(place),
-        arrays: arrays.collect(),
+        arrays: Arc::new(arrays.collect()),
     }
 }

@@ -8,6 +8,7 @@ use super::SMALL_REQUESTS;
 use super::destination::Destination;
 use super::layout::Source;
 use super::options::Job;
+use super::overhead::Purpose;
 use super::prediction::budget;
 use super::resources::{Resources, Scratch, within_cap};
 use super::survey;
@@ -19,9 +20,6 @@ use crate::grid::ChunkSet;
 use crate::plan::{Budget, Route, TaskPlan};
 use crate::store::{Policy, Store};
 use crate::zarr::{self, Array, Choice, Dataset, Encoding, Transfer};
-
-/// Metadata is held as the source has it, as it should be, as the target has it, and consolidated.
-const SIDES: u64 = 4;
 
 struct Check<'a> {
     job: &'a Job,
@@ -50,7 +48,7 @@ pub async fn verify(given: &Job, meter: &Arc<Meter>) -> Result<()> {
         };
         let job = record.as_ref().map_or_else(|| Ok(given.clone()), |record| given.completed_from(record))?;
         let policy = resources.policy(&job.options, meter);
-        let source = Source::open(&job, destination.template.is_some(), SIDES, &resources, &policy).await?;
+        let source = Source::open(&job, destination.template.is_some(), Purpose::Verify, &resources, &policy).await?;
         Ok((destination.open(&policy).await?, record.is_some(), job, policy, source))
     };
     let (targets, is_recorded, mut job, policy, source) = opening.await.map_err(Error::into_refusal)?;
@@ -60,22 +58,33 @@ pub async fn verify(given: &Job, meter: &Arc<Meter>) -> Result<()> {
     let check =
         Check { job: &job, source: &source, resources: &resources, policy: &policy, scratch: &scratch, is_recorded };
     if targets.destination.template.is_none() {
-        return check.store(&targets.store(0), source.resolved.choices.clone()).await;
+        return check.compare(check.prepare(&targets.store(0), source.resolved.choices.clone()).await?).await;
     }
-    let base = job.options.task_base.unwrap_or(0);
+    let (base, mut needed) = (job.options.task_base.unwrap_or(0), None);
     for task in 0..source.tasks {
-        check.store(&targets.store(base + task), source.resolved.part(task)).await.map_err(|error| match error {
+        let compared = match check.prepare(&targets.store(base + task), source.resolved.part(task)).await {
+            // The other parts are only planned, so that the advice serves them all.
+            Err(Error::BudgetTooSmall { smallest, .. }) => {
+                needed = needed.max(Some(smallest));
+                continue;
+            }
+            Ok(_) if needed.is_some() => continue,
+            Ok(prepared) => check.compare(prepared).await,
+            Err(error) => Err(error),
+        };
+        compared.map_err(|error| match error {
             Error::Different { node, difference } => {
                 different(&node, format!("in {}, {difference}", targets.destination.location(base + task)))
             }
             other => other,
         })?;
     }
-    Ok(())
+    needed.map_or(Ok(()), |smallest| Err(Error::BudgetTooSmall { given: resources.memory.amount, smallest }))
 }
 
 impl Check<'_> {
-    async fn store(&self, target: &Store, choices: Vec<Choice>) -> Result<()> {
+    /// Compares the metadata of one store, and plans the comparison of its values.
+    async fn prepare(&self, target: &Store, choices: Vec<Choice>) -> Result<(TaskPlan, Vec<Work>)> {
         self.policy.meter.enter("checking");
         let transfers = self.metadata(target, choices).await.map_err(|error| self.resources.restate(error))?;
         crate::machine::release_free_heap();
@@ -109,7 +118,10 @@ impl Check<'_> {
             ..budget(self.job, self.source, self.resources, memory)
         };
         let budget = within_cap(self.resources.memory.amount, |memory| TaskPlan::check(&steps, &budget(memory)))?;
-        let plan = TaskPlan::new(steps, &budget)?;
+        Ok((TaskPlan::new(steps, &budget)?, work))
+    }
+
+    async fn compare(&self, (plan, work): (TaskPlan, Vec<Work>)) -> Result<()> {
         let scratch = self.scratch.store_for(plan.scratch, self.policy).await?;
         let compress_scratch = crate::spill::outgrows_page_cache(plan.scratch);
         let context = Context {

@@ -14,6 +14,8 @@ use crate::units::{KIB, MIB};
 
 /// Heap for tiles and footers that every plan has.
 const LEAST_HEAP: u64 = MIB;
+/// Room for strings that are longer than the guess.
+const STRINGS_ROOM: u64 = MIB;
 /// The heap that a thread keeps for compressing pieces.
 const PIECE_WORKSPACE: u64 = 512 * KIB;
 
@@ -147,7 +149,11 @@ impl Needs {
                 least.hold = Units::new(spec, &clip(&spec.chunks, &region.shape()), budget).block_memory;
                 bytes = spec.bytes(&region.shape());
                 self.largest = self.largest.max(if spec.content == Content::Items { bytes } else { 0 });
-                self.strings |= spec.content == Content::Strings;
+                if spec.content == Content::Strings {
+                    // They share out the pools anew, in parts of a quarter or more, and their size is a guess.
+                    least.hold = least.total().saturating_mul(4).saturating_add(STRINGS_ROOM);
+                    self.strings = true;
+                }
             }
             Route::Scatter(staging, _) => {
                 let block = clip(&staging.read_block(spec), &whole);
