@@ -35,7 +35,9 @@ class Outcome:
 
 
 def least_cap(binary: Path, folder: Path, arguments: list[str]) -> int:
-    done = subprocess.run([binary, *arguments, "--max-mem=1kB"], cwd=folder, capture_output=True, text=True, check=False)
+    done = subprocess.run(
+        [binary, *arguments, "--max-mem=1kB"], cwd=folder, capture_output=True, text=True, check=False
+    )
     named = re.search(r"the smallest that works is ([\d.]+) (\w+)", done.stderr)
     if done.returncode != 2 or not named:
         raise Fault(f"no least cap was named: {done.stderr}")

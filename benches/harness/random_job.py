@@ -61,7 +61,7 @@ def shards_of(rng: random.Random, shape: Shape, chunks: Shape) -> Shape:
 
 @dataclass(frozen=True)
 class Model:
-    """An array that stands in the source `copies` times. It has dimensions of its own, and a coordinate for the first."""
+    """An array that stands in the source `copies` times. Its dimensions are its own."""
 
     name: str
     copies: int
@@ -127,7 +127,7 @@ class Model:
                 layout |= {"attributes": attributes, "dimension_names": dims}
             group.create_array(name, shape=values.shape, dtype=values.dtype, **layout)[...] = values
 
-        attributes = {"history": "é\"x " * (self.attribute_bytes // 4)}
+        attributes = {"history": 'é"x ' * (self.attribute_bytes // 4)}
         layout = {"chunks": self.chunks, "shards": self.shards, "compressors": self.codec}
         create(f"{self.name}0", self.values(), self.dims, attributes, **layout)
         if self.shape and self.seed % 3 == 0:

@@ -54,7 +54,7 @@ pub struct JobArgs {
     #[command(flatten, next_help_heading = "Resuming")]
     pub resume: ResumeArgs,
 
-    /// Start afresh: delete the target and its record first. Only a Zarr store or rechunk's own files are deleted
+    /// Start afresh: delete the target and its record first. Only Zarr is deleted. Repeated before it has finished, it resumes
     #[arg(long, hide_short_help = true)]
     pub overwrite: bool,
 

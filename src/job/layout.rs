@@ -205,7 +205,8 @@ impl Layout {
             let steps: Vec<_> = routes.into_iter().map(|(array, route)| (specs[array].clone(), route)).collect();
             match TaskPlan::check(&steps, budget) {
                 Err(Error::BudgetTooSmall { smallest, .. }) => needed = needed.max(Some(smallest)),
-                outcome => drop(outcome?),
+                Err(error) => return Err(error),
+                Ok(_) => {}
             }
             Ok(())
         })?;

@@ -65,7 +65,9 @@ pub struct Traced {
 
 impl Traced {
     pub fn start(sandbox: &Sandbox, line: &str) -> Self {
-        let (mut command, (sender, listener)) = (sandbox.command(line), std::sync::mpsc::channel());
+        let (mut command, (sender, listener)) = (sandbox.command(line), std::sync::mpsc::sync_channel(1));
+        #[cfg(target_env = "gnu")]
+        keep_the_allocator_from_opening_files();
         // A filter binds only the thread that installs it, and what that thread starts.
         let running = std::thread::spawn(move || {
             sender.send(install_filter()).unwrap();
@@ -145,6 +147,16 @@ impl Traced {
         let answer = libc::seccomp_notif_resp { id, val: 0, error: -errno.unwrap_or(0), flags };
         // SAFETY: the pointer is to a live value of the type that the request expects.
         unsafe { libc::ioctl(self.listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SEND, &answer) };
+    }
+}
+
+/// glibc reads a file of /proc or /sys when it first trims a heap or counts the cores. In the filtered thread it would
+/// wait for an answer while it holds a lock that the answering thread needs.
+#[cfg(target_env = "gnu")]
+fn keep_the_allocator_from_opening_files() {
+    for (parameter, value) in [(libc::M_TRIM_THRESHOLD, i32::MAX), (libc::M_ARENA_MAX, 16)] {
+        // SAFETY: `mallopt` takes only integers.
+        unsafe { libc::mallopt(parameter, value) };
     }
 }
 

@@ -1,0 +1,47 @@
+"""The cap, on the binary that is shipped."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+CAMPAIGN = Path(__file__).resolve().parents[2] / "benches/cap.py"
+
+
+@pytest.fixture
+def campaign(tmp_path, need):
+    need("time")
+
+    def run(binary, *args):
+        command = [sys.executable, CAMPAIGN, "--binary", binary, "--work", tmp_path / "work", "--parallel", 1, *args]
+        return subprocess.run(list(map(str, command)), capture_output=True, text=True, timeout=900, check=False)
+
+    return run
+
+
+def test_random_jobs_keep_their_least_cap(campaign, rechunk):
+    done = campaign(rechunk.path, "--seed", 70, "--jobs", 40, "--most-arrays", 800)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "40 jobs of up to 800 arrays, 0 faults" in done.stdout
+
+
+@pytest.mark.parametrize(
+    ("misdeed", "told"),
+    [
+        ("ballast = b'x' * 200_000_000", "under a cap of"),
+        ("'verify' in sys.argv and [c.unlink() for c in Path('out').rglob('[0-9]*') if c.is_file()]", "differs"),
+    ],
+)
+def test_the_campaign_notices_a_fault(campaign, rechunk, tmp_path, misdeed, told):
+    wrapper = tmp_path / "wrapper"
+    wrapper.write_text(
+        f"#!{sys.executable}\n"
+        "import subprocess, sys\nfrom pathlib import Path\n"
+        f"status = subprocess.call([{str(rechunk.path)!r}, *sys.argv[1:]])\n"
+        f"if status == 0:\n    {misdeed}\n"
+        "sys.exit(status)\n"
+    )
+    wrapper.chmod(0o755)
+    done = campaign(wrapper, "--seed", 0, "--jobs", 1)
+    assert done.returncode == 1 and told in done.stderr, done.stdout + done.stderr
