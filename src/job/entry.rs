@@ -1,4 +1,4 @@
-//! From an open session to a job that is on record: claiming the target, and clearing the way.
+//! From an open session to a job that is on record: claiming the target, clearing the way, and leaving.
 
 use tracing::{info, warn};
 
@@ -75,6 +75,17 @@ impl Session {
         Ok(Record { fingerprint: self.fingerprint.clone(), ..record })
     }
 
+    /// Gives up the claim. A failed write-back is reported only once, so the record has to remember it.
+    pub async fn leave<T>(&self, outcome: Result<T>) -> Result<T> {
+        if let Err(Error::WriteBack { .. }) = outcome {
+            self.state.ledger(&self.fingerprint).doubt_attempts().await.unwrap_or_else(|error| {
+                warn!("the failure could not be recorded, so check the finished target with `rechunk verify`: {error}");
+            });
+        }
+        self.claim.lower(&outcome).await;
+        outcome
+    }
+
     fn scope(&self) -> Scope {
         Scope::Job(self.fingerprint.id())
     }
@@ -123,7 +134,7 @@ impl Session {
         let arrays = self.fingerprint.arrays.keys().filter(|_| is_damaged).cloned().collect();
         let clearing = Clearing::prepare(&self.state, old.as_ref(), arrays, own, &self.targets, ids, memory).await;
         let clearing = clearing.map_err(|error| self.resources.restate(error))?;
-        clearing.check_source(&self.layout.source, &self.targets).await?;
+        clearing.check_source(&self.layout.source, &self.targets, old.is_some(), self.spare_memory() / 2).await?;
         Ok(Way::Overwrite(clearing, old))
     }
 

@@ -42,6 +42,7 @@ impl Heartbeat {
             error: None,
             has_written: false,
             doubts,
+            has_claim: true,
             mount,
             uploads: BTreeSet::new(),
             checkpoint,

@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use super::SMALL_REQUESTS;
 use super::destination::Targets;
 use super::layout::Source;
-use super::overlap;
-use super::record::{FORMAT, Manifest, Record, State, in_use, read_json, write_json};
+use super::overlap::Doomed;
+use super::record::{FORMAT, Manifest, Pulse, Record, State, in_use, read_json, write_json};
 use crate::error::{Error, Result};
 use crate::key;
 use crate::store::{Entry, Store, is_temporary};
@@ -73,7 +73,8 @@ impl Clearing {
         clearing.stores.extend(targets.destination.distinct(ids.chain(old_ids)));
         if let Some(record) = old {
             let ledger = state.ledger(&record.fingerprint);
-            if let Some(pulse) = ledger.live_attempt().await?.filter(|pulse| pulse.holds_on()) {
+            // Any other has lost its claim to this process, and can write no more.
+            if let Some(pulse) = ledger.live_attempt(|attempt| !attempt.has_claim).await?.filter(Pulse::holds_on) {
                 return Err(in_use(&targets.destination.name(), &pulse));
             }
             clearing.arrays.extend(record.fingerprint.arrays.keys().cloned());
@@ -165,13 +166,14 @@ impl Clearing {
     }
 
     /// Refuses a source whose data lies in a store that is about to be deleted, under whatever name.
-    pub async fn check_source(&self, source: &Source, targets: &Targets) -> Result<()> {
+    pub async fn check_source(&self, source: &Source, targets: &Targets, is_recorded: bool, memory: u64) -> Result<()> {
         let folders = self.documents.iter().map(|document| key::parent(document));
         let nodes: BTreeSet<&str> = folders.chain(self.arrays.iter().map(String::as_str)).chain([""]).collect();
         let nodes: Vec<&str> = nodes.into_iter().collect();
         for &id in &self.stores {
             if targets.occupant([id].into_iter()).await?.is_some() {
-                overlap::check_doomed(&targets.destination.location(id), &targets.store(id), &nodes, source).await?;
+                let (location, store) = (targets.destination.location(id), targets.store(id));
+                Doomed { location, store, nodes: &nodes, is_recorded }.check(source, memory).await?;
             }
         }
         Ok(())

@@ -75,7 +75,7 @@ impl Recorder<'_> {
         if self.is_task {
             return is_abandoned(record, self.state, self.targets).await;
         }
-        Ok(self.state.ledger(&record.fingerprint).live_attempt().await?.is_none()
+        Ok(self.state.ledger(&record.fingerprint).live_attempt(|_| true).await?.is_none()
             && self.targets.occupant(record.fingerprint.ids()).await?.is_none())
     }
 

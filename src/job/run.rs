@@ -33,8 +33,7 @@ const MOST_SOURCE_CHECKS: usize = 32;
 pub async fn init(job: &Job) -> Result<Plan> {
     let session = until(&job.cancel, Session::open(job, &Arc::default(), true)).await.map_err(Error::into_refusal)?;
     let outcome = until(&job.cancel, record_for_tasks(&session)).await;
-    session.claim.lower(&outcome).await;
-    outcome
+    session.leave(outcome).await
 }
 
 async fn record_for_tasks(session: &Session) -> Result<Plan> {
@@ -73,14 +72,7 @@ async fn renew(session: &Session, old: Record) -> Result<()> {
 pub async fn run(job: &Job, meter: &Arc<Meter>) -> Result<bool> {
     let session = until(&job.cancel, Session::open(job, meter, false)).await.map_err(Error::into_refusal)?;
     let outcome = async { until(&job.cancel, Run::start(&session)).await?.finish().await }.await;
-    if let Err(Error::WriteBack { .. }) = outcome {
-        let ledger = session.state.ledger(&session.fingerprint);
-        ledger.doubt_attempts().await.unwrap_or_else(|error| {
-            warn!("the failure could not be recorded, so check the finished target with `rechunk verify`: {error}");
-        });
-    }
-    session.claim.lower(&outcome).await;
-    outcome
+    session.leave(outcome).await
 }
 
 /// A session whose job is on record.

@@ -222,7 +222,7 @@ fn fingerprint(job: &Job, layout: &Layout, survey: &Survey, destination: &Destin
         None => location.path().trim_matches('/').to_owned(),
     };
     let arrays = layout.whole.transfers.iter().enumerate().map(|(number, transfer)| {
-        (transfer.path.clone(), ArrayPrint::new(layout.source.array(number), transfer, survey.digests[number]))
+        (transfer.path.clone(), ArrayPrint::new(layout.source.array(number), transfer, survey.digests[number].versions))
     });
     Fingerprint {
         source: place(&job.source),

@@ -1,11 +1,15 @@
 //! What the source holds inside the selection: which objects exist, how large they are, and in which versions.
 
+use std::collections::HashSet;
 use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
+use std::time::Duration;
 
+use futures::future::try_join_all;
 use futures::{StreamExt, TryStreamExt, stream};
 use tokio::sync::Semaphore;
-use xxhash_rust::xxh3::{Xxh3, xxh3_128};
+use tracing::warn;
+use xxhash_rust::xxh3::{Xxh3, xxh3_64, xxh3_128};
 
 use super::SMALL_REQUESTS;
 use super::layout::Source;
@@ -14,7 +18,7 @@ use crate::error::{Error, Result};
 use crate::grid::{ChunkSet, Region, product, unravel};
 use crate::key;
 use crate::request::names::is_dimension_coordinate;
-use crate::store::{Entry, Store};
+use crate::store::{Entry, Part, Store};
 use crate::units::{KIB, MIB};
 use crate::zarr::{self, Array, Encoding, Transfer};
 
@@ -25,12 +29,24 @@ const MAX_HEADS: u64 = 50_000;
 const SAMPLE: u64 = 1_000;
 /// The largest coordinate that is known by its values.
 const MAX_COORDINATE: u64 = 16 * MIB;
+/// To see whether its version is steady, an object is watched for over a second, the unit of HTTP's times.
+const VERSION_CHECKS: u32 = 8;
+const VERSION_PAUSE: Duration = Duration::from_millis(160);
+const COMPARED_BYTES: u64 = 32 * KIB;
 
 /// For each array of a job.
 pub struct Survey {
     pub stored: Vec<Arc<Stored>>,
-    /// Changes when anything inside the selection is rewritten, and not when the array grows outside it.
-    pub digests: Vec<u128>,
+    pub digests: Vec<Digest>,
+}
+
+/// Of what lies inside an array's selection. It stays the same when the array grows outside it.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub struct Digest {
+    /// Changes when any object is rewritten.
+    pub versions: u128,
+    /// Changes when an object comes, goes, or gets another size.
+    sizes: u64,
 }
 
 impl Survey {
@@ -51,17 +67,53 @@ impl Survey {
     ) -> Result<Option<usize>> {
         let room = &Room::new(memory);
         let surveys = stream::iter(0..transfers.len()).map(|number| survey(source, number, &transfers[number], room));
-        let mut surveys = surveys.buffered(SMALL_REQUESTS);
+        let (mut surveys, mut rewritten) = (surveys.buffered(SMALL_REQUESTS), Vec::new());
         for (number, before) in self.digests.iter().enumerate() {
             match surveys.try_next().await {
-                Ok(Some((_, digest))) if digest == *before => {}
-                // A coordinate that could be read before, and no longer can.
+                Ok(Some((_, now))) if now == *before => {}
+                Ok(Some((_, now))) if now.sizes == before.sizes => rewritten.push(number),
+                // Or a coordinate that could be read before, and no longer can.
                 Ok(_) | Err(Error::Chunk { .. }) => return Ok(Some(number)),
                 Err(error) => return Err(error),
             }
         }
+        rewritten.truncate(SMALL_REQUESTS);
+        let checks = rewritten.iter().map(|&number| {
+            let key = first_object(&source.array(number).path, &transfers[number], &self.stored[number]);
+            has_steady_version(&source.store, key)
+        });
+        if let Some(at) = try_join_all(checks).await?.into_iter().position(|is_steady| is_steady) {
+            return Ok(Some(rewritten[at]));
+        }
+        if !rewritten.is_empty() {
+            warn!(
+                "the source's server gives an unchanged object a new ETag or time whenever it is asked, so a rewrite \
+                 that keeps the size goes unnoticed"
+            );
+        }
         Ok(None)
     }
+}
+
+/// The key of an object inside the selection.
+fn first_object(path: &str, transfer: &Transfer, stored: &Stored) -> String {
+    let present = stored.present.as_ref().and_then(|present| present.iter().next());
+    let index = present.unwrap_or_else(|| Selected::new(&transfer.source, &transfer.ranges).index_at(0));
+    key::join(path, &transfer.source.key(&index))
+}
+
+/// False if the object's version changes while its bytes do not, as on servers that make up each answer anew.
+async fn has_steady_version(store: &Store, key: String) -> Result<bool> {
+    let (mut versions, mut contents) = (HashSet::new(), HashSet::new());
+    for _ in (0..VERSION_CHECKS).filter(|_| store.is_remote()) {
+        versions.insert(store.head(&key).await?.map(|entry| entry.version));
+        match store.get_part(&key, Part::First(COMPARED_BYTES)).await {
+            Err(Error::Chunk { .. }) => return Ok(true),
+            found => contents.insert(found?.map(|bytes| xxh3_64(&bytes))),
+        };
+        tokio::time::sleep(VERSION_PAUSE).await;
+    }
+    Ok(versions.len() <= 1 || contents.len() > 1)
 }
 
 /// The memory that coordinates which are read at once share.
@@ -77,11 +129,12 @@ impl Room {
     }
 }
 
-async fn survey(source: &Source, number: usize, transfer: &Transfer, room: &Room) -> Result<(Arc<Stored>, u128)> {
+async fn survey(source: &Source, number: usize, transfer: &Transfer, room: &Room) -> Result<(Arc<Stored>, Digest)> {
     let array = source.array(number);
     let (stored, mut digest) = objects(&source.store, &array.path, &transfer.source, &transfer.ranges).await?;
     if coordinate_bytes(array, transfer).is_some_and(|bytes| bytes <= MAX_COORDINATE) {
-        digest = values(&source.store, array, &transfer.ranges[0], room).await?;
+        let values = values(&source.store, array, &transfer.ranges[0], room).await?;
+        digest = Digest { versions: values, sizes: values as u64 };
     }
     Ok((Arc::new(stored), digest))
 }
@@ -145,15 +198,17 @@ impl Selected {
 struct Tally {
     present: ChunkSet,
     largest: Option<u64>,
-    digest: u128,
+    digest: Digest,
 }
 
 impl Tally {
     fn add(&mut self, index: &[u64], entry: &Entry) {
         if self.present.insert(index) {
             // Some stores quote a version in a header but not in a listing. A sum does not mind the order.
-            let version = format!("{index:?} {} {}", entry.size, entry.version.trim_matches('"'));
-            self.digest = self.digest.wrapping_add(xxh3_128(version.as_bytes()));
+            let size = format!("{index:?} {}", entry.size);
+            let version = format!("{size} {}", entry.version.trim_matches('"'));
+            self.digest.versions = self.digest.versions.wrapping_add(xxh3_128(version.as_bytes()));
+            self.digest.sizes = self.digest.sizes.wrapping_add(xxh3_64(size.as_bytes()));
             // A web server that gives no length seems to have empty objects.
             self.largest = self.largest.max(Some(if entry.size == 0 { u64::MAX } else { entry.size }));
         }
@@ -166,10 +221,10 @@ pub async fn objects(
     path: &str,
     encoding: &Encoding,
     ranges: &[Vec<Range<u64>>],
-) -> Result<(Stored, u128)> {
+) -> Result<(Stored, Digest)> {
     let (selected, grid) = (Selected::new(encoding, ranges), encoding.objects());
     let count = product(&selected.counts());
-    let mut tally = Tally { present: ChunkSet::new(&grid), largest: None, digest: 0 };
+    let mut tally = Tally { present: ChunkSet::new(&grid), largest: None, digest: Digest::default() };
     let few = count <= (product(&grid) / SMALL_SHARE).clamp(1, MAX_HEADS);
 
     let folder = key::prefix(path);

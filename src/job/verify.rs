@@ -93,7 +93,7 @@ impl Check<'_> {
             let Transfer { path, source, ranges, .. } = &*transfers[number];
             survey::objects(&self.source.store, path, source, ranges)
         };
-        let stored: Vec<(Stored, u128)> =
+        let stored: Vec<(Stored, _)> =
             stream::iter(0..transfers.len()).map(survey).buffered(SMALL_REQUESTS).try_collect().await?;
 
         let (mut steps, mut work) = (Vec::new(), Vec::new());

@@ -86,7 +86,7 @@ pub trait Backend: Send + Sync {
         Ok(())
     }
 
-    /// The store at one of the [`origins`](Self::origins), if those are not on this store's own disk or bucket.
+    /// See [`Store::open_origin`].
     async fn open_origin(&self, _origin: &Location) -> Result<Option<Store>> {
         Ok(None)
     }

@@ -45,8 +45,8 @@ pub(crate) trait Index: Send + Sync {
         Ok(())
     }
 
-    /// The store at a place that members lie in.
-    async fn open_origin(&self, origin: &Location) -> Result<Store>;
+    /// See [`Store::open_origin`].
+    async fn open_origin(&self, origin: &Location) -> Result<Option<Store>>;
 
     /// The most memory that it holds.
     fn resident_bytes(&self) -> u64;
@@ -105,7 +105,7 @@ impl Backend for Indexed {
     }
 
     async fn open_origin(&self, origin: &Location) -> Result<Option<Store>> {
-        self.index()?.open_origin(origin).await.map(Some)
+        self.index()?.open_origin(origin).await
     }
 
     async fn fetch(&self, spans: Vec<Span>, sink: &Sink) -> Result<Vec<Option<u64>>> {

@@ -124,6 +124,9 @@ impl Location {
 }
 
 fn follow_links(path: &Path) -> PathBuf {
+    if let Ok(real) = path.canonicalize() {
+        return real;
+    }
     let mut real = PathBuf::new();
     for component in std::path::absolute(path).unwrap_or_else(|_| path.to_owned()).components() {
         if component == Component::ParentDir {

@@ -284,9 +284,13 @@ impl Store {
         outcome
     }
 
-    /// The store at one of the [`origins`](Self::origins).
-    pub async fn open_origin(&self, origin: &Location) -> Result<Self> {
-        Ok(self.backend.open_origin(origin).await?.unwrap_or_else(|| self.with_path(origin.path())))
+    /// The store at one of the [`origins`](Self::origins). `None` if nothing has needed its server, which is down.
+    pub async fn open_origin(&self, origin: &Location) -> Result<Option<Self>> {
+        if self.backend.is_disk() {
+            Ok(Some(self.with_path(origin.path())))
+        } else {
+            self.backend.open_origin(origin).await
+        }
     }
 
     /// A reader sees all of the object or none of it.

@@ -10,7 +10,7 @@ use crate::key;
 
 const LOOKS_AT_ONCE: usize = 16;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Sighting {
     Absent,
     /// A store does not say, as some refuse every key that is not public.
@@ -20,20 +20,20 @@ pub(crate) enum Sighting {
 
 impl Store {
     /// Puts a probe into each of these `folders`, looks for it at the root of each of `places`, and removes it.
-    pub async fn probe(&self, folders: &[&str], places: Vec<Self>) -> Result<Sighting> {
+    /// Returns what each place showed.
+    pub async fn probe(&self, folders: &[&str], places: Vec<Self>) -> Result<Vec<Sighting>> {
         // A name that was never used before, so that no cache has an answer for it.
         let (name, (above, root)) = (&probe_name(), self.transient().nearest_existing());
         let keys: Vec<String> = folders.iter().map(|folder| key::join(&key::join(&root, folder), name)).collect();
         let looking = async {
             let contents = Bytes::from(name.clone());
             above.put_many(keys.iter().map(|key| (key.clone(), contents.clone())).collect()).await?;
-            let answers = stream::iter(places).map(|place| look(place, name)).buffer_unordered(LOOKS_AT_ONCE);
-            answers.try_fold(Sighting::Absent, |strongest, answer| async move { Ok(strongest.max(answer)) }).await
+            stream::iter(places).map(|place| look(place, name)).buffered(LOOKS_AT_ONCE).try_collect::<Vec<_>>().await
         };
-        let sighting = looking.await;
+        let sightings = looking.await;
         match above.delete(keys).await {
-            Err(error) if matches!(sighting, Ok(Sighting::Absent | Sighting::Refused)) => Err(error),
-            _ => sighting,
+            Err(error) if sightings.as_ref().is_ok_and(|seen| !seen.contains(&Sighting::Found)) => Err(error),
+            _ => sightings,
         }
     }
 }

@@ -215,11 +215,13 @@ fn a_sync_that_fails_in_the_middle_of_a_run_ends_it() {
 
 #[test]
 fn the_files_of_a_killed_run_are_not_trusted_once_their_write_back_has_failed() {
-    let (sandbox, array) = source();
-    let mut disk = Disk::new(&sandbox);
-    disk.run(JOB, Fault::Kill, |call| call.kind == Kind::Name && call.path == "out/v/0.1");
-    assert_eq!(disk.unsynced, ["out/v/0.0"]);
-    disk.run(JOB, Fault::Failure, |call| call.kind == Kind::Sync).0.exits(1);
-    disk.run_well(JOB);
-    array.assert_at(sandbox.path("out/v"), &[2, 3]);
+    for verb in ["", "init"] {
+        let (sandbox, array) = source();
+        let mut disk = Disk::new(&sandbox);
+        disk.run(JOB, Fault::Kill, |call| call.kind == Kind::Name && call.path == "out/v/0.1");
+        assert_eq!(disk.unsynced, ["out/v/0.0"]);
+        disk.run(&format!("{verb} {JOB}"), Fault::Failure, |call| call.kind == Kind::Sync).0.exits(1);
+        disk.run_well(JOB);
+        array.assert_at(sandbox.path("out/v"), &[2, 3]);
+    }
 }

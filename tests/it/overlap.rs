@@ -56,17 +56,54 @@ fn a_web_server_that_serves_the_target() {
     values().assert_at(sandbox.path("w.zarr/v"), &[4, 2]);
 }
 
+fn hiding_probes(server: &S3) -> Proxy {
+    Proxy::start(server.address, |request: &Request| {
+        if request.target.contains("probe") { Action::Refuse(403, "AccessDenied") } else { Action::Pass }
+    })
+}
+
+/// Writes `all.json`, a group whose arrays have their chunks in these folders.
+fn write_references(sandbox: &Sandbox, arrays: &[(&str, String)]) {
+    let mut references = json!({".zgroup": {"zarr_format": 2}});
+    for (name, folder) in arrays {
+        for document in [".zarray", ".zattrs"] {
+            references[format!("{name}/{document}")] = sandbox.read_json(&format!("in/v/{document}"));
+        }
+        (0..4).for_each(|t| references[format!("{name}/{t}.0")] = json!([format!("{folder}/{t}.0")]));
+    }
+    fs::write(sandbox.path("all.json"), references.to_string()).unwrap();
+}
+
 #[test]
 fn a_server_that_hides_new_objects() {
     let (sandbox, server) = served();
-    let private = Proxy::start(server.address, |request: &Request| {
-        if request.target.contains("probe") { Action::Refuse(403, "AccessDenied") } else { Action::Pass }
-    });
-    let source = format!("--source {}/bucket/w.zarr", private.endpoint());
-    assert_refused_intact(&sandbox, &format!("{source} --target served/w.zarr --overwrite"), "just like the source");
-    for _ in 0..2 {
-        sandbox.run(&format!("{source} --target out --chunks t=-1,x=2 --overwrite")).succeeds();
+    write_group(sandbox.path("in"), &[("other", &Array::new(&[5], &[5]).dims(&["y"]))]);
+    let rewrite = "--source in --target served/w.zarr --chunks t=1 --overwrite";
+    sandbox.run(&format!("{rewrite} --state elsewhere")).succeeds();
+    let private = hiding_probes(&server);
+    let web = format!("{}/bucket/w.zarr", private.endpoint());
+    write_references(&sandbox, &[("v", format!("{web}/v"))]);
+    for state in ["", "--state elsewhere"] {
+        for (source, target) in [(web.as_str(), ""), (&web, "/v"), (&format!("{web}/v"), ""), ("all.json", "")] {
+            let line = format!("--source {source} --target served/w.zarr{target} --overwrite {state}");
+            assert_refused_intact(&sandbox, &line, "just like the source");
+        }
     }
+    for source in [web.as_str(), &web, "all.json"] {
+        sandbox.run(&format!("--source {source} --target out --chunks t=-1,x=2 --overwrite")).succeeds();
+    }
+}
+
+#[test]
+fn a_server_that_hides_new_objects_and_serves_one_array_out_of_the_target() {
+    let (sandbox, server) = served();
+    write_group(sandbox.path("in"), &[("other", &Array::new(&[5], &[5]).dims(&["y"]))]);
+    sandbox.run("--source in --target served/mixed --chunks t=1 --state mixed").succeeds();
+    write_group(sandbox.path("served/w.zarr"), &[("third", &Array::new(&[7], &[7]))]);
+    fs::remove_dir_all(server.path("mixed/v")).and_then(|()| symlink("../w.zarr/v", server.path("mixed/v"))).unwrap();
+    let private = hiding_probes(&server);
+    let line = format!("--source {}/bucket/mixed --target served/w.zarr --overwrite", private.endpoint());
+    assert_refused_intact(&sandbox, &line, "just like the source");
 }
 
 #[test]
@@ -88,13 +125,23 @@ fn one_bucket_on_two_endpoints_is_one_store_only_if_it_holds_the_same() {
 #[test]
 fn references_that_reach_the_target_by_its_web_address() {
     let (sandbox, server) = served();
-    let mut references =
-        json!({".zarray": sandbox.read_json("in/v/.zarray"), ".zattrs": sandbox.read_json("in/v/.zattrs")});
-    for t in 0..4 {
-        references[format!("{t}.0")] = json!([format!("{}/bucket/w.zarr/v/{t}.0", server.endpoint())]);
+    write_references(&sandbox, &[("u", "in/v".to_owned()), ("v", format!("{}/bucket/w.zarr/v", server.endpoint()))]);
+    for vars in ["u", "v"] {
+        let line = format!("--source all.json --vars {vars} --target served/w.zarr --overwrite");
+        assert_refused_intact(&sandbox, &line, "source's data");
     }
-    fs::write(sandbox.path("all.json"), references.to_string()).unwrap();
-    assert_refused_intact(&sandbox, "--source all.json --target served/w.zarr --overwrite", "source's data");
+}
+
+#[test]
+fn a_server_that_is_down_holds_up_only_the_jobs_that_read_from_it() {
+    let (sandbox, server) = served();
+    let down = Proxy::start(server.address, |_| Action::Drop);
+    write_references(&sandbox, &[("u", "in/v".to_owned()), ("v", format!("{}/bucket/w.zarr/v", down.endpoint()))]);
+    let job = "--source all.json --target served/w.zarr --chunks t=-1,x=2 --overwrite --retry-for 1s";
+    sandbox.run(job).exits(75);
+    values().assert_at(server.path("w.zarr/v"), &[1, 6]);
+    sandbox.run(&format!("{job} --vars u")).succeeds().says("cannot be reached");
+    values().assert_at(server.path("w.zarr/u"), &[4, 2]);
 }
 
 #[test]

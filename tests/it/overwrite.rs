@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::support::{
     Array, Call, Kind, Sandbox, Traced, assert_closed_or_exact, copy_folder, files_under, opens, snapshot, write_group,
@@ -100,12 +100,10 @@ fn while_one_deletes_every_other_is_refused() {
     array.assert_at(sandbox.path("out/v"), &CHUNKS);
 }
 
-/// Makes the claim that is there look like one from another machine, last renewed so many seconds ago.
-fn move_claim_elsewhere(sandbox: &Sandbox, silence: u64) {
-    sandbox.edit_json(&sandbox.record_file("claim.").unwrap(), |pulse| {
-        pulse["process"]["host"] = json!("elsewhere");
-        pulse["at"] = json!(pulse["at"].as_u64().unwrap() - silence);
-    });
+/// Makes a pulse look like one from another machine, so many seconds ago.
+fn move_elsewhere(pulse: &mut Value, silence: u64) {
+    pulse["process"]["host"] = json!("elsewhere");
+    pulse["at"] = json!(pulse["at"].as_u64().unwrap() - silence);
 }
 
 #[test]
@@ -114,10 +112,28 @@ fn the_claim_of_a_run_that_was_killed_on_another_machine_is_waited_out() {
     let first = Traced::start(&sandbox, OVERWRITE);
     let call = first.run_to(on_chunk(Kind::Remove));
     first.kill(call);
-    move_claim_elsewhere(&sandbox, 57);
+    sandbox.edit_json(&sandbox.record_file("claim.").unwrap(), |pulse| move_elsewhere(pulse, 57));
     sandbox.run(OVERWRITE).succeeds();
     array.assert_at(sandbox.path("out/v"), &CHUNKS);
     assert_eq!(files_under(sandbox.path("out.rechunk")).iter().find(|key| key.starts_with("claim.")), None);
+}
+
+#[test]
+fn an_attempt_is_in_the_way_only_if_no_claim_speaks_for_it() {
+    let (sandbox, array) = sandbox();
+    fs::remove_dir_all(sandbox.path("out")).unwrap();
+    kill_at_last_chunk(&sandbox, &OVERWRITE.replace("--overwrite", ""));
+    let attempt = sandbox.record_file("attempts/").unwrap();
+    sandbox.edit_json(&sandbox.record_file("claim.").unwrap(), |pulse| move_elsewhere(pulse, 61));
+    sandbox.edit_json(&attempt, |attempt| move_elsewhere(&mut attempt["pulse"], 0));
+    let claimed = fs::read(sandbox.path(&attempt)).unwrap();
+
+    // As version 0.1.0 writes it.
+    sandbox.edit_json(&attempt, |attempt| drop(attempt.as_object_mut().unwrap().remove("has_claim")));
+    sandbox.run(OVERWRITE).exits(2).says("another run is writing it");
+    fs::write(sandbox.path(&attempt), claimed).unwrap();
+    sandbox.run(OVERWRITE).succeeds();
+    array.assert_at(sandbox.path("out/v"), &CHUNKS);
 }
 
 #[test]

@@ -1,7 +1,9 @@
 //! A target opens only if it is whole, and made from one state of its source.
 
 use std::fs;
+use std::path::PathBuf;
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use serde_json::json;
 
@@ -66,6 +68,39 @@ fn a_source_that_grows_outside_the_selection_during_the_run_is_published() {
         .run(&format!("--source in --target s3://bucket/out --chunks t=2,x=4 --endpoint {}", proxy.endpoint()))
         .succeeds();
     array.assert_at(s3.path("out/v"), &[2, 4]);
+}
+
+/// Makes an ETag from the number of the request and the object's bytes.
+type Tag = fn(u64, &[u8]) -> u64;
+
+fn web_server(s3: &S3, folder: PathBuf, tag: Tag) -> Proxy {
+    let requests = AtomicU64::new(0);
+    Proxy::start(s3.address, move |request: &Request| match fs::read(folder.join(&request.target[1..])) {
+        Ok(bytes) => {
+            Action::Reply(200, vec![format!("etag: \"{}\"", tag(requests.fetch_add(1, Relaxed), &bytes))], bytes)
+        }
+        Err(_) => Action::Refuse(404, "NoSuchKey"),
+    })
+}
+
+#[test]
+fn a_server_whose_versions_never_repeat_is_judged_by_sizes() {
+    let (by_request, by_bytes) = (|request, _: &[u8]| request, |_, bytes: &[u8]| u64::from(bytes[0]));
+    let cases: [(Tag, _, _, _, _); 3] = [
+        (by_request, "4.0", true, 0, "goes unnoticed"),
+        (by_request, "3.0", false, 1, "source changed"),
+        (by_bytes, "3.0", true, 1, "source changed"),
+    ];
+    for (tag, name, is_written, status, told) in cases {
+        let (mut sandbox, _) = source();
+        let s3 = S3::start(&mut sandbox);
+        let (web, chunk) = (web_server(&s3, sandbox.path("in/u"), tag), sandbox.path("in/u").join(name));
+        let change = move || if is_written { fs::write(chunk, [7; 32]) } else { fs::remove_file(chunk) }.unwrap();
+        let bucket = at_first_chunk(&s3, change);
+        let places =
+            format!("--source {} --target s3://bucket/u --target-endpoint {}", web.endpoint(), bucket.endpoint());
+        sandbox.run(&format!("{places} --chunks t=2,x=4")).exits(status).says(told);
+    }
 }
 
 /// As if the tasks had run under versions that divide the job differently.

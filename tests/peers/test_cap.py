@@ -1,10 +1,12 @@
 """The cap, on the binary that is shipped."""
 
+import json
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+import zarr
 
 CAMPAIGN = Path(__file__).resolve().parents[2] / "benches/cap.py"
 
@@ -45,3 +47,18 @@ def test_the_campaign_notices_a_fault(campaign, rechunk, tmp_path, misdeed, told
     wrapper.chmod(0o755)
     done = campaign(wrapper, "--seed", 0, "--jobs", 1)
     assert done.returncode == 1 and told in done.stderr, done.stdout + done.stderr
+
+
+def test_overwrite_looks_into_any_number_of_folders_within_the_cap(rechunk, tmp_path):
+    count = 30_000
+    zarr.create_array(tmp_path / "in", shape=(count,), chunks=(1,), dtype="u1", compressors=None, zarr_format=2)
+    for number in range(count):
+        chunk = tmp_path / f"archive/part-{number}/0"
+        chunk.parent.mkdir(parents=True)
+        chunk.write_bytes(b"x")
+        (tmp_path / f"in/{number}").symlink_to(chunk)
+    zarr.create_array(tmp_path / "out", shape=(1,), dtype="u1")
+    job = ["--source", "in", "--target", "out", "--chunks", 1000, "--overwrite"]
+    rechunk(*job, "--max-mem", "21MB", "--report", "run.json")
+    assert json.loads((tmp_path / "run.json").read_text())["peak_memory_bytes"] <= 21_000_000
+    assert zarr.open_array(tmp_path / "out")[:].tobytes() == b"x" * count

@@ -92,6 +92,9 @@ pub struct Attempt {
     pub has_written: bool,
     /// Whether it, or an earlier attempt, may have left files that never reached the disk whole.
     pub doubts: bool,
+    /// Whether its process holds a claim, as those of version 0.1.0 do not.
+    #[serde(default)]
+    pub has_claim: bool,
     /// The mount of the local disk that it writes to, where the system tells mounts apart.
     pub mount: Option<u64>,
     /// The key and id of each multipart upload that is open.

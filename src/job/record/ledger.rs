@@ -147,10 +147,10 @@ impl Ledger {
         Ok(filed)
     }
 
-    /// The pulse of an attempt that seems to be running. Tasks of version 0.1.0 hold no claim, and show only in this.
-    pub async fn live_attempt(&self) -> Result<Option<Pulse>> {
+    /// The pulse of an attempt that seems to be running, among those that `wanted` picks.
+    pub async fn live_attempt(&self, wanted: fn(&Attempt) -> bool) -> Result<Option<Pulse>> {
         let attempts = self.attempts(|_| true).await?.into_iter().filter_map(|filed| filed.attempt);
-        Ok(attempts.filter(Attempt::seems_alive).map(|attempt| attempt.worker.pulse).next())
+        Ok(attempts.filter(wanted).filter(Attempt::seems_alive).map(|attempt| attempt.worker.pulse).next())
     }
 
     /// After a failed write-back: it may have hit the files of any attempt that ended under this kernel.

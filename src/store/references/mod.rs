@@ -145,8 +145,8 @@ impl Index for References {
         self.keyed.resident_bytes() + self.records.as_ref().map_or(0, Records::most_resident_bytes)
     }
 
-    async fn open_origin(&self, origin: &Location) -> Result<Store> {
-        self.origins.open(origin).await
+    async fn open_origin(&self, origin: &Location) -> Result<Option<Store>> {
+        self.origins.open_unless_down(origin).await
     }
 
     fn is_remote(&self) -> bool {

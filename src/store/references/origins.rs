@@ -1,10 +1,13 @@
 //! The stores that references point into, and what each of them is trusted with.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
+use tokio::time::timeout;
+use tracing::warn;
 use url::Url;
 
 use crate::budget::lock;
@@ -16,6 +19,8 @@ use crate::store::{Access, Location, Policy, Store};
 
 /// Buckets and hosts. Each has a client, with connections of its own.
 const MAX_ORIGINS: usize = 64;
+/// How long a server is waited for that the job reads nothing from.
+const GREETING: Duration = Duration::from_secs(5);
 
 pub struct Origins {
     /// The folder that holds the references, with the access that was given for the source.
@@ -24,6 +29,8 @@ pub struct Origins {
     policy: Policy,
     /// By the URL of their root.
     others: tokio::sync::Mutex<HashMap<String, Store>>,
+    /// The roots of the servers that were not needed and did not answer.
+    down: Mutex<HashSet<String>>,
     /// The start of the URL that was last admitted. Neighbours mostly share it.
     admitted: Mutex<Option<String>>,
     any_remote: AtomicBool,
@@ -31,8 +38,8 @@ pub struct Origins {
 
 impl Origins {
     pub fn new(home: Location, home_store: Store, policy: Policy) -> Self {
-        let (others, admitted, any_remote) = Default::default();
-        Self { home, home_store, policy, others, admitted, any_remote }
+        let (others, down, admitted, any_remote) = Default::default();
+        Self { home, home_store, policy, others, down, admitted, any_remote }
     }
 
     pub fn home(&self) -> String {
@@ -63,8 +70,29 @@ impl Origins {
         Ok((self.open(&location).await?.with_path(folder), name.to_owned()))
     }
 
+    /// Like [`Self::open`], but gives up soon on a server that nothing has been read from: it holds up no job.
+    pub async fn open_unless_down(&self, location: &Location) -> Result<Option<Store>> {
+        let origin = location.place.url("");
+        if lock(&self.down).contains(&origin) {
+            return Ok(None);
+        }
+        if origin != self.home.place.url("") && !self.others.lock().await.contains_key(&origin) {
+            let greeting = async { self.open(location).await?.head(".zarray").await };
+            // A refusal is an answer.
+            if !matches!(timeout(GREETING, greeting).await, Ok(Ok(_) | Err(Error::Store { .. }))) {
+                warn!(
+                    "{} also name {origin}, which cannot be reached: it is taken not to serve the target",
+                    self.home()
+                );
+                lock(&self.down).insert(origin);
+                return Ok(None);
+            }
+        }
+        self.open(location).await.map(Some)
+    }
+
     /// The store at a place that [`Self::locate`] gave.
-    pub async fn open(&self, location: &Location) -> Result<Store> {
+    async fn open(&self, location: &Location) -> Result<Store> {
         let origin = location.place.url("");
         let store = if origin == self.home.place.url("") {
             self.home_store.clone()

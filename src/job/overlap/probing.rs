@@ -1,0 +1,104 @@
+//! Overlap that shows when a probe is put into the one store and looked for through the other.
+
+use std::collections::BTreeSet;
+
+use super::likeness::{holds_any, shared_documents};
+use super::names::keep_apart;
+use super::origins::Batches;
+use crate::error::{Error, Result};
+use crate::job::layout::Source;
+use crate::key;
+use crate::store::{Location, Sighting, Store};
+
+/// Refuses a place to be written that is the source, or lies inside it, under another name.
+///
+/// If it does, its path ends with its way from the source's root.
+pub async fn check_outside(role: &str, written: &Store, source: &Source) -> Result<()> {
+    let path = written.root();
+    let ways = key::splits(path).map(|(_, way)| way).filter(|way| key::is_contained(way));
+    let ways: BTreeSet<&str> = ways.chain([""]).collect();
+    let places = ways.into_iter().map(|way| source.store.sub(way)).collect();
+    match written.probe(&[""], places).await {
+        Ok(seen) if seen.contains(&Sighting::Found) => {
+            Err(same_place(role, written, &format!("the source {}", source.store.url(""))))
+        }
+        // A store that takes no probe, such as a full one, is about to fail the run in its usual way.
+        Ok(_) | Err(Error::Store { .. }) => Ok(()),
+        Err(error) => Err(error),
+    }
+}
+
+/// A store that `--overwrite` is about to delete.
+pub struct Doomed<'a> {
+    pub location: Location,
+    pub store: Store,
+    /// The folders of its arrays and groups.
+    pub nodes: &'a [&'a str],
+    /// Whether a record says that this tool wrote it.
+    pub is_recorded: bool,
+}
+
+impl Doomed<'_> {
+    /// Refuses a store that holds any of the source's data. Takes up to `memory`.
+    pub async fn check(&self, source: &Source, memory: u64) -> Result<()> {
+        self.check_origins(source, memory).await?;
+        self.check_own_folders(source).await
+    }
+
+    /// The folders that the source's links or references lead into.
+    async fn check_origins(&self, source: &Source, memory: u64) -> Result<()> {
+        let mut batches = Batches::new(&source.store, memory);
+        while let Some(origins) = batches.next().await? {
+            let mut objects = Vec::new();
+            for origin in origins {
+                keep_apart(("target", &self.location), ("source's data", &origin.object))?;
+                if let Some(folder) = source.store.open_origin(&origin.folder()).await? {
+                    objects.push((folder, origin.key().to_owned()));
+                }
+            }
+            let sightings = self.probe(source, objects.iter().map(|(folder, _)| folder.clone()).collect()).await?;
+            let hidden = objects.into_iter().zip(sightings).filter(|(_, seen)| *seen == Sighting::Refused);
+            if holds_any(&self.store, self.nodes, hidden.map(|(object, _)| object).collect()).await? {
+                return Err(self.looks_like_source());
+            }
+        }
+        Ok(())
+    }
+
+    async fn check_own_folders(&self, source: &Source) -> Result<()> {
+        let (groups, arrays) = (&source.dataset.groups, &source.dataset.arrays);
+        let paths = groups.iter().map(|group| &group.path).chain(arrays.iter().map(|array| &array.path));
+        let sightings = self.probe(source, paths.map(|path| source.store.sub(path)).collect()).await?;
+        if !sightings.contains(&Sighting::Refused) {
+            return Ok(());
+        }
+        let shared = shared_documents(&self.store, self.nodes, source).await?;
+        // An earlier result often has a coordinate just as its source has it, and must remain easy to overwrite.
+        let is_alike = shared.all_of_either || shared.any && !self.is_recorded;
+        if is_alike { Err(self.looks_like_source()) } else { Ok(()) }
+    }
+
+    /// Refuses if any of `places` shows the probe.
+    async fn probe(&self, source: &Source, places: Vec<Store>) -> Result<Vec<Sighting>> {
+        let sightings = self.store.probe(self.nodes, places).await?;
+        if sightings.contains(&Sighting::Found) {
+            let kept = format!("the source's data, read from {}", source.store.url(""));
+            return Err(same_place("target", &self.store, &kept));
+        }
+        Ok(sightings)
+    }
+
+    fn looks_like_source(&self) -> Error {
+        let target = self.location.to_string();
+        let problem = format!(
+            "it holds files just like the source's, whose server does not say whether they are the same ones. If \
+             {target} is only a copy, delete it yourself"
+        );
+        Error::TargetInTheWay { target, problem }
+    }
+}
+
+fn same_place(role: &str, written: &Store, kept: &str) -> Error {
+    let written = format!("the {role} {}", written.url(""));
+    Error::Overlap { written, kept: format!("{kept} (a file that was put into the one showed in the other)") }
+}
