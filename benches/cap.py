@@ -56,9 +56,9 @@ def peak_under(cap: int, binary: Path, folder: Path, arguments: list[str]) -> in
 def try_job(binary: Path, work: Path, most_arrays: int, seed: int) -> Outcome:
     job = Job.random(seed, most_arrays)
     outcome, folder = Outcome(seed, job.arrays), Path(tempfile.mkdtemp(prefix=f"{seed}-", dir=work))
-    places = ["--source=in", f"--target={job.target}", "--scratch=.", f"--threads={job.threads}"]
+    source = job.write_source(folder / "in").name
+    places = [f"--source={source}", f"--target={job.target}", "--scratch=.", f"--threads={job.threads}"]
     try:
-        job.write_source(folder / "in")
         for name, arguments in [("run", [*places, *job.options()]), ("verify", ["verify", *places])]:
             cap = int(least_cap(binary, folder, arguments) * job.above_least)
             peak = peak_under(cap, binary, folder, arguments)

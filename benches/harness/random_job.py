@@ -5,6 +5,7 @@ import os
 import random
 import shutil
 import warnings
+import zipfile
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -144,6 +145,8 @@ class Job:
     part_length: int | None
     threads: int
     above_least: float
+    # How the source's members are compressed, if it is read from a zip.
+    zip_method: int | None
 
     @classmethod
     def random(cls, seed: int, most_arrays: int) -> "Job":
@@ -171,7 +174,8 @@ class Job:
             length = step * -(-(selected.stop - selected.start) // (step * min(tasks, 1 + 40 // many)))
             division, part_length = [f"--split={first.dims[0]}={length}"], length if kind < 0.53 else None
         above_least = rng.choice([1, 1, rng.uniform(1, 1.05), rng.uniform(1, 1.5)])
-        return cls(version, models, conversion, division, part_length, spread(rng, 128), above_least)
+        threads, zip_method = spread(rng, 128), rng.choice([None] * 8 + [zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED])
+        return cls(version, models, conversion, division, part_length, threads, above_least, zip_method)
 
     @property
     def arrays(self) -> int:
@@ -193,7 +197,8 @@ class Job:
         layout = [*chunks, *shards] or ["--compressor=none"]
         return [*layout, *by_dimension("--isel", cuts), *self.conversion, *self.division]
 
-    def write_source(self, folder: Path) -> None:
+    def write_source(self, folder: Path) -> Path:
+        """Returns what the job is to read."""
         # zarr-python warns of each data type that Zarr v3 has not yet specified.
         warnings.simplefilter("ignore")
         group = zarr.create_group(folder, zarr_format=2 if self.version == 2 else 3)
@@ -201,6 +206,12 @@ class Job:
             model.write(group, self.version)
             for copy in range(1, model.copies):
                 shutil.copytree(folder / f"{model.name}0", folder / f"{model.name}{copy}", copy_function=os.link)
+        if self.zip_method is None:
+            return folder
+        with zipfile.ZipFile(folder.with_suffix(".zip"), "w", self.zip_method, compresslevel=1) as archive:
+            for path in sorted(path for path in folder.rglob("*") if path.is_file()):
+                archive.write(path, path.relative_to(folder))
+        return folder.with_suffix(".zip")
 
     def difference(self, folder: Path) -> str | None:
         """How the target differs from the selection of the source's values, if it does."""

@@ -1,10 +1,13 @@
 //! The cap that a refusal names works and holds. `benches/cap.py` tries the same on random jobs.
 
 use std::fs;
+use std::io::Write;
 
 use rechunk::Size;
+use zip::write::SimpleFileOptions;
+use zip::{CompressionMethod, ZipWriter};
 
-use crate::support::{Array, Sandbox, write_group};
+use crate::support::{Array, Sandbox, files_under, write_group};
 
 /// Runs `line` at the cap that its refusal names, and returns its peak and that cap.
 #[track_caller]
@@ -36,6 +39,26 @@ fn many_arrays_are_counted_in_a_run_and_in_verify() {
         let line = |source| format!("{verb} --source {source} --target {source}.out --chunks 4,4");
         assert_cap_grows_with_peak(&sandbox, &line("one"), &line("many"));
     }
+}
+
+#[test]
+fn many_arrays_are_counted_in_a_deflated_zip() {
+    let (sandbox, array) = (Sandbox::new(), Array::new(&[4, 8], &[2, 8]));
+    write_group(sandbox.path("in"), &[("v", &array)]);
+    for (name, arrays) in [("one.zip", 1), ("many.zip", 400)] {
+        let mut archive = ZipWriter::new(fs::File::create(sandbox.path(name)).unwrap());
+        let options = SimpleFileOptions::default().compression_method(CompressionMethod::Deflated);
+        let files = files_under(sandbox.path("in/v"));
+        let members =
+            (0..arrays).flat_map(|n| files.iter().map(move |file| (format!("v{n}/{file}"), format!("v/{file}"))));
+        for (member, file) in members.chain([(".zgroup".to_owned(), ".zgroup".to_owned())]) {
+            archive.start_file(member, options).unwrap();
+            archive.write_all(&fs::read(sandbox.path("in").join(file)).unwrap()).unwrap();
+        }
+        archive.finish().unwrap();
+    }
+    let line = |source| format!("--source {source}.zip --target {source}.out --chunks 4,4");
+    assert_cap_grows_with_peak(&sandbox, &line("one"), &line("many"));
 }
 
 #[test]

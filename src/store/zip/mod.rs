@@ -7,7 +7,7 @@ mod directory;
 mod tests;
 
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
 use bytes::Buf;
@@ -20,6 +20,7 @@ use self::directory::{Directory, LOCAL_HEADER_LEN, Record};
 use super::backend::{Backend, Visit};
 use super::read::{Sink, Span};
 use super::{Children, Entry, Part, Policy, Store};
+use crate::budget::lock;
 use crate::error::{Error, Result};
 use crate::key;
 use crate::units::KIB;
@@ -35,6 +36,9 @@ pub struct Zip {
     file: Store,
     directory: Directory,
     inflating: Semaphore,
+    /// Kept for the next member. glibc cannot fit such an aligned block into the hole that an equal one has left, so
+    /// a new one for each document would grow the heap with every array.
+    idle: Mutex<Vec<Decompress>>,
     resident_bytes: u64,
 }
 
@@ -44,7 +48,7 @@ pub async fn open(file: Store, size: u64, folder: &str, policy: &Policy) -> Resu
     let inflates = directory.starting_with("").any(|(_, record)| record.deflated);
     let workspace = if inflates { INFLATING as u64 * (WINDOW + INFLATER_MEMORY) } else { 0 };
     let resident_bytes = directory.resident_bytes() + workspace;
-    let zip = Zip { file, directory, inflating: Semaphore::new(INFLATING), resident_bytes };
+    let zip = Zip { file, directory, inflating: Semaphore::new(INFLATING), idle: Mutex::default(), resident_bytes };
     let root = if folder.is_empty() { zip.dataset_root() } else { folder.to_owned() };
     Ok(Store::new(Arc::new(zip), &root))
 }
@@ -123,7 +127,8 @@ impl Zip {
         sink: &Sink,
     ) -> Result<()> {
         let _turn = self.inflating.acquire().await;
-        let mut inflater = Inflater { state: Decompress::new(false), wanted, at, sink: sink.clone() };
+        let state = lock(&self.idle).pop().unwrap_or_else(|| Decompress::new(false));
+        let mut inflater = Inflater { state, wanted, at, sink: sink.clone() };
         while !inflater.is_done() {
             if stored.is_empty() {
                 return Err(self.damaged(path, "this member is shorter than it says"));
@@ -133,6 +138,8 @@ impl Zip {
             let fed = spawn_blocking(move || inflater.feed(&window).map(|()| inflater)).await?;
             inflater = fed.map_err(|error| self.damaged(path, &error.to_string()))?;
         }
+        inflater.state.reset(false);
+        lock(&self.idle).push(inflater.state);
         Ok(())
     }
 }
