@@ -92,13 +92,19 @@ impl Resources {
         );
     }
 
+    /// Whether any process could keep the cap.
+    pub fn can_be_kept(&self, is_remote: bool) -> bool {
+        room(self.memory.amount, is_remote) >= LEAST_ROOM
+    }
+
     /// The cap under which metadata and coordinates are read. A cap that no process could keep is bound to be
     /// refused, so the metadata is then read as if there were none, and the planner names the exact figure.
     pub fn for_metadata(&self, is_remote: bool) -> u64 {
-        let room = |cap: u64| cap.saturating_sub(plan::baseline(cap, is_remote));
-        Some(room(self.memory.amount))
-            .filter(|&room| room >= LEAST_ROOM)
-            .unwrap_or(room(self.usual_memory).max(INDEX_FLOOR))
+        if self.can_be_kept(is_remote) {
+            room(self.memory.amount, is_remote)
+        } else {
+            room(self.usual_memory, is_remote).max(INDEX_FLOOR)
+        }
     }
 
     /// Restates a refusal that counted only the opening of metadata as one of the whole cap.
@@ -134,9 +140,14 @@ impl Resources {
     }
 }
 
+/// What a cap of `memory` leaves beside the process itself.
+fn room(memory: u64, is_remote: bool) -> u64 {
+    memory.saturating_sub(plan::baseline(memory, is_remote))
+}
+
 /// What the index of a zip or of references may take of a cap of `memory`.
 pub fn index_memory(memory: u64) -> u64 {
-    (memory.saturating_sub(plan::baseline(memory, true)) / 2).max(INDEX_FLOOR)
+    (room(memory, true) / 2).max(INDEX_FLOOR)
 }
 
 /// Runs `attempt` under the cap `given`. If that is too small, the refusal names a cap under which all of it works.

@@ -103,8 +103,11 @@ impl<'a> Run<'a> {
                 Budget { scratch: scratch.cap, ..budget(job, &layout.source, resources, resources.memory.amount) };
             policy.meter.enter("checking");
             let outlook = session.outlook().await?;
-            // A recorded job may be done already, and is then not refused for what its work would have needed.
-            let stagings = outlook.recorded.clone().map_or_else(|| session.fit(None), Ok)?;
+            let stagings = match &outlook.recorded {
+                // It may be done already, and is then not refused for what its work would have needed.
+                Some(stagings) if resources.can_be_kept(job.is_remote()) => stagings.clone(),
+                recorded => session.fit(recorded.as_deref())?,
+            };
             check_stage(session, &stagings, outlook.recorded.is_some())?;
             if outlook.recorded.is_none() {
                 scratch.store_for(most_scratch(session, &stagings, &budget)?, policy).await?;

@@ -94,3 +94,11 @@ fn the_cap_that_is_named_for_a_shared_intermediate_works_and_so_do_those_above()
     }
     sandbox.run(&format!("plan {job} --max-mem {}", least - 200_000)).exits(2);
 }
+
+#[test]
+fn a_job_that_is_done_is_not_found_so_under_a_cap_that_no_process_could_keep() {
+    let (sandbox, job) = (Sandbox::new(), "--source in --target out --chunks 4,4");
+    Array::new(&[4, 8], &[2, 8]).write(sandbox.path("in"));
+    sandbox.run(job).succeeds();
+    holds_at_the_least_cap(&sandbox, job);
+}
