@@ -4,7 +4,7 @@ use super::destination::Targets;
 use super::options::{Job, Options};
 use super::record::{Attempt, Record, State};
 use super::scheduler::Element;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::request::Request;
 
 impl Job {
@@ -66,18 +66,30 @@ fn complete_request(given: Request, recorded: Request) -> Request {
     }
 }
 
-/// The job that a run means, and whether the record's limits apply to it too.
-pub async fn recall(job: &Job, record: &Record, state: &State, targets: &Targets, init: bool) -> Result<(Job, bool)> {
+/// The job that a run means, and the record's options if its limits apply to the run too.
+pub async fn recall(
+    job: &Job,
+    record: Record,
+    state: &State,
+    targets: &Targets,
+    init: bool,
+) -> Result<(Job, Option<Options>)> {
+    let join = |record: Record| Ok((job.completed_from(&record)?, Some(record.options)));
     let same_layout = job.options.request == record.options.request;
-    let is_task = || Ok::<_, Error>(job.stage.is_some() || job.completed_from(record)?.chosen_task()?.is_some());
-    if !job.options.has_layout()
-        || !init && is_task()? && (same_layout || !is_abandoned(record, state, targets).await?)
-    {
-        Ok((job.completed_from(record)?, true))
+    if !job.options.has_layout() {
+        return join(record);
+    }
+    let is_task = !init && (job.stage.is_some() || job.completed_from(&record)?.chosen_task()?.is_some());
+    if is_task && same_layout {
+        join(record)
+    } else if is_task && !is_abandoned(&record, state, targets).await? {
+        // A sibling may have replaced it meanwhile, and taken away the signs that it was abandoned.
+        drop(record);
+        state.read().await?.map_or_else(|| Ok((job.clone(), None)), join)
     } else if same_layout && !init && !job.overwrite {
-        Ok((job.divided_like(record)?, false))
+        Ok((job.divided_like(&record)?, None))
     } else {
-        Ok((job.clone(), false))
+        Ok((job.clone(), None))
     }
 }
 

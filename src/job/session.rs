@@ -60,11 +60,12 @@ impl Session {
         let memory = own_limits.for_metadata(given.is_remote());
         state.check_size(memory).await.map_err(|error| own_limits.restate(error))?;
         let record = read_old(given, &state).await?;
-        let (mut job, recalled) = match &record {
+        let unrecorded = record.is_none().then_some(&state);
+        let (mut job, recorded) = match record {
             Some(record) => recall(given, record, &state, &targets, init).await?,
-            None => (given.clone(), false),
+            None => (given.clone(), None),
         };
-        let recorded = record.as_ref().filter(|_| recalled).map(|record| record.options.clone()).unwrap_or_default();
+        let recorded = recorded.unwrap_or_default();
         overlap::check_names(&job, &destination, 0..u32::from(destination.template.is_none()))?;
         if init {
             job.options.max_mem = job.options.max_mem.or(recorded.max_mem);
@@ -73,8 +74,7 @@ impl Session {
         let resources = if init { Resources::anywhere(&job.options)? } else { limits(&recorded)? };
         let chosen = if init { None } else { job.chosen_task()? };
         let parts = destination.template.is_some();
-        check_options(&job, chosen.is_some(), parts, record.is_none().then_some(&state))?;
-        drop(record);
+        check_options(&job, chosen.is_some(), parts, unrecorded)?;
         resources.log();
 
         let mut policy = resources.policy(&job.options, meter);

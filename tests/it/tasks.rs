@@ -196,3 +196,33 @@ fn a_new_array_of_tasks_replaces_the_record_of_a_deleted_target() {
     all_succeed(&sandbox, &format!("{PLACES} --chunks time=6 --tasks 4"), 0..4);
     assert_exact(&sandbox, &array, &[6, 16, 24]);
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_task_joins_a_sibling_that_replaces_a_stale_record_at_any_step_of_its_start() {
+    use crate::support::{Kind, Traced, copy_folder};
+
+    let (sandbox, array) = (Sandbox::new(), Array::new(&[4, 2], &[4, 1]).dims(&["time", "x"]));
+    write_group(sandbox.path("in"), &[("t2m", &array), ("sp", &array)]);
+    sandbox.run(&format!("{PLACES} --vars sp --chunks time=1 --tasks 2")).succeeds();
+    fs::rename(sandbox.path("out.rechunk"), sandbox.path("stale")).unwrap();
+    let line = |id: u32| format!("{PLACES} --chunks time=2 --tasks 2 --task-id {id} --threads 1");
+    for step in 0.. {
+        fs::remove_dir_all(sandbox.path("out")).unwrap();
+        copy_folder(sandbox.path("stale"), sandbox.path("out.rechunk"));
+        let (held, mut steps) = (Traced::start(&sandbox, &line(0)), 0..);
+        let paused =
+            held.run_to(|call| call.kind != Kind::Read && call.path.starts_with("out") && steps.next() == Some(step));
+        let is_at_work = paused.kind == Kind::Name && paused.path.contains("/attempts/");
+        sandbox.run(&line(1)).succeeds();
+        held.allow(paused);
+        held.finish().succeeds();
+        for name in ["out/t2m", "out/sp"] {
+            array.assert_at(sandbox.path(name), &[2, 1]);
+        }
+        if is_at_work {
+            break;
+        }
+        fs::remove_dir_all(sandbox.path("out.rechunk")).unwrap();
+    }
+}
