@@ -1,13 +1,15 @@
 //! How a run is watched and stopped.
 
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use serde::Serialize;
 use tokio_util::sync::CancellationToken;
 
 use crate::budget::lock;
+use crate::version::VERSION;
 
 /// Stops a run from another thread or task. Clones stop the same runs.
 #[derive(Debug, Clone, Default)]
@@ -19,7 +21,7 @@ impl Cancel {
         Self::default()
     }
 
-    /// Makes the run return [`Error::Cancelled`](crate::Error::Cancelled) promptly. It can be resumed.
+    /// Makes the run return [`Error::Cancelled`](Error::Cancelled) promptly. It can be resumed.
     pub fn cancel(&self) {
         self.0.cancel();
     }
@@ -182,7 +184,7 @@ impl Meter {
             waiting_for: self.waiting_for(),
             memory_bytes,
             report: Report {
-                version: crate::VERSION,
+                version: VERSION,
                 seconds: started.elapsed().as_secs_f64(),
                 peak_memory_bytes,
                 peak_scratch_bytes: self.peak_scratch.get(),

@@ -38,12 +38,14 @@ mod machine;
 mod plan;
 mod refs;
 mod request;
+mod runtime;
 mod spill;
 mod store;
 #[cfg(test)]
 mod testing;
 mod text;
 mod units;
+mod version;
 mod workers;
 mod zarr;
 
@@ -58,12 +60,11 @@ pub use refs::{References, ReferencesSummary};
 pub use request::{Chunks, Selection, Split};
 pub use store::{Access, Location};
 pub use units::{Rate, Size};
+pub use version::VERSION;
 pub use zarr::{ArrayInfo, Compressor, Info, ZarrFormat};
+
 /// The versions of these crates whose types appear in this API.
 pub use {ndarray, object_store};
-
-/// The version of this crate.
-pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 #[cfg(doctest)]
 #[doc = include_str!("../docs/library.md")]

@@ -7,9 +7,9 @@ use ndarray::{ArrayD, ArrayRef, Dimension};
 use super::destination::first_key;
 use super::options::Options;
 use super::resources::Resources;
-use super::runtime::block_on;
 use crate::error::{Error, Result};
 use crate::grid::Region;
+use crate::runtime::block_on;
 use crate::store::{Location, Policy, Store};
 use crate::zarr::{self, Dataset, Info, NewArray};
 

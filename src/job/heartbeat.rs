@@ -8,7 +8,7 @@ use async_trait::async_trait;
 use super::record::{Attempt, Checkpoint, Filed, Ledger, Presence, Turn, Worker};
 use super::scheduler::Element;
 use crate::budget::lock;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::events::{Counter, Meter};
 use crate::machine::resident_memory;
 use crate::store::UploadLog;
@@ -95,7 +95,7 @@ pub struct OpenUploads(pub std::sync::Weak<Heartbeat>);
 #[async_trait]
 impl UploadLog for OpenUploads {
     async fn opened(&self, key: &str, id: &str) -> Result<()> {
-        let heartbeat = self.0.upgrade().ok_or(crate::Error::Cancelled)?;
+        let heartbeat = self.0.upgrade().ok_or(Error::Cancelled)?;
         lock(&heartbeat.attempt).uploads.insert((key.to_owned(), id.to_owned()));
         heartbeat.beat().await
     }

@@ -20,7 +20,6 @@ mod record;
 mod recording;
 mod resources;
 mod run;
-mod runtime;
 mod scheduler;
 mod session;
 mod standing;
@@ -36,7 +35,6 @@ pub use options::Job;
 pub use prediction::{ArrayPlan, Plan};
 pub use record::Stage;
 pub(crate) use record::{Claim, Scope};
-pub(crate) use runtime::{block_on, until};
 pub use status::{Recorded, Status, TaskState, TaskStatus};
 
 /// How many small requests (listings, record files) are in flight at once.

@@ -7,13 +7,14 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::prediction::{self, Plan};
 use super::record::Stage;
 use super::resources::blame_default;
-use super::runtime::{Observer, block_on, observed, until};
-use super::{Plan, prediction, run, verify};
+use super::{run, verify};
 use crate::error::{Error, Result};
 use crate::events::{Cancel, Meter, Progress, Report};
 use crate::request::{Chunks, Request, Selection, Split};
+use crate::runtime::{Observer, block_on, observed, until};
 use crate::store::Location;
 use crate::units::{Rate, Size};
 use crate::zarr::{Compressor, ZarrFormat};

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use tracing::{info, warn};
 
@@ -14,18 +15,17 @@ use super::options::Job;
 use super::prediction::{self, Plan, budget};
 use super::record::{Record, Stage, Turn};
 use super::resources::Scratch;
-use super::runtime::until;
 use super::session::Session;
 use super::standing::{Site, Standing};
 use super::turn::Taking;
 use crate::error::{Error, Result};
 use crate::events::Meter;
-use crate::key;
 use crate::plan::{Budget, Staging, Strategy};
-use crate::spill;
+use crate::runtime::until;
 use crate::store::Location;
 use crate::text::{id_ranges, join};
 use crate::units::Size;
+use crate::{key, spill};
 
 /// A process that writes more parts than this publishes them in batches, for each check surveys the whole source.
 const MOST_SOURCE_CHECKS: usize = 32;

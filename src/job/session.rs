@@ -24,6 +24,7 @@ use crate::events::Meter;
 use crate::plan::Staging;
 use crate::store::{Location, Pacer, Policy};
 use crate::units::{MIB, Rate};
+use crate::version::VERSION;
 
 pub struct Session {
     /// With what the record adds to it.
@@ -148,7 +149,7 @@ impl Session {
         let identity = serde_json::json!([self.fingerprint.id(), stagings, target]).to_string();
         Record {
             format: FORMAT,
-            version: crate::VERSION.to_owned(),
+            version: VERSION.to_owned(),
             by_init: self.init,
             source: Place::of(&self.job.source),
             shared_scratch: self.job.shared_scratch.as_ref().map(Place::of),

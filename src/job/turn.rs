@@ -15,7 +15,6 @@ use super::layout::{Output, TurnPlan};
 use super::publish::abort_uploads;
 use super::record::{Attempt, Checkpoint, Done, Filed, HEARTBEAT, Stage, Turn};
 use super::run::Run;
-use super::runtime::until;
 use super::standing::{Site, Standing};
 use crate::budget::lock;
 use crate::engine::{self, Context, Mode, Outcome, Work};
@@ -23,6 +22,7 @@ use crate::error::{Error, Result};
 use crate::grid::ChunkSet;
 use crate::machine::Process;
 use crate::plan::{ArraySpec, Route};
+use crate::runtime::until;
 use crate::store::Store;
 
 const CHECKPOINT: Duration = Duration::from_secs(30);

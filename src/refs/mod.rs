@@ -21,7 +21,7 @@ use serde::Serialize;
 
 use crate::error::Result;
 use crate::events::Cancel;
-use crate::job::block_on;
+use crate::runtime::block_on;
 use crate::store::{Location, Policy};
 
 /// How many parts are read at once.

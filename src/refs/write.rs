@@ -12,8 +12,9 @@ use super::{PARTS_AT_ONCE, References, ReferencesSummary, agree, find, json, ord
 use crate::error::{Error, Result};
 use crate::events::Cancel;
 use crate::grid::product;
-use crate::job::{Claim, Scope, until};
+use crate::job::{Claim, Scope};
 use crate::key;
+use crate::runtime::until;
 use crate::store::{Location, Policy, Store};
 
 /// Past this, writing would take days, and no reader could use the result.

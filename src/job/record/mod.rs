@@ -6,12 +6,6 @@ mod ledger;
 mod manifest;
 mod pulse;
 
-pub use attempt::{Attempt, Cells, Checkpoint, Done, Stage, Turn, Worker};
-pub use claim::{Claim, Scope, in_use};
-pub use ledger::{Filed, Ledger};
-pub use manifest::Manifest;
-pub use pulse::{HEARTBEAT, Presence, Pulse};
-
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -22,6 +16,12 @@ use crate::key;
 use crate::plan::Staging;
 use crate::store::{Access, Location, Store, is_temporary};
 use crate::units::MIB;
+use crate::version::VERSION;
+pub use attempt::{Attempt, Cells, Checkpoint, Done, Stage, Turn, Worker};
+pub use claim::{Claim, Scope, in_use};
+pub use ledger::{Filed, Ledger};
+pub use manifest::Manifest;
+pub use pulse::{HEARTBEAT, Presence, Pulse};
 
 /// The version of everything in the record's folder.
 pub const FORMAT: u32 = 1;
@@ -86,7 +86,7 @@ impl Record {
                  upgrade rechunk here",
                 head.format,
                 head.version.as_deref().unwrap_or("version unknown"),
-                crate::VERSION
+                VERSION
             ));
         }
         let record: Self = serde_json::from_slice(bytes).map_err(|error| damaged(&error))?;
@@ -177,7 +177,7 @@ mod tests {
         let fingerprint = r#"{"source":"a","zarr_format":"3","tasks":5,"task_base":1,"arrays":{}}"#;
         let record = Record {
             format: FORMAT,
-            version: crate::VERSION.to_owned(),
+            version: VERSION.to_owned(),
             by_init: true,
             source: Place { location: "a".to_owned(), access: Access::default() },
             shared_scratch: None,

@@ -1,0 +1,4 @@
+//! The version that reports and job records name.
+
+/// The version of this crate.
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");
