@@ -25,16 +25,15 @@ mod writer;
 
 use std::sync::{Arc, Mutex};
 
-pub use describe::{Stored, describe, describe_check};
-
-use self::array::Array;
-use self::resources::Resources;
 use crate::error::Result;
 use crate::events::Meter;
 use crate::grid::ChunkSet;
 use crate::plan::{Content, TaskPlan};
 use crate::store::Store;
 use crate::zarr::Transfer;
+use array::Array;
+pub use describe::{Stored, describe, describe_check};
+use resources::Resources;
 
 /// One array's part in a run.
 pub struct Work {

@@ -4,7 +4,6 @@ use std::ops::Range;
 
 use ndarray::{ArrayD, ArrayRef, Dimension};
 
-use super::destination::first_key;
 use super::options::Options;
 use super::resources::Resources;
 use crate::error::{Error, Result};
@@ -97,7 +96,7 @@ pub async fn write_array_async<T: Element, D: Dimension>(
     let location = location.into();
     let store = Store::open(&location, "target", &Policy::default()).await?;
     store.check_writable().await?;
-    if let Some(key) = first_key(&store).await? {
+    if let Some(key) = store.first_key().await? {
         let problem = format!("it holds {key}: choose an empty place");
         return Err(Error::TargetInTheWay { target: location.to_string(), problem });
     }

@@ -1,16 +1,14 @@
 //! Where a job writes: one store or one part for each task, and the folder of its record.
 
-use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::SMALL_REQUESTS;
 use super::record::{Record, State};
 use crate::error::{Error, Result};
 use crate::key;
-use crate::store::{Entry, Fence, Location, Policy, Store, is_temporary};
+use crate::store::{Fence, Location, Policy, SMALL_REQUESTS, Store};
 
 const PLACEHOLDER: &str = "{task";
 /// How the folder of a record for parts begins.
@@ -133,7 +131,7 @@ impl Targets {
     /// The first of these tasks' stores that holds anything, and a key in it.
     pub async fn occupant(&self, ids: impl Iterator<Item = u32>) -> Result<Option<(Location, String)>> {
         let look = |id| async move {
-            first_key(&self.store(id)).await.map(|key| key.map(|key| (self.destination.location(id), key)))
+            self.store(id).first_key().await.map(|key| key.map(|key| (self.destination.location(id), key)))
         };
         let mut stores = stream::iter(self.destination.distinct(ids)).map(look).buffered(SMALL_REQUESTS);
         while let Some(found) = stores.try_next().await? {
@@ -143,20 +141,6 @@ impl Targets {
         }
         Ok(None)
     }
-}
-
-/// Any key in `store`, temporary files apart.
-pub async fn first_key(store: &Store) -> Result<Option<String>> {
-    let mut found = None;
-    let mut visit = |entry: Entry| {
-        if is_temporary(&entry.key) {
-            return ControlFlow::Continue(());
-        }
-        found = Some(entry.key);
-        ControlFlow::Break(())
-    };
-    store.list("", &mut visit).await?;
-    Ok(found)
 }
 
 /// Every part of the `{task}` job that wrote `part`, in task order, if that job's record is in its usual place.

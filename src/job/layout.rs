@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::Job;
+use super::options::Job;
 use super::overhead::{Overhead, Purpose};
 use super::record::{Cells, MAX_TASKS, Manifest, Stage, Turn};
 use super::resources::{Resources, index_memory};

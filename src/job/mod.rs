@@ -36,6 +36,3 @@ pub use prediction::{ArrayPlan, Plan};
 pub use record::Stage;
 pub(crate) use record::{Claim, Scope};
 pub use status::{Recorded, Status, TaskState, TaskStatus};
-
-/// How many small requests (listings, record files) are in flight at once.
-const SMALL_REQUESTS: usize = 16;

@@ -10,10 +10,10 @@ use super::options::Options;
 use crate::error::{Error, Result};
 use crate::events::Meter;
 use crate::machine::{self, DEFAULT_MEMORY_PERCENT, Limit};
-use crate::spill::ScratchFolder;
+use crate::plan;
+use crate::spill::{self, ScratchFolder};
 use crate::store::{Pacer, Policy, Store};
 use crate::units::{MIB, Size};
-use crate::{plan, spill};
 
 /// Above this, the user is warned that the source is read repeatedly.
 pub const MANY_READS: f64 = 2.0;

@@ -7,7 +7,6 @@ use std::time::Duration;
 use futures::{StreamExt, TryStreamExt, stream};
 use serde::{Serialize, Serializer};
 
-use super::SMALL_REQUESTS;
 use super::destination::{Destination, Targets};
 use super::intermediate::Intermediate;
 use super::overwrite::Clearing;
@@ -17,7 +16,7 @@ use super::standing::{Site, Standing};
 use crate::error::{Error, Result};
 use crate::events::Cancel;
 use crate::runtime::{block_on, until};
-use crate::store::{Location, Policy};
+use crate::store::{Location, Policy, SMALL_REQUESTS};
 use crate::text::{id_ranges, join};
 use crate::units::{Rate, Size};
 

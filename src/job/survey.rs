@@ -11,14 +11,13 @@ use tokio::sync::Semaphore;
 use tracing::warn;
 use xxhash_rust::xxh3::{Xxh3, xxh3_64, xxh3_128};
 
-use super::SMALL_REQUESTS;
 use super::layout::Source;
 use crate::engine::Stored;
 use crate::error::{Error, Result};
 use crate::grid::{ChunkSet, Region, product, unravel};
 use crate::key;
 use crate::request::names::is_dimension_coordinate;
-use crate::store::{Entry, Part, Store};
+use crate::store::{Entry, Part, SMALL_REQUESTS, Store};
 use crate::units::{KIB, MIB};
 use crate::zarr::{self, Array, Encoding, Transfer};
 

@@ -4,7 +4,6 @@ use std::sync::{Arc, Mutex};
 
 use futures::{StreamExt, TryFutureExt, TryStreamExt, stream};
 
-use super::SMALL_REQUESTS;
 use super::destination::Destination;
 use super::layout::Source;
 use super::options::Job;
@@ -18,7 +17,7 @@ use crate::error::{Error, Result};
 use crate::events::Meter;
 use crate::grid::ChunkSet;
 use crate::plan::{Budget, Route, TaskPlan};
-use crate::store::{Policy, Store};
+use crate::store::{Policy, SMALL_REQUESTS, Store};
 use crate::zarr::{self, Array, Choice, Dataset, Encoding, Transfer};
 
 struct Check<'a> {

@@ -21,14 +21,13 @@ pub(crate) mod vars;
 
 use serde::{Deserialize, Serialize};
 
-pub use chunks::Chunks;
-pub use selection::{Selection, Split};
-pub(crate) use slabs::Slabs;
-
 use crate::error::{Error, Result};
 use crate::store::Store;
 use crate::zarr::{Choice, Compressor, Dataset, ZarrFormat};
+pub use chunks::Chunks;
 use names::Names;
+pub use selection::{Selection, Split};
+pub(crate) use slabs::Slabs;
 use source::Source;
 
 /// The options that decide what the target holds.

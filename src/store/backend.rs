@@ -6,8 +6,10 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use bytes::Bytes;
 
-use super::read::{Sink, Span};
-use super::{Children, Entry, Fence, Location, Store};
+use super::entry::{Children, Entry};
+use super::fence::Fence;
+use super::location::Location;
+use super::span::{Sink, Span};
 use crate::error::{Error, Result};
 
 pub const UNLISTED: &str = "it cannot be listed, so it can only be a source: write to a path, s3://, gs:// or az://";
@@ -86,8 +88,8 @@ pub trait Backend: Send + Sync {
         Ok(())
     }
 
-    /// See [`Store::open_origin`].
-    async fn open_origin(&self, _origin: &Location) -> Result<Option<Store>> {
+    /// The back end and the root of one of the [`origins`](Self::origins), unless its server is down.
+    async fn open_origin(&self, _origin: &Location) -> Result<Option<(Arc<dyn Backend>, String)>> {
         Ok(None)
     }
 

@@ -3,11 +3,12 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use bytes::Bytes;
 use futures::future::try_join_all;
 
 use super::backend::Backend;
-use super::read::{MAX_GAP, Sink, Span};
-use super::{Member, Part};
+use super::handle::Store;
+use super::span::{MAX_GAP, Part, Sink, Span};
 use crate::error::{Error, Result};
 use crate::units::MIB;
 
@@ -108,4 +109,15 @@ pub async fn gather(
         }
     }
     Ok(lens)
+}
+
+/// Where the bytes of one key are.
+pub(crate) enum Member {
+    Inline(Bytes),
+    /// In another object, or all of it if there is no range.
+    Stored {
+        store: Store,
+        key: String,
+        range: Option<Range<u64>>,
+    },
 }

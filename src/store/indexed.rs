@@ -1,32 +1,21 @@
 //! A read-only store whose objects lie inside other objects.
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::backend::{Backend, Visit, VisitOrigin};
-use super::gather::gather;
-use super::read::{Sink, Span};
-use super::{Children, Entry, Location, Store};
-use crate::error::{Error, Result};
+use super::entry::{Children, Entry};
+use super::gather::{Member, gather};
+use super::handle::Store;
+use super::location::Location;
+use super::span::{Sink, Span};
+use crate::error::Result;
 use crate::key;
 
 /// Members looked up at once, which in a zip takes a read. The stores behind them have limits of their own.
 const FAN_OUT: usize = 256;
-
-/// Where the bytes of one key are.
-pub(crate) enum Member {
-    Inline(Bytes),
-    /// In another object, or all of it if there is no range.
-    Stored {
-        store: Store,
-        key: String,
-        range: Option<Range<u64>>,
-    },
-}
 
 /// A read-only map from keys to members. Keys are relative to the index's root.
 #[async_trait]
@@ -59,7 +48,7 @@ pub(crate) trait Index: Send + Sync {
 }
 
 pub struct Indexed {
-    index: Result<Arc<dyn Index>>,
+    index: Arc<dyn Index>,
     url: String,
     description: String,
 }
@@ -67,18 +56,7 @@ pub struct Indexed {
 impl Store {
     /// The store that `index` describes. Messages call it `url`.
     pub fn indexed(index: Arc<dyn Index>, url: String, description: String) -> Self {
-        Self::new(Arc::new(Indexed { index: Ok(index), url, description }), "")
-    }
-}
-
-impl Indexed {
-    /// A store that answers everything with `error`.
-    pub fn refusing(error: Error) -> Self {
-        Self { index: Err(error), url: "a name that leads outside the store".into(), description: String::new() }
-    }
-
-    fn index(&self) -> Result<&dyn Index> {
-        self.index.as_deref().map_err(Clone::clone)
+        Self::new(Arc::new(Indexed { index, url, description }), "")
     }
 }
 
@@ -93,30 +71,29 @@ impl Backend for Indexed {
     }
 
     fn is_remote(&self) -> bool {
-        self.index().is_ok_and(Index::is_remote)
+        self.index.is_remote()
     }
 
     fn resident_bytes(&self) -> u64 {
-        self.index().map_or(0, Index::resident_bytes)
+        self.index.resident_bytes()
     }
 
     fn most_resident_bytes(&self) -> u64 {
-        self.index().map_or(0, Index::most_resident_bytes)
+        self.index.most_resident_bytes()
     }
 
-    async fn open_origin(&self, origin: &Location) -> Result<Option<Store>> {
-        self.index()?.open_origin(origin).await
+    async fn open_origin(&self, origin: &Location) -> Result<Option<(Arc<dyn Backend>, String)>> {
+        Ok(self.index.open_origin(origin).await?.map(|store| (store.backend, store.root)))
     }
 
     async fn fetch(&self, spans: Vec<Span>, sink: &Sink) -> Result<Vec<Option<u64>>> {
-        let index = self.index()?;
-        let finding: Vec<_> = spans.iter().map(|span| index.find(&span.path)).collect();
+        let finding: Vec<_> = spans.iter().map(|span| self.index.find(&span.path)).collect();
         let members = stream::iter(finding).buffered(if self.is_remote() { FAN_OUT } else { 1 }).try_collect().await?;
         gather(&spans, members, sink, &|path| self.url(path)).await
     }
 
     async fn head(&self, path: &str) -> Result<Option<Entry>> {
-        let (size, version) = match self.index()?.find(path).await? {
+        let (size, version) = match self.index.find(path).await? {
             None => return Ok(None),
             Some(Member::Stored { store, key, range: None }) => return store.head(&key).await,
             Some(Member::Stored { store, key, range: Some(range) }) => {
@@ -129,14 +106,14 @@ impl Backend for Indexed {
     }
 
     async fn list(&self, folder: &str, visit: Visit<'_>) -> Result<bool> {
-        self.index()?.list(folder, visit).await
+        self.index.list(folder, visit).await
     }
 
     async fn children(&self, folder: &str) -> Result<Option<Children>> {
-        self.index()?.children(folder).await
+        self.index.children(folder).await
     }
 
     async fn origins(&self, visit: VisitOrigin<'_>) -> Result<()> {
-        self.index()?.origins(visit).await
+        self.index.origins(visit).await
     }
 }

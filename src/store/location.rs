@@ -9,7 +9,7 @@ use object_store::ObjectStore;
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
 use url::{Host, Url};
 
-use super::Access;
+use super::access::Access;
 use crate::error::{Error, Result};
 use crate::key;
 

@@ -3,10 +3,14 @@
 use std::sync::Arc;
 
 use super::backend::Backend;
+use super::entry::Entry;
+use super::handle::Store;
 use super::local::Disk;
-use super::location::Place;
+use super::location::{Location, Place};
+use super::policy::Policy;
 use super::remote::Remote;
-use super::{Entry, Location, Part, Policy, Store, credentials, references, zip};
+use super::span::Part;
+use super::{credentials, references, zip};
 use crate::error::{Error, Result};
 
 impl Store {

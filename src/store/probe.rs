@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::Store;
+use super::handle::Store;
 use super::temporary::probe_name;
 use crate::error::{Error, Result};
 use crate::key;

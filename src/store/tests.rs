@@ -1,11 +1,16 @@
 //! What every store must do, on a disk and in the caller's own object store.
 
+use std::ops::ControlFlow;
 use std::os::unix::fs::symlink;
+use std::sync::Arc;
 
+use bytes::Bytes;
 use object_store::memory::InMemory;
 
 use super::*;
 use crate::budget::Pool;
+use crate::error::Error;
+use crate::units::MIB;
 
 async fn open(location: impl Into<Location>) -> Store {
     Store::open(&location.into(), "target", &Policy::default()).await.unwrap()

@@ -8,7 +8,6 @@ use std::ops::ControlFlow;
 use fastrand::Rng;
 use object_store::memory::InMemory;
 
-use self::oracle::Ids;
 use super::*;
 use crate::error::Error;
 use crate::grid::{Region, product};
@@ -16,6 +15,7 @@ use crate::plan::{ArraySpec, Budget, Costs, Route, Strategy, divide, stage};
 use crate::store::{Location, Policy};
 use crate::zarr::codec::Chain;
 use crate::zarr::{Compressor, Encoding, Keys, Shards};
+use oracle::Ids;
 
 const CASES: u64 = 240;
 const DEADLOCKED_AFTER: std::time::Duration = std::time::Duration::from_secs(120);

@@ -6,10 +6,9 @@ use futures::{StreamExt, TryStreamExt, stream};
 use xxhash_rust::xxh3::xxh3_128;
 
 use crate::error::{Error, Result};
-use crate::job::SMALL_REQUESTS;
 use crate::job::layout::Source;
 use crate::key;
-use crate::store::{Part, Store};
+use crate::store::{Part, SMALL_REQUESTS, Store};
 use crate::units::KIB;
 use crate::zarr::{ZarrFormat, is_chunk_name};
 

@@ -3,11 +3,13 @@
 use futures::{StreamExt, TryStreamExt, stream};
 use serde::de::DeserializeOwned;
 
-use super::{Attempt, Done, MAX_FILE, Manifest, Pulse, Stage, Turn, check_size, read_json, write_json};
+use super::attempt::{Attempt, Done, Stage, Turn};
+use super::manifest::Manifest;
+use super::pulse::Pulse;
+use super::{MAX_FILE, check_size, read_json, write_json};
 use crate::error::Result;
-use crate::job::SMALL_REQUESTS;
 use crate::machine::Process;
-use crate::store::{Store, is_temporary};
+use crate::store::{SMALL_REQUESTS, Store, is_temporary};
 
 const ATTEMPTS: &str = "attempts";
 const DONE: &str = "done";

@@ -2,8 +2,10 @@
 
 use object_store::azure::{AzureConfigKey, MicrosoftAzureBuilder};
 
-use super::{Identity, Layer, METADATA_SERVICE, Resolved, Variables, endpoint_url, is_label};
-use crate::store::Access;
+use super::endpoint::{endpoint_url, is_label};
+use super::identity::{Identity, METADATA_SERVICE, Resolved};
+use super::variables::{Layer, Variables};
+use crate::store::access::Access;
 
 const ACCOUNT: &[&str] = &["AZURE_STORAGE_ACCOUNT_NAME", "AZURE_STORAGE_ACCOUNT"];
 const ENDPOINT: &[&str] = &["AZURE_STORAGE_ENDPOINT"];

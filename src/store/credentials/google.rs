@@ -5,8 +5,10 @@ use std::path::Path;
 use object_store::gcp::GoogleCloudStorageBuilder;
 use serde_json::Value;
 
-use super::{Identity, METADATA_SERVICE, Resolved, Variables, endpoint_url};
-use crate::store::Access;
+use super::endpoint::endpoint_url;
+use super::identity::{Identity, METADATA_SERVICE, Resolved};
+use super::variables::Variables;
+use crate::store::access::Access;
 
 const KEY_PATH: &[&str] = &["GOOGLE_APPLICATION_CREDENTIALS", "GOOGLE_SERVICE_ACCOUNT", "GOOGLE_SERVICE_ACCOUNT_PATH"];
 const KEY_TEXT: &[&str] = &["GOOGLE_SERVICE_ACCOUNT_KEY"];

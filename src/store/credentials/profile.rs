@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use ini::{Ini, ParseOption};
 
-use super::{Layer, Variables};
+use super::variables::{Layer, Variables};
 
 /// The settings of one profile, or `None` if neither file has it.
 pub fn load(name: &str, variables: &Variables) -> Result<Option<Layer>, String> {

@@ -2,8 +2,11 @@
 
 use object_store::aws::AmazonS3Builder;
 
-use super::{Identity, Layer, METADATA_SERVICE, Resolved, Variables, endpoint_url, is_label, profile};
-use crate::store::Access;
+use super::endpoint::{endpoint_url, is_label};
+use super::identity::{Identity, METADATA_SERVICE, Resolved};
+use super::profile;
+use super::variables::{Layer, Variables};
+use crate::store::access::Access;
 
 const KEY_ID: &[&str] = &["AWS_ACCESS_KEY_ID", "AWS_ACCESS_KEY", "ACCESS_KEY_ID"];
 const SECRET: &[&str] = &["AWS_SECRET_ACCESS_KEY", "AWS_SECRET_KEY", "SECRET_ACCESS_KEY"];

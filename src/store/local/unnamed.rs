@@ -20,7 +20,7 @@ pub fn create(path: &Path) -> io::Result<Option<File>> {
     let Some(folder) = path.parent().filter(|_| *CAN_LINK) else { return Ok(None) };
     match rustix::fs::open(folder, OFlags::TMPFILE | OFlags::WRONLY | OFlags::CLOEXEC, Mode::from_raw_mode(0o666)) {
         // Network file systems report a full disk only on closing, which for an unnamed file is after it has appeared.
-        Ok(file) => Ok(Some(File::from(file)).filter(super::is_on_own_disk)),
+        Ok(file) => Ok(Some(File::from(file)).filter(super::files::is_on_own_disk)),
         Err(rustix::io::Errno::NOENT) => Err(io::ErrorKind::NotFound.into()),
         // Any real trouble meets the named file too.
         Err(_) => Ok(None),

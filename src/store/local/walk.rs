@@ -5,9 +5,9 @@ use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use super::{failed, is_absent};
+use super::files::{failed, is_absent};
 use crate::error::Result;
-use crate::store::{Children, Entry};
+use crate::store::entry::{Children, Entry};
 
 const BATCH: usize = 1024;
 

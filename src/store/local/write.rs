@@ -8,8 +8,9 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::{PoisonError, RwLock};
 
+use super::files::{failed, is_absent};
+use super::unnamed;
 use super::write_back::{self, WriteBack};
-use super::{failed, is_absent, unnamed};
 use crate::error::Result;
 use crate::store::backend::Writing;
 use crate::store::temporary::temporary_name;

@@ -10,7 +10,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
-use super::{failed, nearest_existing};
+use super::files::{failed, nearest_existing};
 use crate::budget::lock;
 use crate::error::{Error, Result};
 

@@ -4,7 +4,6 @@ use std::borrow::Cow;
 
 use serde::de::DeserializeOwned;
 
-use super::References;
 use super::generate::Generator;
 use super::origins::Origins;
 use super::splitter::{Pair, Splitter};
@@ -13,13 +12,20 @@ use super::template::Templates;
 use crate::error::{Error, Result};
 use crate::json::excerpt;
 use crate::key;
-use crate::store::{Part, Policy, Store};
+use crate::store::handle::Store;
+use crate::store::policy::Policy;
+use crate::store::span::Part;
 use crate::units::MIB;
 
 const MAX_URL: usize = 16 << 10;
 
 /// `None` if there is no such file.
-pub async fn open(folder: &Store, name: &str, origins: Origins, policy: &Policy) -> Result<Option<References>> {
+pub async fn open(
+    folder: &Store,
+    name: &str,
+    origins: &Origins,
+    policy: &Policy,
+) -> Result<Option<(Keyed, Templates)>> {
     let Some(size) = folder.head(name).await?.map(|entry| entry.size) else { return Ok(None) };
     let unusable = |problem: String| Error::metadata(folder.url(name), problem);
     // An eighth each for the slice being read, the member being cut out and its decoded copy.
@@ -33,11 +39,10 @@ pub async fn open(folder: &Store, name: &str, origins: Origins, policy: &Policy)
         splitter.feed(&bytes, |pair| parser.take(pair)).map_err(unusable)?;
     }
     let (keyed, templates) = splitter.finish().and_then(|()| parser.finish()).map_err(unusable)?;
-    let references = References { keyed, templates, records: None, origins };
-    for url in references.keyed.table.urls() {
-        references.origins.admit(&references.expand(&url)?)?;
+    for url in keyed.table.urls() {
+        origins.admit(&origins.expand(&templates, &url)?)?;
     }
-    Ok(Some(references))
+    Ok(Some((keyed, templates)))
 }
 
 /// Whether the file `name`, of `size` bytes, is references. It is read as far as their first Zarr document.

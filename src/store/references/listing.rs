@@ -6,10 +6,12 @@ use futures::{StreamExt, TryStreamExt, stream};
 use indexmap::IndexSet;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::References;
+use super::origins::Origins;
 use super::table::Reference;
+use super::template::Templates;
 use crate::error::{Error, Result};
-use crate::store::{Entry, Visit};
+use crate::store::backend::Visit;
+use crate::store::entry::Entry;
 
 /// Entries wait until this many files can be asked about at once.
 const FILES_AT_ONCE: usize = 64;
@@ -19,7 +21,8 @@ const MAX_WAITING: usize = 4096;
 pub type Flow = ControlFlow<bool>;
 
 pub struct Listing<'a> {
-    references: &'a References,
+    templates: &'a Templates,
+    origins: &'a Origins,
     visit: Visit<'a>,
     urls: IndexSet<String>,
     /// Each with the number of its file among `urls`.
@@ -27,8 +30,8 @@ pub struct Listing<'a> {
 }
 
 impl<'a> Listing<'a> {
-    pub fn new(references: &'a References, visit: Visit<'a>) -> Self {
-        Self { references, visit, urls: IndexSet::new(), waiting: Vec::new() }
+    pub fn new(templates: &'a Templates, origins: &'a Origins, visit: Visit<'a>) -> Self {
+        Self { templates, origins, visit, urls: IndexSet::new(), waiting: Vec::new() }
     }
 
     pub async fn add(&mut self, key: String, reference: Reference<'_>) -> Result<Flow> {
@@ -50,9 +53,9 @@ impl<'a> Listing<'a> {
     }
 
     pub async fn flush(&mut self) -> Result<Flow> {
-        let references = self.references;
+        let (templates, origins) = (self.templates, self.origins);
         let version = |url: String| async move {
-            let (store, key) = references.origins.resolve(&references.expand(&url)?).await?;
+            let (store, key) = origins.resolve(&origins.expand(templates, &url)?).await?;
             // A file that is gone is an error when it is read, which it may never be.
             Ok::<_, Error>(store.head(&key).await?.map(|file| file.version).unwrap_or_default())
         };

@@ -10,12 +10,15 @@ use tokio::time::timeout;
 use tracing::warn;
 use url::Url;
 
+use super::template::Templates;
 use crate::budget::lock;
 use crate::error::{Error, Result};
 use crate::json::excerpt;
 use crate::key;
-use crate::store::location::{Place, is_metadata_service, redact};
-use crate::store::{Access, Location, Policy, Store};
+use crate::store::access::Access;
+use crate::store::handle::Store;
+use crate::store::location::{Location, Place, is_metadata_service, redact};
+use crate::store::policy::Policy;
 
 /// Buckets and hosts. Each has a client, with connections of its own.
 const MAX_ORIGINS: usize = 64;
@@ -40,6 +43,11 @@ impl Origins {
     pub fn new(home: Location, home_store: Store, policy: Policy) -> Self {
         let (others, down, admitted, any_remote) = Default::default();
         Self { home, home_store, policy, others, down, admitted, any_remote }
+    }
+
+    /// A reference's URL, with its templates filled in.
+    pub fn expand(&self, templates: &Templates, url: &str) -> Result<String> {
+        templates.render(url, &[]).map_err(|problem| Error::metadata(self.home(), problem))
     }
 
     pub fn home(&self) -> String {

@@ -12,15 +12,16 @@ use parquet::file::reader::{FileReader, SerializedFileReader};
 use parquet::record::Field;
 use tokio::sync::Mutex;
 
+use super::json;
 use super::listing::{Flow, Listing};
 use super::origins::Origins;
 use super::table::{Keyed, Reference, Table, byte_range, over_cap};
-use super::{References, json};
 use crate::error::{Error, Result};
 use crate::grid::{product, ravel, unravel};
 use crate::json::{Object, excerpt};
 use crate::key;
-use crate::store::{Policy, Store};
+use crate::store::handle::Store;
+use crate::store::policy::Policy;
 use crate::text::join;
 use crate::units::MIB;
 
@@ -48,8 +49,8 @@ pub struct Records {
     cache: Mutex<IndexMap<String, Arc<Table>>>,
 }
 
-/// `None` if the folder holds no references.
-pub async fn open(store: Store, origins: Origins, policy: &Policy) -> Result<Option<References>> {
+/// The metadata and the files of records. `None` if the folder holds no references.
+pub async fn open(store: Store, origins: &Origins, policy: &Policy) -> Result<Option<(Keyed, Records)>> {
     let unusable = |problem: String| Error::metadata(store.url(METADATA), problem);
     let bytes = store.get_document(METADATA, policy.index_memory / 4, || over_cap(policy.index_memory)).await?;
     let Some(bytes) = bytes else { return Ok(None) };
@@ -73,8 +74,8 @@ pub async fn open(store: Store, origins: Origins, policy: &Policy) -> Result<Opt
         resident: memory,
         cache: Mutex::default(),
     };
-    records.preload(&origins).await;
-    Ok(Some(References { keyed, templates: Default::default(), records: Some(records), origins }))
+    records.preload(origins).await;
+    Ok(Some((keyed, records)))
 }
 
 /// Whether a `.zmetadata` is that of references, and not of a Zarr store.

@@ -9,7 +9,7 @@ use indexmap::IndexSet;
 
 use crate::json::excerpt;
 use crate::key;
-use crate::store::Children;
+use crate::store::entry::Children;
 use crate::units::Size;
 
 #[derive(Debug, PartialEq)]

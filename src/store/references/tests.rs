@@ -1,4 +1,6 @@
+use std::ops::ControlFlow;
 use std::path::Path;
+use std::sync::Arc;
 
 use ::parquet::data_type::{ByteArray, ByteArrayType, Int64Type};
 use ::parquet::file::writer::SerializedFileWriter;
@@ -10,7 +12,13 @@ use serde_json::json;
 use super::splitter::Splitter;
 use super::*;
 use crate::budget::Pool;
-use crate::store::{Access, Part, Read};
+use crate::error::Result;
+use crate::store::access::Access;
+use crate::store::handle::Store;
+use crate::store::location::Location;
+use crate::store::policy::Policy;
+use crate::store::read::Read;
+use crate::store::span::Part;
 
 const DATA: &[u8] = b"0123456789abcdefghij";
 

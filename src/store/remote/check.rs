@@ -4,14 +4,14 @@ use bytes::Bytes;
 use object_store::ObjectStoreExt;
 use object_store::list::PaginatedListOptions;
 
+use super::connection::{Connection, unless_absent};
 use super::failure::Failure;
 use super::retry::GaveUp;
-use super::{Inner, unless_absent};
 use crate::error::Result;
 use crate::key;
 use crate::store::temporary::temporary_name;
 
-impl Inner {
+impl Connection {
     /// Lists one key. A listing, unlike a HEAD, is refused with a document that says why.
     async fn list_one(&self, root: &str) -> Option<Result<(), GaveUp>> {
         let pages = self.client.pages.as_ref()?;

@@ -9,9 +9,10 @@ use object_store::{ObjectStore, RetryConfig};
 use url::Url;
 
 use super::transport::{Transport, is_nearby};
+use crate::store::access::Access;
 use crate::store::credentials::{self, Identity, Resolved, Variables};
 use crate::store::location::Cloud;
-use crate::store::{Access, Policy};
+use crate::store::policy::Policy;
 
 /// One store under each of the traits that it has.
 pub struct Client {

@@ -4,15 +4,14 @@ use futures::TryStreamExt;
 use object_store::path::Path;
 use object_store::{GetOptions, GetRange, ObjectStoreExt};
 
+use super::connection::{Connection, unless_absent};
 use super::failure::Failure;
 use super::retry::Pulse;
-use super::{Inner, unless_absent};
 use crate::error::Result;
-use crate::store::Part;
 use crate::store::location::{Cloud, Place};
-use crate::store::read::{Sink, Span};
+use crate::store::span::{Part, Sink, Span};
 
-impl Inner {
+impl Connection {
     pub(super) async fn fetch(&self, span: &Span, sink: &Sink) -> Result<Option<u64>> {
         let object = self.parse(&span.path)?;
         let _turn = match &self.policy.download {

@@ -7,16 +7,16 @@ use object_store::ListResult;
 use object_store::list::{PaginatedListOptions, PaginatedListStore};
 use object_store::path::Path;
 
+use super::connection::{Connection, entry};
 use super::failure::Failure;
 use super::retry::GaveUp;
-use super::{Inner, entry};
 use crate::error::Result;
 use crate::key;
-use crate::store::Children;
 use crate::store::backend::Visit;
+use crate::store::entry::Children;
 use crate::store::location::Place;
 
-impl Inner {
+impl Connection {
     pub(super) async fn list(&self, folder: &str, visit: Visit<'_>) -> Result<bool> {
         if let Some(pages) = &self.client.pages {
             let each = |page: ListResult| page.objects.into_iter().map(entry).try_for_each(&mut *visit);

@@ -9,7 +9,7 @@ use super::failure::Failure;
 use super::limiter::Limiter;
 use crate::budget::lock;
 use crate::events::Meter;
-use crate::store::Policy;
+use crate::store::policy::Policy;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);

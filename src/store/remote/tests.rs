@@ -11,7 +11,7 @@ use tokio::time::{Instant, sleep};
 use super::answer::Answer;
 use super::failure::Failure;
 use super::retry::{Pulse, Retrier};
-use crate::store::Policy;
+use crate::store::policy::Policy;
 
 const LATENCY: Duration = Duration::from_millis(50);
 

@@ -23,7 +23,8 @@ use super::failure::{Failure, causes};
 use super::retry::Pulse;
 use super::{lenient, tls};
 use crate::store::location::is_metadata_service;
-use crate::store::{Pacer, Policy};
+use crate::store::pacer::Pacer;
+use crate::store::policy::Policy;
 
 /// An upload reports progress after each step.
 const STEP: usize = 256 << 10;

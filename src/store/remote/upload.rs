@@ -10,14 +10,14 @@ use object_store::path::Path;
 use object_store::{MultipartUpload, ObjectStoreExt};
 use tokio::sync::watch;
 
+use super::connection::{Connection, unless_absent};
 use super::failure::Failure;
 use super::retry::GaveUp;
-use super::{Inner, unless_absent};
 use crate::budget::lock;
 use crate::error::{Error, Result};
 use crate::store::backend::Parts;
 
-pub async fn start(remote: Arc<Inner>, path: &str) -> Result<Box<dyn Parts>> {
+pub async fn start(remote: Arc<Connection>, path: &str) -> Result<Box<dyn Parts>> {
     let object = remote.parse(path)?;
     let Some(store) = remote.client.multipart.clone() else {
         let upload = remote.write(path, || async { Ok(remote.client.objects.put_multipart(&object).await?) }).await?;
@@ -27,7 +27,7 @@ pub async fn start(remote: Arc<Inner>, path: &str) -> Result<Box<dyn Parts>> {
     Ok(Box::new(Numbered { remote, store, object, id, parts: Mutex::default() }))
 }
 
-pub async fn abort(remote: &Inner, path: &str, id: &str) -> Result<()> {
+pub async fn abort(remote: &Connection, path: &str, id: &str) -> Result<()> {
     let Some(store) = &remote.client.multipart else { return Ok(()) };
     let (object, id) = (remote.parse(path)?, id.to_owned());
     remote.write(path, || async { unless_absent(store.abort_multipart(&object, &id).await) }).await.map(drop)
@@ -35,7 +35,7 @@ pub async fn abort(remote: &Inner, path: &str, id: &str) -> Result<()> {
 
 /// An upload whose parts can be sent in any order, and sent again.
 struct Numbered {
-    remote: Arc<Inner>,
+    remote: Arc<Connection>,
     store: Arc<dyn MultipartStore>,
     object: Path,
     id: String,
@@ -89,7 +89,7 @@ impl Parts for Numbered {
 
 /// An upload to the caller's store, which numbers parts in the order of the calls and does its own retrying.
 struct InOrder {
-    remote: Arc<Inner>,
+    remote: Arc<Connection>,
     object: Path,
     upload: tokio::sync::Mutex<Box<dyn MultipartUpload>>,
     next: watch::Sender<usize>,

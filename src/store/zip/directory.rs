@@ -4,7 +4,8 @@ use bytes::{Buf, Bytes};
 
 use crate::error::{Error, Result};
 use crate::key;
-use crate::store::{Part, Store};
+use crate::store::handle::Store;
+use crate::store::span::Part;
 use crate::units::{KIB, Size};
 
 const WINDOW: u64 = 512 * KIB;

@@ -4,7 +4,9 @@ use zip::CompressionMethod::{Deflated, Stored};
 use zip::write::{SimpleFileOptions, ZipWriter};
 
 use crate::error::Result;
-use crate::store::{Part, Policy, Store};
+use crate::store::handle::Store;
+use crate::store::policy::Policy;
+use crate::store::span::Part;
 
 pub fn archive(members: &[(&str, &[u8])], deflate: bool, zip64: bool) -> Vec<u8> {
     let options = SimpleFileOptions::default().compression_method(if deflate { Deflated } else { Stored });

@@ -1,0 +1,84 @@
+//! Settings by name, from the key file and the environment.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+
+use super::key_file;
+use crate::error::{Error, Result};
+use crate::store::access::Access;
+
+/// Variables from one place, by upper-case name.
+#[derive(Default)]
+pub struct Layer {
+    pub(super) origin: String,
+    pub(super) values: HashMap<String, String>,
+}
+
+impl Layer {
+    /// The value of the first of `names` that has one.
+    pub(super) fn get(&self, names: &[&str]) -> Option<&str> {
+        names.iter().filter_map(|name| self.values.get(*name)).map(|value| value.trim()).find(|value| !value.is_empty())
+    }
+
+    /// A value that goes into an HTTP header.
+    pub(super) fn token(&self, names: &[&str]) -> Result<Option<&str>, String> {
+        match self.get(names) {
+            Some(value) if !value.chars().all(|c| c.is_ascii_graphic()) => Err(format!(
+                "{} from {} holds a space or a character outside ASCII: copy it again",
+                names[0], self.origin
+            )),
+            value => Ok(value),
+        }
+    }
+}
+
+/// The key file, and behind it the environment.
+pub struct Variables {
+    pub(super) file: Layer,
+    pub(super) environment: Layer,
+}
+
+impl Variables {
+    pub fn load(access: &Access) -> Result<Self> {
+        let text = |text: std::ffi::OsString| text.into_string().ok();
+        let values = std::env::vars_os().filter_map(|(name, value)| text(name).zip(text(value))).collect();
+        let mut file = Layer::default();
+        if let Some(path) = &access.env_file {
+            let values = key_file::parse(&crate::text::read_file("--env-file", path)?);
+            file.values = values.map_err(|problem| Error::invalid("--env-file", path.display(), problem))?;
+            file.origin = format!("the key file {}", path.display());
+        }
+        Ok(Self { file, environment: Layer { origin: "the environment".into(), values } })
+    }
+
+    pub(super) fn layers(&self) -> [&Layer; 2] {
+        [&self.file, &self.environment]
+    }
+
+    pub(super) fn get(&self, names: &[&str]) -> Option<&str> {
+        self.layers().into_iter().find_map(|layer| layer.get(names))
+    }
+
+    pub(super) fn in_home(&self, path: &str) -> Option<PathBuf> {
+        self.environment.get(&["HOME"]).map(|home| PathBuf::from(home).join(path))
+    }
+
+    /// A file of certificates to trust beside the system's.
+    pub fn ca_bundle(&self) -> Option<&str> {
+        self.get(&["AWS_CA_BUNDLE"])
+    }
+
+    pub(super) fn no_credentials(&self, names: &str) -> String {
+        let file = if self.file.origin.is_empty() { String::new() } else { format!("{} or ", self.file.origin) };
+        format!(
+            "there are no credentials for it in {file}the environment. Set {names}, there or in an --env-file; \
+             or use --anon for public data, or --instance-credentials on a cloud machine"
+        )
+    }
+
+    #[cfg(test)]
+    pub(super) fn of(file: &str, environment: &str) -> Self {
+        let layer = |origin: &str, text| Layer { origin: origin.into(), values: key_file::parse(text).unwrap() };
+        Self { file: layer("the key file", file), environment: layer("the environment", environment) }
+    }
+}

@@ -1,0 +1,166 @@
+//! An object store with its retries: what every kind of request goes through.
+
+use bytes::Bytes;
+use futures::{FutureExt, StreamExt, TryStreamExt, stream};
+use object_store::path::Path;
+use object_store::{ObjectMeta, ObjectStoreExt, PutPayload};
+
+use super::client::Client;
+use super::failure::Failure;
+use super::retry::{GaveUp, PULSE, Pulse, Retrier};
+use crate::error::{Error, Result};
+use crate::store::access::Access;
+use crate::store::backend::{Writing, read_only};
+use crate::store::credentials::{Identity, Variables};
+use crate::store::entry::Entry;
+use crate::store::location::{Location, Place};
+use crate::store::policy::Policy;
+
+pub struct Connection {
+    pub(super) place: Place,
+    pub(super) role: &'static str,
+    pub(super) client: Client,
+    pub(super) retrier: Retrier,
+    pub(super) policy: Policy,
+}
+
+impl Connection {
+    pub(super) fn new(location: &Location, access: &Access, role: &'static str, policy: &Policy) -> Result<Self> {
+        let client = match &location.place {
+            Place::Custom(store) => {
+                Ok(Client { bulk_delete: Some(store.clone()), ..Client::plain(store.clone(), Identity::default()) })
+            }
+            Place::Web(origin) => Client::web(origin, &Variables::load(access)?, policy),
+            Place::Bucket(cloud, name) => Client::bucket(*cloud, name, access, &Variables::load(access)?, policy),
+            Place::Disk | Place::NotUnicode => Err("it is not an object store".into()),
+        };
+        let client = client.map_err(|problem| Error::Access { location: format!("the {role} {location}"), problem })?;
+        let retrier = Retrier::new(role, policy, !matches!(location.place, Place::Custom(_)));
+        Ok(Self { place: location.place.clone(), role, client, retrier, policy: policy.clone() })
+    }
+
+    pub(super) fn error(&self, path: &str, gave_up: GaveUp) -> Error {
+        self.explain(path, gave_up, false)
+    }
+
+    fn explain(&self, path: &str, GaveUp { failure, waited }: GaveUp, writing: bool) -> Error {
+        let (location, problem) = (self.place.url(path), self.client.identity.explain(self.role, &failure, writing));
+        match (failure, waited) {
+            (Failure::Fenced(error), _) => error,
+            (Failure::Object(problem), _) => Error::Chunk { key: location, problem },
+            (_, Some(waited)) => Error::Unavailable { location, waited, problem },
+            (_, None) => Error::Store { location, problem },
+        }
+    }
+
+    pub(super) async fn run<T, F>(&self, path: &str, attempt: impl FnMut() -> F) -> Result<T>
+    where
+        F: Future<Output = Result<T, Failure>>,
+    {
+        self.retrier.run(attempt).await.map_err(|gave_up| self.error(path, gave_up))
+    }
+
+    /// [`Self::run`] for a request that changes the store.
+    pub(super) async fn write<T, F>(&self, path: &str, attempt: impl FnMut() -> F) -> Result<T>
+    where
+        F: Future<Output = Result<T, Failure>>,
+    {
+        if matches!(self.place, Place::Web(_)) {
+            return Err(read_only(self.place.url(path)));
+        }
+        self.retrier.run(attempt).await.map_err(|gave_up| self.explain(path, gave_up, true))
+    }
+
+    /// Runs an upload. object_store hashes the payload when first polled, which must not hold up an I/O thread.
+    pub(super) async fn signed<T: Send + 'static>(
+        &self,
+        upload: impl Future<Output = object_store::Result<T>> + Send + 'static,
+    ) -> Result<T, Failure> {
+        if !self.client.hashes_payload {
+            return Ok(upload.await?);
+        }
+        let (mut upload, pulse) = (Box::pin(upload), Pulse::current());
+        let start = move || (PULSE.sync_scope(pulse, || upload.as_mut().now_or_never()), upload);
+        match tokio::task::spawn_blocking(start).await.map_err(|error| Failure::Final(error.to_string()))? {
+            (Some(result), _) => Ok(result?),
+            (None, upload) => Ok(upload.await?),
+        }
+    }
+
+    /// Keeps the text as it is, where `Path::from` would percent-encode it.
+    pub(super) fn parse(&self, path: &str) -> Result<Path> {
+        Path::parse(path).map_err(|error| Error::Store { location: self.place.url(path), problem: error.to_string() })
+    }
+
+    pub(super) fn is_custom(&self) -> bool {
+        matches!(self.place, Place::Custom(_))
+    }
+
+    /// What an upload is given. The caller's store can only be paced a whole request at a time, and gets a copy,
+    /// because it may keep the bytes, which would then never return to their pool.
+    pub(super) async fn payload(&self, bytes: &Bytes) -> PutPayload {
+        if !self.is_custom() {
+            return bytes.clone().into();
+        }
+        if let Some(pacer) = &self.policy.upload {
+            pacer.pass(bytes.len()).await;
+        }
+        bytes.to_vec().into()
+    }
+
+    pub(super) async fn put_one(&self, path: &str, bytes: Bytes, writing: &Writing) -> Result<()> {
+        let object = self.parse(path)?;
+        self.write(path, || async {
+            let (store, object, payload) = (self.client.objects.clone(), object.clone(), self.payload(&bytes).await);
+            writing.check_fence().map_err(Failure::Fenced)?;
+            self.signed(async move { store.put(&object, payload).await.map(drop) }).await
+        })
+        .await
+    }
+
+    async fn delete_one(&self, path: &str, writing: &Writing) -> Result<()> {
+        let object = self.parse(path)?;
+        let delete = || async {
+            writing.check_fence().map_err(Failure::Fenced)?;
+            unless_absent(self.client.objects.delete(&object).await)
+        };
+        self.write(path, delete).await.map(drop)
+    }
+
+    pub(super) async fn delete_batch(&self, paths: Vec<String>, writing: &Writing) -> Result<()> {
+        if let (Some(store), [first, _, ..]) = (&self.client.bulk_delete, paths.as_slice()) {
+            let objects = paths.iter().map(|path| self.parse(path)).collect::<Result<Vec<_>>>()?;
+            let in_bulk = || async {
+                writing.check_fence().map_err(Failure::Fenced)?;
+                let mut deleted = store.delete_stream(stream::iter(objects.clone()).map(Ok).boxed());
+                while let Some(result) = deleted.next().await {
+                    unless_absent(result)?;
+                }
+                Ok(())
+            };
+            match self.write(first, in_bulk).await {
+                // Not every store has bulk deletion, and one by one a refusal names its key.
+                Err(Error::Store { .. }) => {}
+                result => return result,
+            }
+        }
+        let one = |path: String| async move { self.delete_one(&path, writing).await };
+        stream::iter(paths).map(Ok).try_for_each_concurrent(self.fan_out(), one).await
+    }
+
+    /// Requests started at once by one call. The limiter decides how many of them run.
+    pub(super) fn fan_out(&self) -> usize {
+        self.policy.max_requests.max(1) * 2
+    }
+}
+
+pub fn unless_absent<T>(result: Result<T, impl Into<Failure>>) -> Result<Option<T>, Failure> {
+    result.map(Some).map_err(Into::into).or_else(|failure| if failure.is_absent() { Ok(None) } else { Err(failure) })
+}
+
+pub fn entry(meta: ObjectMeta) -> Entry {
+    // A listing and a HEAD quote ETags differently on some stores.
+    let tag = meta.e_tag.as_deref().map(|tag| tag.trim_matches('"').to_owned());
+    let version = tag.unwrap_or_else(|| format!("{}-{}", meta.size, meta.last_modified.timestamp()));
+    Entry { key: meta.location.into(), size: meta.size, version, through_link: false }
+}
