@@ -36,6 +36,7 @@ mod json;
 mod key;
 mod machine;
 mod plan;
+mod record;
 mod refs;
 mod request;
 mod runtime;
@@ -52,10 +53,11 @@ mod zarr;
 pub use error::{Error, ErrorKind, Result};
 pub use events::{Cancel, Progress, Report};
 pub use job::{
-    ArrayPlan, Element, Job, Plan, Recorded, Stage, Status, TaskState, TaskStatus, info, info_async, read_region,
+    ArrayPlan, Element, Job, Plan, Recorded, Status, TaskState, TaskStatus, info, info_async, read_region,
     read_region_async, write_array, write_array_async,
 };
 pub use plan::Strategy;
+pub use record::Stage;
 pub use refs::{References, ReferencesSummary};
 pub use request::{Chunks, Selection, Split};
 pub use store::{Access, Location};

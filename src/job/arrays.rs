@@ -4,10 +4,10 @@ use std::ops::Range;
 
 use ndarray::{ArrayD, ArrayRef, Dimension};
 
-use super::options::Options;
 use super::resources::Resources;
 use crate::error::{Error, Result};
 use crate::grid::Region;
+use crate::record::Options;
 use crate::runtime::block_on;
 use crate::store::{Location, Policy, Store};
 use crate::zarr::{self, Dataset, Info, NewArray};

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use futures::{StreamExt, TryStreamExt, stream};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::record::{Record, State};
 use crate::error::{Error, Result};
 use crate::key;
+use crate::record::{Record, State};
 use crate::store::{Fence, Location, Policy, SMALL_REQUESTS, Store};
 
 const PLACEHOLDER: &str = "{task";

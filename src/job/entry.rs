@@ -2,15 +2,15 @@
 
 use tracing::{info, warn};
 
+use super::claim::Scope;
 use super::intermediate::Intermediate;
 use super::overlap;
 use super::overwrite::Clearing;
-use super::publish::abort_uploads;
-use super::record::{Record, Scope, Stage};
 use super::recording::Found;
 use super::session::{Session, read_old};
 use crate::error::{Error, Result};
 use crate::plan::Staging;
+use crate::record::{Record, Stage};
 use crate::store::Store;
 
 /// What stands between a session and its record.
@@ -167,7 +167,7 @@ impl Session {
         let Some(old) = old else { return Ok(()) };
         let ledger = self.state.ledger(&old.fingerprint);
         for filed in ledger.attempts(|turn| turn.stage == Stage::Gather).await? {
-            abort_uploads(&filed, &self.targets.store(old.fingerprint.task_base.saturating_add(filed.turn.task))).await;
+            filed.abort_uploads(&self.targets.store(old.fingerprint.task_base.saturating_add(filed.turn.task))).await;
         }
         let same_place = old.fingerprint.shared_scratch == self.fingerprint.shared_scratch;
         let given = self.job.shared_scratch.as_ref().filter(|_| same_place);

@@ -4,9 +4,8 @@ use std::collections::BTreeSet;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use super::publish::abort_uploads;
-use super::record::{Done, Ledger, Record, Stage, Turn};
 use crate::error::Result;
+use crate::record::{Done, Ledger, Record, Stage, Turn};
 use crate::spill;
 use crate::store::{Entry, Fence, Location, Policy, Store, is_temporary};
 
@@ -80,7 +79,7 @@ impl Intermediate {
 
     pub async fn remove(&self) -> Result<()> {
         for filed in self.ledger.attempts(|turn| turn.stage == Stage::Scatter).await? {
-            abort_uploads(&filed, &self.store).await;
+            filed.abort_uploads(&self.store).await;
         }
         self.store.delete_where("", |_| true).await
     }

@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use super::options::Job;
 use super::overhead::{Overhead, Purpose};
-use super::record::{Cells, MAX_TASKS, Manifest, Stage, Turn};
 use super::resources::{Resources, index_memory};
 use crate::engine::{Stored, describe};
 use crate::error::{Error, Result};
 use crate::grid::{Region, product};
 use crate::plan::{self, ArraySpec, Budget, Route, Share, Staging, TaskPlan};
+use crate::record::{Cells, MAX_TASKS, Manifest, Stage, Turn, stages};
 use crate::request::{self, Resolved};
 use crate::store::{Policy, Store};
 use crate::zarr::{self, Array, Choice, Compressor, Dataset, Transfer, ZarrFormat};
@@ -261,11 +261,6 @@ impl TurnPlan {
         let (arrays, steps) = routes.into_iter().map(|(array, route)| (array, (specs[array].clone(), route))).unzip();
         Ok(Self { plan: TaskPlan::new(steps, budget)?, arrays })
     }
-}
-
-/// The stages of a job with these stagings.
-pub fn stages(stagings: &[Option<Staging>]) -> &'static [Stage] {
-    if stagings.is_empty() { &[Stage::Gather] } else { &[Stage::Scatter, Stage::Gather] }
 }
 
 fn convert(

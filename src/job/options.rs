@@ -5,47 +5,17 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-
 use super::prediction::{self, Plan};
-use super::record::Stage;
 use super::resources::blame_default;
 use super::{run, verify};
 use crate::error::{Error, Result};
 use crate::events::{Cancel, Meter, Progress, Report};
-use crate::request::{Chunks, Request, Selection, Split};
+use crate::record::{Options, Stage};
+use crate::request::{Chunks, Selection, Split};
 use crate::runtime::{Observer, block_on, observed, until};
 use crate::store::Location;
 use crate::units::{Rate, Size};
 use crate::zarr::{Compressor, ZarrFormat};
-
-/// The options that the record keeps. None is a secret.
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-pub(super) struct Options {
-    pub request: Request,
-    pub tasks: Option<u32>,
-    pub task_base: Option<u32>,
-    pub max_mem: Option<u64>,
-    pub threads: Option<usize>,
-    pub scratch: Option<PathBuf>,
-    pub max_scratch: Option<u64>,
-    pub max_bandwidth: Option<u64>,
-    pub max_read_bandwidth: Option<u64>,
-    pub job_bandwidth: Option<u64>,
-    pub concurrent: Option<u32>,
-    pub retry_for: Option<Duration>,
-}
-
-impl Options {
-    /// Whether any option says what the target is to look like.
-    pub fn has_layout(&self) -> bool {
-        self.request != Request::default()
-    }
-
-    pub fn has_tasks(&self) -> bool {
-        self.tasks.is_some() || self.request.split.is_some()
-    }
-}
 
 /// A rechunking job. Each builder is the command-line option of the same name.
 ///

@@ -6,12 +6,13 @@ use std::ops::{ControlFlow, Range};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
 
+use super::claim::in_use;
 use super::destination::Targets;
 use super::layout::Source;
 use super::overlap::Doomed;
-use super::record::{FORMAT, Manifest, Pulse, Record, State, in_use, read_json, write_json};
 use crate::error::{Error, Result};
 use crate::key;
+use crate::record::{FORMAT, Manifest, Pulse, Record, State, read_json, write_json};
 use crate::store::{Entry, SMALL_REQUESTS, Store, is_temporary};
 use crate::zarr::{Attributes, is_chunk_name, is_metadata_key};
 

@@ -6,14 +6,14 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use super::destination::Destination;
-use super::layout::{Layout, Source, TurnPlan, stages};
+use super::layout::{Layout, Source, TurnPlan};
 use super::options::Job;
 use super::overhead::Purpose;
-use super::record::Stage;
 use super::resources::{MANY_READS, Resources, within_cap};
 use super::session::check_options;
 use crate::error::{Error, Result};
 use crate::plan::{ArraySpec, Budget, Costs, Staging, Step, Strategy};
+use crate::record::{Stage, stages};
 use crate::store::Location;
 use crate::units::Size;
 use crate::zarr::Encoding;

@@ -1,9 +1,9 @@
 //! Writing a finished store's metadata, which makes it open, and taking it back.
 
 use super::intermediate::Intermediate;
-use super::record::{Filed, Stage};
 use super::standing::{Site, Standing};
 use crate::error::{Error, Result};
+use crate::record::{Filed, Stage};
 use crate::store::{Store, temporary_owner};
 
 const DOCUMENTS_AT_ONCE: usize = 1024;
@@ -65,20 +65,10 @@ impl Site {
     /// Removes an attempt's uploads and temporary files from the store that it wrote to, and then its own file.
     pub async fn clear_attempt(&self, filed: &Filed, store: Option<&Store>, temporaries: &[String]) -> Result<()> {
         if let Some(store) = store {
-            abort_uploads(filed, store).await;
+            filed.abort_uploads(store).await;
             let own = temporaries.iter().filter(|key| temporary_owner(key) == Some(&filed.id)).cloned().collect();
             store.delete(own).await?;
         }
         self.ledger.remove_attempt(filed.turn, &filed.id).await
-    }
-}
-
-/// An upload that stays costs space but harms no result, so a refusal to abort it is only a warning.
-pub async fn abort_uploads(filed: &Filed, store: &Store) {
-    let Some(attempt) = &filed.attempt else { return };
-    for (key, id) in &attempt.uploads {
-        if let Err(error) = store.abort_upload(key, id).await {
-            tracing::warn!("an unfinished upload stays: {error}");
-        }
     }
 }

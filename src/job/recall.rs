@@ -1,10 +1,9 @@
 //! Which options come from the record, and which task this process is.
 
 use super::destination::Targets;
-use super::options::{Job, Options};
-use super::record::{Attempt, Record, State};
-use super::scheduler::Element;
+use super::options::Job;
 use crate::error::Result;
+use crate::record::{Attempt, Element, Options, Record, State};
 use crate::request::Request;
 
 impl Job {

@@ -3,10 +3,9 @@
 use std::time::Duration;
 
 use super::destination::Targets;
-use super::fingerprint::Fingerprint;
 use super::recall::is_abandoned;
-use super::record::{Record, State};
 use crate::error::{Error, Result};
+use crate::record::{Fingerprint, Record, State};
 
 /// How long tasks that may each have recorded their own intermediate wait for the last to land.
 const SETTLING_TIME: Duration = Duration::from_secs(1);

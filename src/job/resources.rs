@@ -6,11 +6,11 @@ use std::sync::Arc;
 use tokio::sync::OnceCell;
 use tracing::{info, warn};
 
-use super::options::Options;
 use crate::error::{Error, Result};
 use crate::events::Meter;
 use crate::machine::{self, DEFAULT_MEMORY_PERCENT, Limit};
 use crate::plan;
+use crate::record::Options;
 use crate::spill::{self, ScratchFolder};
 use crate::store::{Pacer, Policy, Store};
 use crate::units::{MIB, Size};

@@ -6,9 +6,9 @@ use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::record::{Cells, Done, Ledger, Manifest, Stage, Turn};
 use crate::error::{Error, Result};
 use crate::grid::{ChunkSet, Region};
+use crate::record::{Cells, Done, Ledger, Manifest, Stage, Turn};
 use crate::store::{Entry, SMALL_REQUESTS, Store, is_temporary};
 use crate::units::MIB;
 use crate::zarr::{Attributes, is_metadata_key};

@@ -7,14 +7,14 @@ use std::time::Duration;
 use futures::{StreamExt, TryStreamExt, stream};
 use serde::{Serialize, Serializer};
 
+use super::claim::{Claim, Scope};
 use super::destination::{Destination, Targets};
 use super::intermediate::Intermediate;
 use super::overwrite::Clearing;
-use super::record::{Attempt, Claim, Done, Ledger, Record, Scope, Stage, State, Turn, Worker};
-use super::scheduler::resubmission;
 use super::standing::{Site, Standing};
 use crate::error::{Error, Result};
 use crate::events::Cancel;
+use crate::record::{Attempt, Done, Ledger, Record, Stage, State, Turn, Worker, resubmission, stages};
 use crate::runtime::{block_on, until};
 use crate::store::{Location, Policy, SMALL_REQUESTS};
 use crate::text::{id_ranges, join};
@@ -248,9 +248,7 @@ impl Recorded {
         attempts.sort_by_key(|(_, attempt)| (attempt.seems_alive(), attempt.worker.pulse.at));
         let latest: BTreeMap<Turn, Attempt> = attempts.into_iter().collect();
 
-        let turns = super::layout::stages(&record.stagings)
-            .iter()
-            .flat_map(|&stage| (0..tasks).map(move |task| Turn { stage, task }));
+        let turns = stages(&record.stagings).iter().flat_map(|&stage| (0..tasks).map(move |task| Turn { stage, task }));
         let details: Vec<TaskStatus> = turns
             .map(|turn| {
                 let stage = record.is_staged().then_some(turn.stage);

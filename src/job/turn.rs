@@ -9,11 +9,8 @@ use std::time::Duration;
 use tokio::time::{sleep, timeout};
 use tracing::{debug, info};
 
-use super::heartbeat::{Heartbeat, OpenUploads};
 use super::intermediate::Scattered;
 use super::layout::{Output, TurnPlan};
-use super::publish::abort_uploads;
-use super::record::{Attempt, Checkpoint, Done, Filed, HEARTBEAT, Stage, Turn};
 use super::run::Run;
 use super::standing::{Site, Standing};
 use crate::budget::lock;
@@ -22,6 +19,7 @@ use crate::error::{Error, Result};
 use crate::grid::ChunkSet;
 use crate::machine::Process;
 use crate::plan::{ArraySpec, Route};
+use crate::record::{Attempt, Checkpoint, Done, Filed, HEARTBEAT, Heartbeat, OpenUploads, Stage, Turn};
 use crate::runtime::until;
 use crate::store::Store;
 
@@ -84,7 +82,7 @@ impl Taking<'_> {
                     heartbeat.beat().await.ok();
                 }
             };
-            let last_words = async { tokio::join!(heartbeat.beat(), checkpoint, abort_uploads(&filed, self.store())) };
+            let last_words = async { tokio::join!(heartbeat.beat(), checkpoint, filed.abort_uploads(self.store())) };
             timeout(LAST_WORDS, last_words).await.ok();
         }
         Err(error)

@@ -5,8 +5,11 @@ use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
 
-use super::record::{Attempt, Checkpoint, Filed, Ledger, Presence, Turn, Worker};
+use super::attempt::{Attempt, Checkpoint, Filed, Worker};
+use super::ledger::Ledger;
+use super::liveness::Presence;
 use super::scheduler::Element;
+use super::turn::Turn;
 use crate::budget::lock;
 use crate::error::{Error, Result};
 use crate::events::{Counter, Meter};

@@ -3,10 +3,11 @@
 use futures::{StreamExt, TryStreamExt, stream};
 use serde::de::DeserializeOwned;
 
-use super::attempt::{Attempt, Done, Stage, Turn};
+use super::attempt::{Attempt, Done, Filed};
+use super::files::{MAX_FILE, check_size, read_json, write_json};
+use super::liveness::Pulse;
 use super::manifest::Manifest;
-use super::pulse::Pulse;
-use super::{MAX_FILE, check_size, read_json, write_json};
+use super::turn::{Stage, Turn};
 use crate::error::Result;
 use crate::machine::Process;
 use crate::store::{SMALL_REQUESTS, Store, is_temporary};
@@ -14,14 +15,6 @@ use crate::store::{SMALL_REQUESTS, Store, is_temporary};
 const ATTEMPTS: &str = "attempts";
 const DONE: &str = "done";
 const OVERWRITE: &str = "overwrite.json";
-
-/// A file under `attempts/`.
-pub struct Filed {
-    pub turn: Turn,
-    pub id: String,
-    /// None if a crash left it unreadable.
-    pub attempt: Option<Attempt>,
-}
 
 #[derive(Clone)]
 pub struct Ledger {

@@ -12,10 +12,9 @@ use bytes::Bytes;
 use tokio::time::{sleep, timeout};
 use tracing::{debug, info, warn};
 
-use super::pulse::{HEARTBEAT, Presence, Pulse, STALLED_AFTER};
-use super::{read_json, write_json};
 use crate::budget::lock;
 use crate::error::{Error, Result};
+use crate::record::{HEARTBEAT, Presence, Pulse, STALLED_AFTER, read_json, write_json};
 use crate::store::{Fence, Store};
 use crate::workers::Spawned;
 

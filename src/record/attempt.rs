@@ -1,69 +1,15 @@
 //! What the ledger holds about a task: its attempts while it is open, a marker once it is done.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt;
 use std::ops::Range;
-use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use super::Pulse;
-use crate::error::{Error, Result};
+use super::liveness::Pulse;
+use super::scheduler::Element;
+use super::turn::Turn;
 use crate::grid::{ChunkSet, Region};
-use crate::job::scheduler::Element;
-
-/// One of the two rounds of a job with shared scratch.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "lowercase")]
-#[non_exhaustive]
-pub enum Stage {
-    /// From the source to the shared intermediate.
-    Scatter,
-    /// From the shared intermediate to the target, once every task has scattered.
-    Gather,
-}
-
-impl fmt::Display for Stage {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Scatter => "scatter",
-            Self::Gather => "gather",
-        })
-    }
-}
-
-impl FromStr for Stage {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self> {
-        let named = [Self::Scatter, Self::Gather].into_iter().find(|stage| text.trim() == stage.to_string());
-        named.ok_or_else(|| Error::invalid("--stage", text, "write scatter or gather"))
-    }
-}
-
-/// One task in one round. The only round of a job without an intermediate counts as its gather.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Turn {
-    pub stage: Stage,
-    /// Counted from 0, whatever the task base.
-    pub task: u32,
-}
-
-impl Turn {
-    pub fn gather(task: u32) -> Self {
-        Self { stage: Stage::Gather, task }
-    }
-
-    /// `3`, or `3-scatter`.
-    pub fn name(self) -> String {
-        format!("{}{}", self.task, if self.stage == Stage::Scatter { "-scatter" } else { "" })
-    }
-
-    pub fn from_name(name: &str) -> Option<Self> {
-        let (task, stage) = name.strip_suffix("-scatter").map_or((name, Stage::Gather), |task| (task, Stage::Scatter));
-        Some(Self { stage, task: task.parse().ok()? })
-    }
-}
+use crate::store::Store;
 
 /// Who ran a task.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -132,4 +78,24 @@ pub struct Done {
     pub covers: Option<Cells>,
     /// Blocks of the intermediate, by array number.
     pub blocks: BTreeMap<usize, Range<u64>>,
+}
+
+/// A file under `attempts/`.
+pub struct Filed {
+    pub turn: Turn,
+    pub id: String,
+    /// None if a crash left it unreadable.
+    pub attempt: Option<Attempt>,
+}
+
+impl Filed {
+    /// An upload that stays costs space but harms no result, so a refusal to abort it is only a warning.
+    pub async fn abort_uploads(&self, store: &Store) {
+        let Some(attempt) = &self.attempt else { return };
+        for (key, id) in &attempt.uploads {
+            if let Err(error) = store.abort_upload(key, id).await {
+                tracing::warn!("an unfinished upload stays: {error}");
+            }
+        }
+    }
 }

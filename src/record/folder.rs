@@ -1,0 +1,63 @@
+//! The folder that holds a job's record.
+
+use super::files::{MAX_FILE, check_size};
+use super::fingerprint::Fingerprint;
+use super::job::Record;
+use super::ledger::Ledger;
+use crate::error::{Error, Result};
+use crate::key;
+use crate::store::{Store, is_temporary};
+
+const RECORD: &str = "job.json";
+
+/// The folder of a record.
+#[derive(Clone)]
+pub struct State {
+    pub store: Store,
+}
+
+impl State {
+    pub fn new(store: Store) -> Self {
+        Self { store }
+    }
+
+    pub fn url(&self) -> String {
+        self.store.url("").trim_end_matches('/').to_owned()
+    }
+
+    pub async fn read(&self) -> Result<Option<Record>> {
+        let parse =
+            |bytes: bytes::Bytes| Record::parse(&bytes).map_err(|why| Error::metadata(self.store.url(RECORD), why));
+        self.store.get(RECORD, MAX_FILE).await?.map(parse).transpose()
+    }
+
+    /// Refuses a record, perhaps that of a far larger job, which cannot be read within `memory`.
+    pub async fn check_size(&self, memory: u64) -> Result<()> {
+        check_size(&self.store, RECORD, memory).await
+    }
+
+    pub async fn write(&self, record: &Record) -> Result<()> {
+        let text = serde_json::to_vec_pretty(record).map_err(|error| Error::metadata(self.store.url(RECORD), error))?;
+        self.store.put(RECORD, text.into()).await
+    }
+
+    pub fn ledger(&self, fingerprint: &Fingerprint) -> Ledger {
+        Ledger::new(self.store.sub(&fingerprint.id()))
+    }
+
+    /// Deletes the ledgers, except the one of `kept`. Other files in the folder may be the user's, and stay.
+    pub async fn remove_ledgers(&self, kept: Option<&Fingerprint>) -> Result<()> {
+        let kept = kept.map(Fingerprint::id);
+        let is_id = |name: &str| name.len() == 32 && name.bytes().all(|byte| byte.is_ascii_hexdigit());
+        let folders = self.store.children("").await?.folders;
+        for folder in folders.iter().filter(|name| is_id(name) && Some(*name) != kept.as_ref()) {
+            let doomed = |key: &str| key::relative(folder, key).is_some_and(Ledger::owns) || is_temporary(key);
+            self.store.delete_where(folder, doomed).await?;
+        }
+        Ok(())
+    }
+
+    pub async fn remove_record(&self) -> Result<()> {
+        self.store.delete(vec![RECORD.to_owned()]).await
+    }
+}

@@ -1,0 +1,30 @@
+//! The stored record of a job: `job.json`, and a ledger of attempts and finished tasks.
+//!
+//! `docs/job-record.md` describes these files, and the order in which they are read and written. The fingerprint hashes
+//! the order of serde's fields: types may be renamed, and fields never.
+
+mod attempt;
+mod files;
+mod fingerprint;
+mod folder;
+mod heartbeat;
+mod job;
+mod ledger;
+mod liveness;
+mod manifest;
+mod options;
+mod scheduler;
+mod turn;
+
+pub use attempt::{Attempt, Cells, Checkpoint, Done, Filed, Worker};
+pub use files::{read_json, write_json};
+pub use fingerprint::{ArrayPrint, Fingerprint};
+pub use folder::State;
+pub use heartbeat::{Heartbeat, OpenUploads};
+pub use job::{FORMAT, MAX_TASKS, Place, Record};
+pub use ledger::Ledger;
+pub use liveness::{HEARTBEAT, Presence, Pulse, STALLED_AFTER};
+pub use manifest::Manifest;
+pub use options::Options;
+pub use scheduler::{Element, resubmission};
+pub use turn::{Stage, Turn, stages};
