@@ -42,6 +42,7 @@ mod request;
 mod runtime;
 mod spill;
 mod store;
+mod target;
 #[cfg(test)]
 mod testing;
 mod text;

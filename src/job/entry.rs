@@ -2,16 +2,12 @@
 
 use tracing::{info, warn};
 
-use super::claim::Scope;
-use super::intermediate::Intermediate;
-use super::overlap;
-use super::overwrite::Clearing;
-use super::recording::Found;
 use super::session::{Session, read_old};
 use crate::error::{Error, Result};
 use crate::plan::Staging;
 use crate::record::{Record, Stage};
 use crate::store::Store;
+use crate::target::{Clearing, Found, Intermediate, Scope, check_outside};
 
 /// What stands between a session and its record.
 pub enum Way {
@@ -100,7 +96,7 @@ impl Session {
         for (role, store) in places {
             store.check_writable().await?;
             if is_new {
-                overlap::check_outside(role, &store, &self.layout.source).await?;
+                check_outside(role, &store, &self.layout.source.store).await?;
             }
         }
         Ok(())
@@ -134,7 +130,15 @@ impl Session {
         let arrays = self.fingerprint.arrays.keys().filter(|_| is_damaged).cloned().collect();
         let clearing = Clearing::prepare(&self.state, old.as_ref(), arrays, own, &self.targets, ids, memory).await;
         let clearing = clearing.map_err(|error| self.resources.restate(error))?;
-        clearing.check_source(&self.layout.source, &self.targets, old.is_some(), self.spare_memory() / 2).await?;
+        clearing
+            .check_source(
+                &self.layout.source.store,
+                &self.layout.source.dataset,
+                &self.targets,
+                old.is_some(),
+                self.spare_memory() / 2,
+            )
+            .await?;
         Ok(Way::Overwrite(clearing, old))
     }
 

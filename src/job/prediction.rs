@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::destination::Destination;
 use super::layout::{Layout, Source, TurnPlan};
 use super::options::Job;
 use super::overhead::Purpose;
@@ -15,6 +14,7 @@ use crate::error::{Error, Result};
 use crate::plan::{ArraySpec, Budget, Costs, Staging, Step, Strategy};
 use crate::record::{Stage, stages};
 use crate::store::Location;
+use crate::target::Destination;
 use crate::units::Size;
 use crate::zarr::Encoding;
 

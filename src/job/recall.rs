@@ -1,10 +1,10 @@
 //! Which options come from the record, and which task this process is.
 
-use super::destination::Targets;
 use super::options::Job;
 use crate::error::Result;
-use crate::record::{Attempt, Element, Options, Record, State};
+use crate::record::{Element, Options, Record, State};
 use crate::request::Request;
+use crate::target::{Targets, is_abandoned};
 
 impl Job {
     /// The id of the one task to run, and the variable that gave it, if a scheduler did.
@@ -90,19 +90,4 @@ pub async fn recall(
     } else {
         Ok((job.clone(), None))
     }
-}
-
-/// Whether even a single task may replace `record`: its objects were deleted, or all that it ever did was fail.
-///
-/// An empty target is not enough, for that is also how a job looks whose tasks are about to start.
-pub async fn is_abandoned(record: &Record, state: &State, targets: &Targets) -> Result<bool> {
-    let ledger = state.ledger(&record.fingerprint);
-    let attempts: Vec<Attempt> =
-        ledger.attempts(|_| true).await?.into_iter().filter_map(|filed| filed.attempt).collect();
-    let had_objects =
-        attempts.iter().any(|attempt| attempt.has_written) || !ledger.marked_with_objects().await?.is_empty();
-    let only_failed = !record.by_init && !attempts.is_empty() && ledger.marked(|_| true).await?.is_empty();
-    Ok((had_objects || only_failed)
-        && !attempts.iter().any(Attempt::seems_alive)
-        && targets.occupant(record.fingerprint.ids()).await?.is_none())
 }

@@ -6,23 +6,20 @@ use std::sync::Arc;
 use tracing::info;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::claim::Claim;
-use super::destination::{Destination, Targets};
 use super::layout::{Layout, Output, Source};
+use super::names::check_names;
 use super::options::Job;
 use super::overhead::Purpose;
-use super::overlap;
 use super::prediction::{fit, predict};
 use super::recall::recall;
-use super::recording::Recorder;
 use super::resources::{Resources, upload_rate};
-use super::standing::Site;
 use super::survey::Survey;
 use crate::error::{Error, Result};
 use crate::events::Meter;
 use crate::plan::Staging;
 use crate::record::{ArrayPrint, FORMAT, Fingerprint, Options, Place, Record, State};
 use crate::store::{Location, Pacer, Policy};
+use crate::target::{Claim, Destination, Recorder, Site, Targets};
 use crate::units::{MIB, Rate};
 use crate::version::VERSION;
 
@@ -67,7 +64,7 @@ impl Session {
             None => (given.clone(), None),
         };
         let recorded = recorded.unwrap_or_default();
-        overlap::check_names(&job, &destination, 0..u32::from(destination.template.is_none()))?;
+        check_names(&job, &destination, 0..u32::from(destination.template.is_none()))?;
         if init {
             job.options.max_mem = job.options.max_mem.or(recorded.max_mem);
             job.options.threads = job.options.threads.or(recorded.threads);
@@ -83,7 +80,7 @@ impl Session {
         let layout = Arc::new(Layout::new(&job, source, parts)?);
         let base = job.options.task_base.unwrap_or(0);
         let task = chosen.map(|(id, variable)| task_number(id, variable, base, layout.tasks)).transpose()?;
-        overlap::check_names(&job, &destination, base..base + layout.tasks)?;
+        check_names(&job, &destination, base..base + layout.tasks)?;
         info!("source {} ({})", job.source, layout.source.store.describe());
         if let Some(rate) = upload_rate(&job.options, if task.is_some() { layout.tasks } else { 1 }) {
             info!("uploads are held to {}", Rate(rate));

@@ -7,16 +7,12 @@ use std::time::Duration;
 use futures::{StreamExt, TryStreamExt, stream};
 use serde::{Serialize, Serializer};
 
-use super::claim::{Claim, Scope};
-use super::destination::{Destination, Targets};
-use super::intermediate::Intermediate;
-use super::overwrite::Clearing;
-use super::standing::{Site, Standing};
 use crate::error::{Error, Result};
 use crate::events::Cancel;
 use crate::record::{Attempt, Done, Ledger, Record, Stage, State, Turn, Worker, resubmission, stages};
 use crate::runtime::{block_on, until};
 use crate::store::{Location, Policy, SMALL_REQUESTS};
+use crate::target::{Claim, Clearing, Destination, Intermediate, Scope, Site, Standing, Targets};
 use crate::text::{id_ranges, join};
 use crate::units::{Rate, Size};
 

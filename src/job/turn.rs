@@ -9,10 +9,8 @@ use std::time::Duration;
 use tokio::time::{sleep, timeout};
 use tracing::{debug, info};
 
-use super::intermediate::Scattered;
 use super::layout::{Output, TurnPlan};
 use super::run::Run;
-use super::standing::{Site, Standing};
 use crate::budget::lock;
 use crate::engine::{self, Context, Mode, Outcome, Work};
 use crate::error::{Error, Result};
@@ -22,6 +20,7 @@ use crate::plan::{ArraySpec, Route};
 use crate::record::{Attempt, Checkpoint, Done, Filed, HEARTBEAT, Heartbeat, OpenUploads, Stage, Turn};
 use crate::runtime::until;
 use crate::store::Store;
+use crate::target::{Scattered, Site, Standing};
 
 const CHECKPOINT: Duration = Duration::from_secs(30);
 /// How long an attempt that is stopping tries to leave its checkpoint and its reason.

@@ -4,7 +4,6 @@ use std::sync::{Arc, Mutex};
 
 use futures::{StreamExt, TryFutureExt, TryStreamExt, stream};
 
-use super::destination::Destination;
 use super::layout::Source;
 use super::options::Job;
 use super::overhead::Purpose;
@@ -18,6 +17,7 @@ use crate::events::Meter;
 use crate::grid::ChunkSet;
 use crate::plan::{Budget, Route, TaskPlan};
 use crate::store::{Policy, SMALL_REQUESTS, Store};
+use crate::target::Destination;
 use crate::zarr::{self, Array, Choice, Dataset, Encoding, Transfer};
 
 struct Check<'a> {

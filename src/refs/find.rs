@@ -7,9 +7,9 @@ use glob::{MatchOptions, Pattern};
 
 use super::PARTS_AT_ONCE;
 use crate::error::{Error, Result};
-use crate::job::expected_parts;
 use crate::key;
 use crate::store::{Children, Location, Policy, Store};
+use crate::target::expected_parts;
 use crate::zarr::is_metadata_key;
 
 const RECORD_ENDING: &str = ".rechunk";

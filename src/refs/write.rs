@@ -12,10 +12,10 @@ use super::{PARTS_AT_ONCE, References, ReferencesSummary, agree, find, json, ord
 use crate::error::{Error, Result};
 use crate::events::Cancel;
 use crate::grid::product;
-use crate::job::{Claim, Scope};
 use crate::key;
 use crate::runtime::until;
 use crate::store::{Location, Policy, Store};
+use crate::target::{Claim, Scope};
 
 /// Past this, writing would take days, and no reader could use the result.
 const MAX_REFERENCES: u64 = 10_000_000_000;

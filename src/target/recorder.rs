@@ -1,11 +1,10 @@
-//! Making a job the recorded one. The process holds a [`Claim`](super::record::Claim), so only its own job's are near.
+//! Making a job the recorded one. The process holds a [`Claim`](super::claim::Claim), so only its own job's are near.
 
 use std::time::Duration;
 
 use super::destination::Targets;
-use super::recall::is_abandoned;
 use crate::error::{Error, Result};
-use crate::record::{Fingerprint, Record, State};
+use crate::record::{Attempt, Fingerprint, Record, State};
 
 /// How long tasks that may each have recorded their own intermediate wait for the last to land.
 const SETTLING_TIME: Duration = Duration::from_secs(1);
@@ -108,4 +107,19 @@ impl Recorder<'_> {
         };
         Err(self.changed(difference))
     }
+}
+
+/// Whether even a single task may replace `record`: its objects were deleted, or all that it ever did was fail.
+///
+/// An empty target is not enough, for that is also how a job looks whose tasks are about to start.
+pub async fn is_abandoned(record: &Record, state: &State, targets: &Targets) -> Result<bool> {
+    let ledger = state.ledger(&record.fingerprint);
+    let attempts: Vec<Attempt> =
+        ledger.attempts(|_| true).await?.into_iter().filter_map(|filed| filed.attempt).collect();
+    let had_objects =
+        attempts.iter().any(|attempt| attempt.has_written) || !ledger.marked_with_objects().await?.is_empty();
+    let only_failed = !record.by_init && !attempts.is_empty() && ledger.marked(|_| true).await?.is_empty();
+    Ok((had_objects || only_failed)
+        && !attempts.iter().any(Attempt::seems_alive)
+        && targets.occupant(record.fingerprint.ids()).await?.is_none())
 }

@@ -8,13 +8,12 @@ use serde::{Deserialize, Serialize};
 
 use super::claim::in_use;
 use super::destination::Targets;
-use super::layout::Source;
 use super::overlap::Doomed;
 use crate::error::{Error, Result};
 use crate::key;
 use crate::record::{FORMAT, Manifest, Pulse, Record, State, read_json, write_json};
 use crate::store::{Entry, SMALL_REQUESTS, Store, is_temporary};
-use crate::zarr::{Attributes, is_chunk_name, is_metadata_key};
+use crate::zarr::{Attributes, Dataset, is_chunk_name, is_metadata_key};
 
 const CLEARING: &str = "clearing.json";
 /// What is held for a document beside its key, here and while its folder is probed.
@@ -166,14 +165,21 @@ impl Clearing {
     }
 
     /// Refuses a source whose data lies in a store that is about to be deleted, under whatever name.
-    pub async fn check_source(&self, source: &Source, targets: &Targets, is_recorded: bool, memory: u64) -> Result<()> {
+    pub async fn check_source(
+        &self,
+        source: &Store,
+        dataset: &Dataset,
+        targets: &Targets,
+        is_recorded: bool,
+        memory: u64,
+    ) -> Result<()> {
         let folders = self.documents.iter().map(|document| key::parent(document));
         let nodes: BTreeSet<&str> = folders.chain(self.arrays.iter().map(String::as_str)).chain([""]).collect();
         let nodes: Vec<&str> = nodes.into_iter().collect();
         for &id in &self.stores {
             if targets.occupant([id].into_iter()).await?.is_some() {
                 let (location, store) = (targets.destination.location(id), targets.store(id));
-                Doomed { location, store, nodes: &nodes, is_recorded }.check(source, memory).await?;
+                Doomed { location, store, nodes: &nodes, is_recorded }.check(source, dataset, memory).await?;
             }
         }
         Ok(())

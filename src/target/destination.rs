@@ -7,12 +7,12 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use crate::error::{Error, Result};
 use crate::key;
-use crate::record::{Record, State};
+use crate::record::State;
 use crate::store::{Fence, Location, Policy, SMALL_REQUESTS, Store};
 
 const PLACEHOLDER: &str = "{task";
 /// How the folder of a record for parts begins.
-const PARTS_RECORD: &str = ".rechunk-";
+pub const PARTS_RECORD: &str = ".rechunk-";
 const MAX_WIDTH: usize = 20;
 
 /// A path with `{task}` or `{task:02}` in it.
@@ -143,38 +143,9 @@ impl Targets {
     }
 }
 
-/// Every part of the `{task}` job that wrote `part`, in task order, if that job's record is in its usual place.
-///
-/// Folders above `part` that cannot be listed are passed over: a reader may have rights to the parts alone.
-pub async fn expected_parts(part: &Location, policy: &Policy) -> Result<Option<Vec<Location>>> {
-    let store = Store::open(part, "part", policy).await?;
-    let path = part.path().trim_end_matches('/');
-    for (_, name) in key::splits(path) {
-        let prefix = &path[..path.len() - name.len()];
-        if prefix.is_empty() && part.local_path().is_some() {
-            break;
-        }
-        let above = store.with_path(without_slash(prefix));
-        let Ok(Some(children)) = above.try_children("").await else { continue };
-        for folder in children.folders.iter().filter(|folder| folder.starts_with(PARTS_RECORD)) {
-            let Some(record) = State::new(above.sub(folder)).read().await? else { continue };
-            let names = part_names(&record);
-            if names.iter().any(|expected| expected == name) {
-                return Ok(Some(names.iter().map(|name| part.with_path(&format!("{prefix}{name}"))).collect()));
-            }
-        }
-    }
-    Ok(None)
-}
-
 /// A folder's path without its closing slash, unless that is all of it.
-fn without_slash(prefix: &str) -> &str {
+pub fn without_slash(prefix: &str) -> &str {
     prefix.strip_suffix('/').filter(|folder| !folder.is_empty()).unwrap_or(prefix)
-}
-
-fn part_names(record: &Record) -> Vec<String> {
-    let template = record.fingerprint.parts.as_deref().and_then(Template::parse);
-    template.map_or_else(Vec::new, |template| record.fingerprint.ids().map(|id| template.fill(id)).collect())
 }
 
 #[cfg(test)]

@@ -6,11 +6,10 @@ use futures::{StreamExt, TryStreamExt, stream};
 use xxhash_rust::xxh3::xxh3_128;
 
 use crate::error::{Error, Result};
-use crate::job::layout::Source;
 use crate::key;
 use crate::store::{Part, SMALL_REQUESTS, Store};
 use crate::units::KIB;
-use crate::zarr::{ZarrFormat, is_chunk_name};
+use crate::zarr::{Dataset, ZarrFormat, is_chunk_name};
 
 /// Files that begin with the same so many bytes are alike.
 const COMPARED_BYTES: u64 = 32 * KIB;
@@ -22,16 +21,16 @@ pub struct Shared {
     pub all_of_either: bool,
 }
 
-pub async fn shared_documents(target: &Store, nodes: &[&str], source: &Source) -> Result<Shared> {
-    let name = if source.dataset.format == ZarrFormat::V2 { ".zarray" } else { "zarr.json" };
+pub async fn shared_documents(target: &Store, nodes: &[&str], source: &Store, dataset: &Dataset) -> Result<Shared> {
+    let name = if dataset.format == ZarrFormat::V2 { ".zarray" } else { "zarr.json" };
     let held = digests(target, nodes, name).await?;
     // Where only the consolidated metadata can be read, a node says nothing either way.
-    let readable = async |path: &str| digest(&source.store, key::join(path, name)).await.ok().flatten();
+    let readable = async |path: &str| digest(source, key::join(path, name)).await.ok().flatten();
     let (mut arrays, mut groups) = (HashSet::new(), HashSet::new());
-    for array in &source.dataset.arrays {
+    for array in &dataset.arrays {
         arrays.extend(readable(&array.path).await);
     }
-    for group in &source.dataset.groups {
+    for group in &dataset.groups {
         groups.extend(readable(&group.path).await);
     }
     let any = !held.is_disjoint(&arrays);

@@ -2,17 +2,11 @@
 
 use std::ops::Range;
 
+use super::options::Job;
 use crate::error::{Error, Result};
-use crate::job::destination::Destination;
-use crate::job::options::Job;
 use crate::key;
 use crate::store::Location;
-
-/// Refuses a location to be written that is, contains or lies inside one to be kept.
-pub fn keep_apart(written: (&str, &Location), kept: (&str, &Location)) -> Result<()> {
-    let name = |(role, location): (&str, &Location)| format!("the {role} {location}");
-    if written.1.overlaps(kept.1) { Err(Error::Overlap { written: name(written), kept: name(kept) }) } else { Ok(()) }
-}
+use crate::target::{Destination, keep_apart};
 
 /// Refuses places whose names overlap, for the stores of these task ids.
 pub fn check_names(job: &Job, destination: &Destination, ids: Range<u32>) -> Result<()> {

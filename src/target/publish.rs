@@ -1,7 +1,7 @@
 //! Writing a finished store's metadata, which makes it open, and taking it back.
 
+use super::contents::{Site, Standing};
 use super::intermediate::Intermediate;
-use super::standing::{Site, Standing};
 use crate::error::{Error, Result};
 use crate::record::{Filed, Stage};
 use crate::store::{Store, temporary_owner};

@@ -3,24 +3,23 @@
 use std::collections::BTreeSet;
 
 use super::likeness::{holds_any, shared_documents};
-use super::names::keep_apart;
 use super::origins::Batches;
 use crate::error::{Error, Result};
-use crate::job::layout::Source;
 use crate::key;
 use crate::store::{Location, Sighting, Store};
+use crate::zarr::Dataset;
 
 /// Refuses a place to be written that is the source, or lies inside it, under another name.
 ///
 /// If it does, its path ends with its way from the source's root.
-pub async fn check_outside(role: &str, written: &Store, source: &Source) -> Result<()> {
+pub async fn check_outside(role: &str, written: &Store, source: &Store) -> Result<()> {
     let path = written.root();
     let ways = key::splits(path).map(|(_, way)| way).filter(|way| key::is_contained(way));
     let ways: BTreeSet<&str> = ways.chain([""]).collect();
-    let places = ways.into_iter().map(|way| source.store.sub(way)).collect();
+    let places = ways.into_iter().map(|way| source.sub(way)).collect();
     match written.probe(&[""], places).await {
         Ok(seen) if seen.contains(&Sighting::Found) => {
-            Err(same_place(role, written, &format!("the source {}", source.store.url(""))))
+            Err(same_place(role, written, &format!("the source {}", source.url(""))))
         }
         // A store that takes no probe, such as a full one, is about to fail the run in its usual way.
         Ok(_) | Err(Error::Store { .. }) => Ok(()),
@@ -40,19 +39,19 @@ pub struct Doomed<'a> {
 
 impl Doomed<'_> {
     /// Refuses a store that holds any of the source's data. Takes up to `memory`.
-    pub async fn check(&self, source: &Source, memory: u64) -> Result<()> {
+    pub async fn check(&self, source: &Store, dataset: &Dataset, memory: u64) -> Result<()> {
         self.check_origins(source, memory).await?;
-        self.check_own_folders(source).await
+        self.check_own_folders(source, dataset).await
     }
 
     /// The folders that the source's links or references lead into.
-    async fn check_origins(&self, source: &Source, memory: u64) -> Result<()> {
-        let mut batches = Batches::new(&source.store, memory);
+    async fn check_origins(&self, source: &Store, memory: u64) -> Result<()> {
+        let mut batches = Batches::new(source, memory);
         while let Some(origins) = batches.next().await? {
             let mut objects = Vec::new();
             for origin in origins {
                 keep_apart(("target", &self.location), ("source's data", &origin.object))?;
-                if let Some(folder) = source.store.open_origin(&origin.folder()).await? {
+                if let Some(folder) = source.open_origin(&origin.folder()).await? {
                     objects.push((folder, origin.key().to_owned()));
                 }
             }
@@ -65,24 +64,24 @@ impl Doomed<'_> {
         Ok(())
     }
 
-    async fn check_own_folders(&self, source: &Source) -> Result<()> {
-        let (groups, arrays) = (&source.dataset.groups, &source.dataset.arrays);
+    async fn check_own_folders(&self, source: &Store, dataset: &Dataset) -> Result<()> {
+        let (groups, arrays) = (&dataset.groups, &dataset.arrays);
         let paths = groups.iter().map(|group| &group.path).chain(arrays.iter().map(|array| &array.path));
-        let sightings = self.probe(source, paths.map(|path| source.store.sub(path)).collect()).await?;
+        let sightings = self.probe(source, paths.map(|path| source.sub(path)).collect()).await?;
         if !sightings.contains(&Sighting::Refused) {
             return Ok(());
         }
-        let shared = shared_documents(&self.store, self.nodes, source).await?;
+        let shared = shared_documents(&self.store, self.nodes, source, dataset).await?;
         // An earlier result often has a coordinate just as its source has it, and must remain easy to overwrite.
         let is_alike = shared.all_of_either || shared.any && !self.is_recorded;
         if is_alike { Err(self.looks_like_source()) } else { Ok(()) }
     }
 
     /// Refuses if any of `places` shows the probe.
-    async fn probe(&self, source: &Source, places: Vec<Store>) -> Result<Vec<Sighting>> {
+    async fn probe(&self, source: &Store, places: Vec<Store>) -> Result<Vec<Sighting>> {
         let sightings = self.store.probe(self.nodes, places).await?;
         if sightings.contains(&Sighting::Found) {
-            let kept = format!("the source's data, read from {}", source.store.url(""));
+            let kept = format!("the source's data, read from {}", source.url(""));
             return Err(same_place("target", &self.store, &kept));
         }
         Ok(sightings)
@@ -101,4 +100,10 @@ impl Doomed<'_> {
 fn same_place(role: &str, written: &Store, kept: &str) -> Error {
     let written = format!("the {role} {}", written.url(""));
     Error::Overlap { written, kept: format!("{kept} (a file that was put into the one showed in the other)") }
+}
+
+/// Refuses a location to be written that is, contains or lies inside one to be kept.
+pub fn keep_apart(written: (&str, &Location), kept: (&str, &Location)) -> Result<()> {
+    let name = |(role, location): (&str, &Location)| format!("the {role} {location}");
+    if written.1.overlaps(kept.1) { Err(Error::Overlap { written: name(written), kept: name(kept) }) } else { Ok(()) }
 }

@@ -1,0 +1,20 @@
+//! A store that is being written: who may change it, what it holds, and how it is cleared and published.
+
+mod claim;
+mod contents;
+mod destination;
+mod intermediate;
+mod overlap;
+mod overwrite;
+mod parts;
+mod publish;
+mod recorder;
+
+pub use claim::{Claim, Scope};
+pub use contents::{Site, Standing};
+pub use destination::{Destination, Targets};
+pub use intermediate::{Intermediate, Scattered};
+pub use overlap::{check_outside, keep_apart};
+pub use overwrite::Clearing;
+pub use parts::expected_parts;
+pub use recorder::{Found, Recorder, is_abandoned};

@@ -1,0 +1,36 @@
+//! From one part of a `{task}` job to all of them.
+
+use super::destination::{PARTS_RECORD, Template, without_slash};
+use crate::error::Result;
+use crate::key;
+use crate::record::{Record, State};
+use crate::store::{Location, Policy, Store};
+
+/// Every part of the `{task}` job that wrote `part`, in task order, if that job's record is in its usual place.
+///
+/// Folders above `part` that cannot be listed are passed over: a reader may have rights to the parts alone.
+pub async fn expected_parts(part: &Location, policy: &Policy) -> Result<Option<Vec<Location>>> {
+    let store = Store::open(part, "part", policy).await?;
+    let path = part.path().trim_end_matches('/');
+    for (_, name) in key::splits(path) {
+        let prefix = &path[..path.len() - name.len()];
+        if prefix.is_empty() && part.local_path().is_some() {
+            break;
+        }
+        let above = store.with_path(without_slash(prefix));
+        let Ok(Some(children)) = above.try_children("").await else { continue };
+        for folder in children.folders.iter().filter(|folder| folder.starts_with(PARTS_RECORD)) {
+            let Some(record) = State::new(above.sub(folder)).read().await? else { continue };
+            let names = part_names(&record);
+            if names.iter().any(|expected| expected == name) {
+                return Ok(Some(names.iter().map(|name| part.with_path(&format!("{prefix}{name}"))).collect()));
+            }
+        }
+    }
+    Ok(None)
+}
+
+fn part_names(record: &Record) -> Vec<String> {
+    let template = record.fingerprint.parts.as_deref().and_then(Template::parse);
+    template.map_or_else(Vec::new, |template| record.fingerprint.ids().map(|id| template.fill(id)).collect())
+}
