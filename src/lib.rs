@@ -25,6 +25,7 @@
 //! - A [`Location`] is a path, a URL, or a prefix in your own [`ObjectStore`](object_store::ObjectStore).
 //! - The crate never prints, exits or configures anything global. It logs through `tracing`.
 
+mod api;
 mod block;
 mod budget;
 mod engine;
@@ -40,6 +41,7 @@ mod record;
 mod refs;
 mod request;
 mod runtime;
+mod setup;
 mod spill;
 mod store;
 mod target;
@@ -51,12 +53,12 @@ mod version;
 mod workers;
 mod zarr;
 
+pub use api::{
+    Element, Job, Recorded, info, info_async, read_region, read_region_async, write_array, write_array_async,
+};
 pub use error::{Error, ErrorKind, Result};
 pub use events::{Cancel, Progress, Report};
-pub use job::{
-    ArrayPlan, Element, Job, Plan, Recorded, Status, TaskState, TaskStatus, info, info_async, read_region,
-    read_region_async, write_array, write_array_async,
-};
+pub use job::{ArrayPlan, Plan, Status, TaskState, TaskStatus};
 pub use plan::Strategy;
 pub use record::Stage;
 pub use refs::{References, ReferencesSummary};

@@ -3,7 +3,6 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::options::Job;
 use super::overhead::{Overhead, Purpose};
 use super::resources::{Resources, index_memory};
 use crate::engine::{Stored, describe};
@@ -12,6 +11,7 @@ use crate::grid::{Region, product};
 use crate::plan::{self, ArraySpec, Budget, Route, Share, Staging, TaskPlan};
 use crate::record::{Cells, MAX_TASKS, Manifest, Stage, Turn, stages};
 use crate::request::{self, Resolved};
+use crate::setup::JobSpec;
 use crate::store::{Policy, Store};
 use crate::zarr::{self, Array, Choice, Compressor, Dataset, Transfer, ZarrFormat};
 
@@ -27,7 +27,7 @@ pub struct Source {
 impl Source {
     /// Refuses a job whose metadata outgrows the cap.
     pub async fn open(
-        job: &Job,
+        job: &JobSpec,
         parts: bool,
         purpose: Purpose,
         resources: &Resources,
@@ -43,7 +43,7 @@ impl Source {
         Ok(source)
     }
 
-    async fn open_within(job: &Job, parts: bool, purpose: Purpose, memory: u64, policy: &Policy) -> Result<Self> {
+    async fn open_within(job: &JobSpec, parts: bool, purpose: Purpose, memory: u64, policy: &Policy) -> Result<Self> {
         let store = Store::open_source(&job.source, policy).await?;
         store.check_readable().await?;
         // An index may have taken its floor, and the planner then has the better advice.
@@ -122,7 +122,7 @@ pub struct TurnPlan {
 }
 
 impl Layout {
-    pub fn new(job: &Job, source: Source, parts: bool) -> Result<Self> {
+    pub fn new(job: &JobSpec, source: Source, parts: bool) -> Result<Self> {
         let (tasks, compressor) = (source.tasks, job.options.request.compressor.clone());
         let (whole, converting) = convert(&source, &source.resolved.choices, compressor.as_ref(), None)?;
         let mut shares =
@@ -274,7 +274,7 @@ fn convert(
     Ok((Output { part, manifest, transfers: target.transfers }, target.warnings))
 }
 
-fn task_count(job: &Job, resolved: &Resolved) -> Result<u32> {
+fn task_count(job: &JobSpec, resolved: &Resolved) -> Result<u32> {
     let (option, tasks) = match (&resolved.slabs, job.options.tasks) {
         (Some(slabs), Some(tasks)) if tasks != slabs.count => {
             let problem =

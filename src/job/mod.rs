@@ -2,14 +2,14 @@
 //!
 //! `docs/job-record.md` describes what is stored and the order in which it is read and written.
 
-mod arrays;
 mod entry;
+mod finalize;
 mod layout;
 mod names;
-mod options;
 mod overhead;
 mod prediction;
 mod recall;
+mod recorded;
 mod resources;
 mod run;
 mod session;
@@ -19,7 +19,10 @@ mod turn;
 mod verify;
 mod verify_metadata;
 
-pub use arrays::{Element, info, info_async, read_region, read_region_async, write_array, write_array_async};
-pub use options::Job;
-pub use prediction::{ArrayPlan, Plan};
-pub use status::{Recorded, Status, TaskState, TaskStatus};
+pub use finalize::finalize;
+pub use prediction::{ArrayPlan, Plan, plan};
+pub use recorded::RecordedSpec;
+pub use resources::{Resources, blame_default};
+pub use run::{init, run};
+pub use status::{Status, TaskState, TaskStatus, status};
+pub use verify::verify;

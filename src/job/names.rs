@@ -2,14 +2,14 @@
 
 use std::ops::Range;
 
-use super::options::Job;
 use crate::error::{Error, Result};
 use crate::key;
+use crate::setup::JobSpec;
 use crate::store::Location;
 use crate::target::{Destination, keep_apart};
 
 /// Refuses places whose names overlap, for the stores of these task ids.
-pub fn check_names(job: &Job, destination: &Destination, ids: Range<u32>) -> Result<()> {
+pub fn check_names(job: &JobSpec, destination: &Destination, ids: Range<u32>) -> Result<()> {
     // A scratch folder may well contain the source, as /tmp does: only what is made inside it is written.
     let inside = |folder: &Location| folder.with_path(&key::join(folder.path(), "rechunk-"));
     let scratch = job.options.scratch.as_deref().map(|folder| inside(&folder.into()));

@@ -6,13 +6,14 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use super::layout::{Layout, Source, TurnPlan};
-use super::options::Job;
 use super::overhead::Purpose;
 use super::resources::{MANY_READS, Resources, within_cap};
 use super::session::check_options;
 use crate::error::{Error, Result};
 use crate::plan::{ArraySpec, Budget, Costs, Staging, Step, Strategy};
 use crate::record::{Stage, stages};
+use crate::runtime::until;
+use crate::setup::JobSpec;
 use crate::store::Location;
 use crate::target::Destination;
 use crate::units::Size;
@@ -96,7 +97,11 @@ pub struct ArrayPlan {
     pub scratch_bytes: u64,
 }
 
-pub async fn plan(given: &Job) -> Result<Plan> {
+pub async fn plan(given: &JobSpec) -> Result<Plan> {
+    until(&given.cancel, make_plan(given)).await.map_err(Error::into_refusal)
+}
+
+async fn make_plan(given: &JobSpec) -> Result<Plan> {
     let meter = Arc::default();
     let destination = Destination::new(given.target.as_ref(), given.state.as_ref());
     let mut job = given.clone();
@@ -120,7 +125,7 @@ pub async fn plan(given: &Job) -> Result<Plan> {
 }
 
 /// The budget of a task under a cap of `memory`. Nothing in it depends on this machine's disks.
-pub fn budget(job: &Job, source: &Source, resources: &Resources, memory: u64) -> Budget {
+pub fn budget(job: &JobSpec, source: &Source, resources: &Resources, memory: u64) -> Budget {
     Budget {
         memory,
         threads: resources.threads.amount as usize,
@@ -137,7 +142,7 @@ pub fn budget(job: &Job, source: &Source, resources: &Resources, memory: u64) ->
 /// The grids of the job's intermediate: the `recorded` ones, or else the best. Refuses a cap of `memory` if any turn
 /// of `tasks` does not fit it.
 pub fn fit(
-    job: &Job,
+    job: &JobSpec,
     layout: &Layout,
     resources: &Resources,
     memory: u64,
@@ -156,7 +161,7 @@ pub fn fit(
 
 /// The plan of all tasks, and the grids of their intermediate.
 pub fn predict(
-    job: &Job,
+    job: &JobSpec,
     layout: &Layout,
     resources: &Resources,
     recorded: Option<&[Option<Staging>]>,
@@ -172,7 +177,7 @@ pub fn predict(
     Ok((plan, stagings))
 }
 
-fn advise(plan: &mut Plan, job: &Job, resources: &Resources) {
+fn advise(plan: &mut Plan, job: &JobSpec, resources: &Resources) {
     if plan.max_mem_bytes > resources.memory.amount {
         let (needed, here) = (Size(plan.max_mem_bytes), Size(resources.memory.amount));
         plan.warnings.push(format!("the job needs at least {needed} of memory, and would get {here} on this machine"));

@@ -1,23 +1,12 @@
 //! Which options come from the record, and which task this process is.
 
-use super::options::Job;
 use crate::error::Result;
-use crate::record::{Element, Options, Record, State};
+use crate::record::{Options, Record, State};
 use crate::request::Request;
+use crate::setup::JobSpec;
 use crate::target::{Targets, is_abandoned};
 
-impl Job {
-    /// The id of the one task to run, and the variable that gave it, if a scheduler did.
-    pub(super) fn chosen_task(&self) -> Result<Option<(u32, Option<String>)>> {
-        match (self.task_id, Element::current()) {
-            (Some(id), _) => Ok(Some((id, None))),
-            (None, Some(element)) if self.task_id_from_scheduler && self.options.has_tasks() => {
-                Ok(Some((element.task_id()?, Some(element.variable))))
-            }
-            _ => Ok(None),
-        }
-    }
-
+impl JobSpec {
     /// This job with every option that it leaves out taken from `record`, except memory and threads.
     pub(super) fn completed_from(&self, record: &Record) -> Result<Self> {
         let mut job = self.divided_like(record)?;
@@ -67,12 +56,12 @@ fn complete_request(given: Request, recorded: Request) -> Request {
 
 /// The job that a run means, and the record's options if its limits apply to the run too.
 pub async fn recall(
-    job: &Job,
+    job: &JobSpec,
     record: Record,
     state: &State,
     targets: &Targets,
     init: bool,
-) -> Result<(Job, Option<Options>)> {
+) -> Result<(JobSpec, Option<Options>)> {
     let join = |record: Record| Ok((job.completed_from(&record)?, Some(record.options)));
     let same_layout = job.options.request == record.options.request;
     if !job.options.has_layout() {

@@ -10,7 +10,6 @@ use tracing::{info, warn};
 
 use super::entry::Way;
 use super::layout::{Output, TurnPlan};
-use super::options::Job;
 use super::prediction::{self, Plan, budget};
 use super::resources::Scratch;
 use super::session::Session;
@@ -20,6 +19,7 @@ use crate::events::Meter;
 use crate::plan::{Budget, Staging, Strategy};
 use crate::record::{Record, Stage, Turn};
 use crate::runtime::until;
+use crate::setup::JobSpec;
 use crate::store::Location;
 use crate::target::{Intermediate, Site, Standing};
 use crate::text::{id_ranges, join};
@@ -29,7 +29,7 @@ use crate::{key, spill};
 /// A process that writes more parts than this publishes them in batches, for each check surveys the whole source.
 const MOST_SOURCE_CHECKS: usize = 32;
 
-pub async fn init(job: &Job) -> Result<Plan> {
+pub async fn init(job: &JobSpec) -> Result<Plan> {
     let session = until(&job.cancel, Session::open(job, &Arc::default(), true)).await.map_err(Error::into_refusal)?;
     let outcome = until(&job.cancel, record_for_tasks(&session)).await;
     session.leave(outcome).await
@@ -68,7 +68,7 @@ async fn renew(session: &Session, old: Record) -> Result<()> {
 }
 
 /// Returns whether the whole target is complete.
-pub async fn run(job: &Job, meter: &Arc<Meter>) -> Result<bool> {
+pub async fn run(job: &JobSpec, meter: &Arc<Meter>) -> Result<bool> {
     let session = until(&job.cancel, Session::open(job, meter, false)).await.map_err(Error::into_refusal)?;
     let outcome = async { until(&job.cancel, Run::start(&session)).await?.finish().await }.await;
     session.leave(outcome).await

@@ -8,7 +8,6 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::layout::{Layout, Output, Source};
 use super::names::check_names;
-use super::options::Job;
 use super::overhead::Purpose;
 use super::prediction::{fit, predict};
 use super::recall::recall;
@@ -18,6 +17,7 @@ use crate::error::{Error, Result};
 use crate::events::Meter;
 use crate::plan::Staging;
 use crate::record::{ArrayPrint, FORMAT, Fingerprint, Options, Place, Record, State};
+use crate::setup::JobSpec;
 use crate::store::{Location, Pacer, Policy};
 use crate::target::{Claim, Destination, Recorder, Site, Targets};
 use crate::units::{MIB, Rate};
@@ -25,7 +25,7 @@ use crate::version::VERSION;
 
 pub struct Session {
     /// With what the record adds to it.
-    pub job: Job,
+    pub job: JobSpec,
     pub resources: Resources,
     pub layout: Arc<Layout>,
     pub survey: Survey,
@@ -43,7 +43,7 @@ pub struct Session {
 
 impl Session {
     /// Writes nothing. With `init`, the job is to run on other machines.
-    pub async fn open(given: &Job, meter: &Arc<Meter>, init: bool) -> Result<Self> {
+    pub async fn open(given: &JobSpec, meter: &Arc<Meter>, init: bool) -> Result<Self> {
         meter.enter("opening");
         let limits = |recorded: &Options| {
             if init { Resources::anywhere(&given.options) } else { Resources::here(&given.options, recorded) }
@@ -159,14 +159,14 @@ impl Session {
     }
 }
 
-fn survey_memory(job: &Job, source: &Source, resources: &Resources) -> u64 {
+fn survey_memory(job: &JobSpec, source: &Source, resources: &Resources) -> u64 {
     let room = resources.for_metadata(job.is_remote());
     // Where the job does not fit, the planner is about to say so, and has the better advice.
     room.saturating_sub(source.resident_bytes(resources.memory.amount)).max(2 * MIB)
 }
 
 /// The record that is there. `--overwrite` passes over a damaged one, but only in the folder that is this tool's by name.
-pub async fn read_old(job: &Job, state: &State) -> Result<Option<Record>> {
+pub async fn read_old(job: &JobSpec, state: &State) -> Result<Option<Record>> {
     match state.read().await {
         Err(Error::Metadata { .. }) if job.overwrite && job.state.is_none() => Ok(None),
         other => other,
@@ -174,7 +174,7 @@ pub async fn read_old(job: &Job, state: &State) -> Result<Option<Record>> {
 }
 
 /// Refuses options that cannot go together. `unrecorded` is the place of a record that was looked for in vain.
-pub fn check_options(job: &Job, is_task: bool, parts: bool, unrecorded: Option<&State>) -> Result<()> {
+pub fn check_options(job: &JobSpec, is_task: bool, parts: bool, unrecorded: Option<&State>) -> Result<()> {
     let missing = |option, need: &str| {
         let recorded =
             unrecorded.map(|state| format!(", or record the job with `rechunk init` (none is at {})", state.url()));
@@ -214,7 +214,7 @@ fn task_number(id: u32, variable: Option<String>, base: u32, tasks: u32) -> Resu
     Err(Error::invalid("--task-id", id, format!("{origin}this job's tasks are {base} to {last}. {remedy}")))
 }
 
-fn fingerprint(job: &Job, layout: &Layout, survey: &Survey, destination: &Destination) -> Fingerprint {
+fn fingerprint(job: &JobSpec, layout: &Layout, survey: &Survey, destination: &Destination) -> Fingerprint {
     let place = |location: &Location| match location.local_path() {
         Some(_) => location.canonical(),
         None => location.path().trim_matches('/').to_owned(),

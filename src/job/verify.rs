@@ -5,7 +5,6 @@ use std::sync::{Arc, Mutex};
 use futures::{StreamExt, TryFutureExt, TryStreamExt, stream};
 
 use super::layout::Source;
-use super::options::Job;
 use super::overhead::Purpose;
 use super::prediction::budget;
 use super::resources::{Resources, Scratch, within_cap};
@@ -16,12 +15,14 @@ use crate::error::{Error, Result};
 use crate::events::Meter;
 use crate::grid::ChunkSet;
 use crate::plan::{Budget, Route, TaskPlan};
+use crate::runtime::until;
+use crate::setup::JobSpec;
 use crate::store::{Policy, SMALL_REQUESTS, Store};
 use crate::target::Destination;
 use crate::zarr::{self, Array, Choice, Dataset, Encoding, Transfer};
 
 struct Check<'a> {
-    job: &'a Job,
+    job: &'a JobSpec,
     source: &'a Source,
     resources: &'a Resources,
     policy: &'a Policy,
@@ -29,7 +30,11 @@ struct Check<'a> {
     is_recorded: bool,
 }
 
-pub async fn verify(given: &Job, meter: &Arc<Meter>) -> Result<()> {
+pub async fn verify(given: &JobSpec, meter: &Arc<Meter>) -> Result<()> {
+    until(&given.cancel, compare_all(given, meter)).await
+}
+
+async fn compare_all(given: &JobSpec, meter: &Arc<Meter>) -> Result<()> {
     meter.enter("opening");
     let resources = Resources::here(&given.options, &Default::default())?;
     resources.log();

@@ -4,9 +4,9 @@ use std::ops::Range;
 
 use ndarray::{ArrayD, ArrayRef, Dimension};
 
-use super::resources::Resources;
 use crate::error::{Error, Result};
 use crate::grid::Region;
+use crate::job::Resources;
 use crate::record::Options;
 use crate::runtime::block_on;
 use crate::store::{Location, Policy, Store};

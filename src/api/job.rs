@@ -5,14 +5,13 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::prediction::{self, Plan};
-use super::resources::blame_default;
-use super::{run, verify};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::events::{Cancel, Meter, Progress, Report};
-use crate::record::{Options, Stage};
+use crate::job::{self, Plan, blame_default};
+use crate::record::Stage;
 use crate::request::{Chunks, Selection, Split};
-use crate::runtime::{Observer, block_on, observed, until};
+use crate::runtime::{Observer, block_on, observed};
+use crate::setup::JobSpec;
 use crate::store::Location;
 use crate::units::{Rate, Size};
 use crate::zarr::{Compressor, ZarrFormat};
@@ -25,59 +24,30 @@ use crate::zarr::{Compressor, ZarrFormat};
 #[derive(Clone)]
 #[must_use]
 pub struct Job {
-    pub(super) source: Location,
-    pub(super) target: Option<Location>,
-    pub(super) state: Option<Location>,
-    pub(super) shared_scratch: Option<Location>,
-    pub(super) options: Options,
-    pub(super) task_id: Option<u32>,
-    pub(super) task_id_from_scheduler: bool,
-    pub(super) stage: Option<Stage>,
-    pub(super) overwrite: bool,
-    pub(super) cancel: Cancel,
+    spec: JobSpec,
     observer: Option<Observer>,
 }
 
 impl fmt::Debug for Job {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Job").field("source", &self.source).field("target", &self.target).finish_non_exhaustive()
+        let JobSpec { source, target, .. } = &self.spec;
+        f.debug_struct("Job").field("source", source).field("target", target).finish_non_exhaustive()
     }
 }
 
 impl Job {
     /// A job that rewrites the array or group at `source` into `target`.
     pub fn new(source: impl Into<Location>, target: impl Into<Location>) -> Self {
-        Self { target: Some(target.into()), ..Self::from_source(source) }
+        Self::from_source(source).with(|job| job.target = Some(target.into()))
     }
 
     /// A job with no target, which can only be planned.
     pub fn from_source(source: impl Into<Location>) -> Self {
-        Self {
-            source: source.into(),
-            target: None,
-            state: None,
-            shared_scratch: None,
-            options: Options::default(),
-            task_id: None,
-            task_id_from_scheduler: false,
-            stage: None,
-            overwrite: false,
-            cancel: Cancel::new(),
-            observer: None,
-        }
+        Self { spec: JobSpec::new(source.into()), observer: None }
     }
 
-    /// Whether any of its stores is reached over a network.
-    pub(super) fn is_remote(&self) -> bool {
-        [&self.target, &self.state, &self.shared_scratch]
-            .into_iter()
-            .flatten()
-            .chain([&self.source])
-            .any(Location::is_remote)
-    }
-
-    fn with(mut self, change: impl FnOnce(&mut Self)) -> Self {
-        change(&mut self);
+    fn with(mut self, change: impl FnOnce(&mut JobSpec)) -> Self {
+        change(&mut self.spec);
         self
     }
 
@@ -215,7 +185,7 @@ impl Job {
 
     /// Calls `observer` about ten times a second, and once at the end, also on failure. It should return quickly.
     pub fn observe(self, observer: impl Fn(&Progress) + Send + Sync + 'static) -> Self {
-        self.with(|job| job.observer = Some(Arc::new(observer)))
+        Self { observer: Some(Arc::new(observer)), ..self }
     }
 
     /// Predicts what the job costs, from metadata alone. Writes nothing.
@@ -240,26 +210,28 @@ impl Job {
 
     /// [`plan`](Self::plan) on the caller's runtime.
     pub async fn plan_async(&self) -> Result<Plan> {
-        until(&self.cancel, prediction::plan(self)).await.map_err(Error::into_refusal)
+        job::plan(&self.spec).await
     }
 
     /// [`init`](Self::init) on the caller's runtime.
     pub async fn init_async(&self) -> Result<Plan> {
-        run::init(self).await
+        job::init(&self.spec).await
     }
 
     /// [`run`](Self::run) on the caller's runtime. Dropping the future stops the run, which can be resumed.
     pub async fn run_async(&self) -> Result<Report> {
         let meter = Arc::new(Meter::default());
-        observed(&meter, self.observer.as_ref(), run::run(self, &meter))
+        observed(&meter, self.observer.as_ref(), job::run(&self.spec, &meter))
             .await
-            .map_err(|error| blame_default(error, &self.options))
+            .map_err(|error| blame_default(error, &self.spec.options))
     }
 
     /// [`verify`](Self::verify) on the caller's runtime.
     pub async fn verify_async(&self) -> Result<Report> {
         let meter = Arc::new(Meter::default());
-        let verified = async { until(&self.cancel, verify::verify(self, &meter)).await.map(|()| true) };
-        observed(&meter, self.observer.as_ref(), verified).await.map_err(|error| blame_default(error, &self.options))
+        let verified = async { job::verify(&self.spec, &meter).await.map(|()| true) };
+        observed(&meter, self.observer.as_ref(), verified)
+            .await
+            .map_err(|error| blame_default(error, &self.spec.options))
     }
 }

@@ -1,0 +1,83 @@
+//! A job that is on record, opened from its target alone.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::{StreamExt, TryStreamExt, stream};
+
+use crate::error::{Error, Result};
+use crate::events::Cancel;
+use crate::record::{Ledger, Record, Stage, State};
+use crate::store::{Location, Policy, SMALL_REQUESTS};
+use crate::target::{Destination, Intermediate, Site, Standing, Targets};
+
+/// What the caller said of a recorded job.
+#[derive(Debug, Clone)]
+pub struct RecordedSpec {
+    pub target: Location,
+    pub state: Option<Location>,
+    pub shared_scratch: Option<Location>,
+    pub retry_for: Option<Duration>,
+    pub cancel: Cancel,
+}
+
+/// A record, and the stores that it is about.
+pub struct Opened<'a> {
+    pub spec: &'a RecordedSpec,
+    pub record: Record,
+    pub state: State,
+    pub targets: Targets,
+    pub policy: Policy,
+}
+
+/// The stores in which any task has finished.
+pub type Sites = Vec<(Site, Standing)>;
+
+impl<'a> Opened<'a> {
+    /// `step` is what cannot be done without a record.
+    pub async fn open(spec: &'a RecordedSpec, step: &'static str) -> Result<Self> {
+        let usual = Policy::default();
+        let policy = Policy { retry_for: spec.retry_for.unwrap_or(usual.retry_for), ..usual };
+        let destination = Destination::new(Some(&spec.target), spec.state.as_ref())?;
+        let (targets, state) = (destination.open(&policy).await?, destination.open_state(&policy).await?);
+        state.store.check_readable().await?;
+        let record = state.read().await?.ok_or_else(|| {
+            let problem =
+                format!("no job is recorded at {}. Check --target, and --state if the job had one", state.url());
+            Error::NotReady { step, problem }
+        })?;
+        Ok(Self { spec, record, state, targets, policy })
+    }
+
+    pub async fn intermediate(&self) -> Result<Option<Intermediate>> {
+        Intermediate::open(&self.record, self.ledger(), self.spec.shared_scratch.as_ref(), &self.policy).await
+    }
+
+    pub fn ledger(&self) -> Ledger {
+        self.state.ledger(&self.record.fingerprint)
+    }
+
+    pub async fn sites(&self) -> Result<Sites> {
+        let (base, tasks) = (self.record.fingerprint.task_base, self.record.fingerprint.tasks);
+        let marked = self.ledger().marked(|turn| turn.stage == Stage::Gather && turn.task < tasks).await?;
+        let template = self.targets.destination.template.as_ref();
+        let mut parts: Vec<Option<u32>> = marked.into_iter().map(|turn| template.map(|_| turn.task)).collect();
+        parts.dedup();
+        let look = |part: Option<u32>| async move {
+            let (ledger, store) = (self.ledger(), self.targets.store(base + part.unwrap_or(0)));
+            let Some(manifest) = ledger.manifest(part).await? else { return Ok(None) };
+            let tasks = part.map_or(0..tasks, |task| task..task + 1);
+            let site = Site { store, ledger, manifest: Arc::new(manifest), tasks, owned: None };
+            let standing = site.standing(&site.tasks).await?;
+            Ok::<_, Error>(Some((site, standing)))
+        };
+        let sites: Vec<_> = stream::iter(parts).map(look).buffered(SMALL_REQUESTS).try_collect().await?;
+        Ok(sites.into_iter().flatten().collect())
+    }
+}
+
+/// The tasks whose markers count.
+pub fn done_tasks(sites: &Sites) -> BTreeSet<u32> {
+    sites.iter().flat_map(|(_, standing)| standing.done.keys().copied()).collect()
+}

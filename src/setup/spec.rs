@@ -1,0 +1,55 @@
+//! A job as plain data.
+
+use crate::error::Result;
+use crate::events::Cancel;
+use crate::record::{Element, Options, Stage};
+use crate::store::Location;
+
+/// What the caller said of a job.
+#[derive(Clone)]
+pub struct JobSpec {
+    pub source: Location,
+    pub target: Option<Location>,
+    pub state: Option<Location>,
+    pub shared_scratch: Option<Location>,
+    pub options: Options,
+    pub task_id: Option<u32>,
+    pub task_id_from_scheduler: bool,
+    pub stage: Option<Stage>,
+    pub overwrite: bool,
+    pub cancel: Cancel,
+}
+
+impl JobSpec {
+    pub fn new(source: Location) -> Self {
+        Self {
+            source,
+            target: None,
+            state: None,
+            shared_scratch: None,
+            options: Options::default(),
+            task_id: None,
+            task_id_from_scheduler: false,
+            stage: None,
+            overwrite: false,
+            cancel: Cancel::new(),
+        }
+    }
+
+    /// Whether any of its stores is reached over a network.
+    pub fn is_remote(&self) -> bool {
+        let written = [&self.target, &self.state, &self.shared_scratch].into_iter().flatten();
+        written.chain([&self.source]).any(Location::is_remote)
+    }
+
+    /// The id of the one task to run, and the variable that gave it, if a scheduler did.
+    pub fn chosen_task(&self) -> Result<Option<(u32, Option<String>)>> {
+        match (self.task_id, Element::current()) {
+            (Some(id), _) => Ok(Some((id, None))),
+            (None, Some(element)) if self.task_id_from_scheduler && self.options.has_tasks() => {
+                Ok(Some((element.task_id()?, Some(element.variable))))
+            }
+            _ => Ok(None),
+        }
+    }
+}
