@@ -58,11 +58,12 @@ pub use api::{
 };
 pub use error::{Error, ErrorKind, Result};
 pub use events::{Cancel, Progress, Report};
-pub use job::{ArrayPlan, Plan, Status, TaskState, TaskStatus};
+pub use job::{Status, TaskState, TaskStatus};
 pub use plan::Strategy;
 pub use record::Stage;
 pub use refs::{References, ReferencesSummary};
 pub use request::{Chunks, Selection, Split};
+pub use setup::{ArrayPlan, Plan};
 pub use store::{Access, Location};
 pub use units::{Rate, Size};
 pub use version::VERSION;

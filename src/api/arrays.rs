@@ -6,9 +6,9 @@ use ndarray::{ArrayD, ArrayRef, Dimension};
 
 use crate::error::{Error, Result};
 use crate::grid::Region;
-use crate::job::Resources;
 use crate::record::Options;
 use crate::runtime::block_on;
+use crate::setup::Resources;
 use crate::store::{Location, Policy, Store};
 use crate::zarr::{self, Dataset, Info, NewArray};
 

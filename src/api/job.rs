@@ -7,11 +7,11 @@ use std::time::Duration;
 
 use crate::error::Result;
 use crate::events::{Cancel, Meter, Progress, Report};
-use crate::job::{self, Plan, blame_default};
+use crate::job;
 use crate::record::Stage;
 use crate::request::{Chunks, Selection, Split};
 use crate::runtime::{Observer, block_on, observed};
-use crate::setup::JobSpec;
+use crate::setup::{JobSpec, Plan, blame_default};
 use crate::store::Location;
 use crate::units::{Rate, Size};
 use crate::zarr::{Compressor, ZarrFormat};

@@ -2,10 +2,11 @@
 
 use tracing::{info, warn};
 
-use super::session::{Session, read_old};
+use super::session::Session;
 use crate::error::{Error, Result};
 use crate::plan::Staging;
 use crate::record::{Record, Stage};
+use crate::setup::read_replaceable;
 use crate::store::Store;
 use crate::target::{Clearing, Found, Intermediate, Scope, check_outside};
 
@@ -27,7 +28,7 @@ pub struct Outlook {
 impl Session {
     /// Writes nothing: refuses a target that is plainly in the way.
     pub async fn outlook(&self) -> Result<Outlook> {
-        if self.job.overwrite {
+        if self.setup.spec.overwrite {
             let recorded = self.unfinished_overwrite().await?.map(|record| record.stagings);
             return Ok(Outlook { recorded, may_delete: true });
         }
@@ -58,8 +59,8 @@ impl Session {
             Way::Overwrite(clearing, old) => {
                 self.release(old).await?;
                 clearing.carry_out(&self.state, &self.targets).await?;
-                if self.job.overwrite {
-                    self.state.ledger(&self.fingerprint).begin_overwriting().await?;
+                if self.setup.spec.overwrite {
+                    self.ledger().begin_overwriting().await?;
                 }
                 self.recorder().take(self.new_record(stagings)).await?
             }
@@ -74,7 +75,7 @@ impl Session {
     /// Gives up the claim. A failed write-back is reported only once, so the record has to remember it.
     pub async fn leave<T>(&self, outcome: Result<T>) -> Result<T> {
         if let Err(Error::WriteBack { .. }) = outcome {
-            self.state.ledger(&self.fingerprint).doubt_attempts().await.unwrap_or_else(|error| {
+            self.ledger().doubt_attempts().await.unwrap_or_else(|error| {
                 warn!("the failure could not be recorded, so check the finished target with `rechunk verify`: {error}");
             });
         }
@@ -90,20 +91,20 @@ impl Session {
     async fn check_places(&self, is_new: bool) -> Result<()> {
         let target = self.targets.store(self.id(self.tasks().start));
         let mut places = vec![("target", target), ("job's record", self.state.store.clone())];
-        if let Some(location) = &self.job.shared_scratch {
-            places.push(("shared scratch", Store::open(location, "shared scratch", &self.policy).await?));
+        if let Some(location) = &self.setup.spec.shared_scratch {
+            places.push(("shared scratch", Store::open(location, "shared scratch", &self.setup.policy).await?));
         }
         for (role, store) in places {
             store.check_writable().await?;
             if is_new {
-                check_outside(role, &store, &self.layout.source.store).await?;
+                check_outside(role, &store, &self.setup.source.store).await?;
             }
         }
         Ok(())
     }
 
     async fn find_way(&self) -> Result<Way> {
-        if self.job.overwrite {
+        if self.setup.spec.overwrite {
             return self.way_to_overwrite().await;
         }
         if let Some(clearing) = Clearing::check_none(&self.state, &self.targets, self.recorder().is_task).await? {
@@ -122,21 +123,21 @@ impl Session {
             info!("this job has overwritten the target already and did not finish, so it goes on where it stopped");
             return Ok(Way::Recorded(record));
         }
-        let old = read_old(&self.job, &self.state).await?;
+        let old = read_replaceable(&self.setup.spec, &self.state).await?;
         let (ids, own) = (self.fingerprint.ids(), &self.layout.whole.manifest);
-        let memory = self.resources.for_metadata(self.job.is_remote());
+        let memory = self.setup.limits.for_metadata(self.setup.spec.is_remote());
         // A record that cannot be read no longer says which arrays are its own: they are taken to be this job's.
         let is_damaged = old.is_none() && self.state.read().await.is_err();
         let arrays = self.fingerprint.arrays.keys().filter(|_| is_damaged).cloned().collect();
         let clearing = Clearing::prepare(&self.state, old.as_ref(), arrays, own, &self.targets, ids, memory).await;
-        let clearing = clearing.map_err(|error| self.resources.restate(error))?;
+        let clearing = clearing.map_err(|error| self.setup.limits.restate(error))?;
         clearing
             .check_source(
-                &self.layout.source.store,
-                &self.layout.source.dataset,
+                &self.setup.source.store,
+                &self.setup.source.dataset,
                 &self.targets,
                 old.is_some(),
-                self.spare_memory() / 2,
+                self.setup.spare_memory() / 2,
             )
             .await?;
         Ok(Way::Overwrite(clearing, old))
@@ -145,19 +146,21 @@ impl Session {
     /// The record of this very job, if it began by overwriting, has not finished, and can go on.
     async fn unfinished_overwrite(&self) -> Result<Option<Record>> {
         let is_ours = |record: &Record| record.fingerprint == self.fingerprint && record.spoiled_by.is_none();
-        let Some(record) = read_old(&self.job, &self.state).await?.filter(is_ours) else { return Ok(None) };
+        let Some(record) = read_replaceable(&self.setup.spec, &self.state).await?.filter(is_ours) else {
+            return Ok(None);
+        };
         let suits = match self.fit(Some(&record.stagings)) {
             // A lower cap asks for another intermediate. The same command on a smaller node must not lose its work.
-            Err(Error::BudgetTooSmall { .. }) => record.options.max_mem == self.job.options.max_mem,
+            Err(Error::BudgetTooSmall { .. }) => record.options.max_mem == self.setup.spec.options.max_mem,
             outcome => outcome.is_ok(),
         };
-        let is_unfinished = self.state.ledger(&self.fingerprint).is_overwriting().await?;
+        let is_unfinished = self.ledger().is_overwriting().await?;
         Ok((suits && is_unfinished && Clearing::interrupted(&self.state).await?.is_none()).then_some(record))
     }
 
     async fn holds_only_own_work(&self) -> Result<bool> {
         for tasks in self.layout.by_output(0..self.layout.tasks) {
-            let site = self.site(&self.layout.output(tasks.start)?);
+            let site = self.site(&self.output(tasks.start)?);
             match site.check_is_ours(&site.standing(&tasks).await?).await {
                 Err(Error::TargetInTheWay { .. }) => return Ok(false),
                 outcome => outcome?,
@@ -174,9 +177,9 @@ impl Session {
             filed.abort_uploads(&self.targets.store(old.fingerprint.task_base.saturating_add(filed.turn.task))).await;
         }
         let same_place = old.fingerprint.shared_scratch == self.fingerprint.shared_scratch;
-        let given = self.job.shared_scratch.as_ref().filter(|_| same_place);
+        let given = self.setup.spec.shared_scratch.as_ref().filter(|_| same_place);
         let removal = async {
-            match Intermediate::open(&old, ledger, given, &self.policy).await? {
+            match Intermediate::open(&old, ledger, given, &self.setup.policy).await? {
                 Some(intermediate) => intermediate.with_fence(self.claim.fence()).remove().await,
                 None => Ok(()),
             }

@@ -4,25 +4,18 @@
 
 mod entry;
 mod finalize;
-mod layout;
-mod names;
-mod overhead;
-mod prediction;
-mod recall;
+mod plan;
 mod recorded;
-mod resources;
 mod run;
 mod session;
 mod status;
-mod survey;
 mod turn;
 mod verify;
 mod verify_metadata;
 
 pub use finalize::finalize;
-pub use prediction::{ArrayPlan, Plan, plan};
+pub use plan::plan;
 pub use recorded::RecordedSpec;
-pub use resources::{Resources, blame_default};
 pub use run::{init, run};
 pub use status::{Status, TaskState, TaskStatus, status};
 pub use verify::verify;

@@ -9,9 +9,6 @@ use std::sync::atomic::Ordering::Relaxed;
 use tracing::{info, warn};
 
 use super::entry::Way;
-use super::layout::{Output, TurnPlan};
-use super::prediction::{self, Plan, budget};
-use super::resources::Scratch;
 use super::session::Session;
 use super::turn::Taking;
 use crate::error::{Error, Result};
@@ -19,7 +16,7 @@ use crate::events::Meter;
 use crate::plan::{Budget, Staging, Strategy};
 use crate::record::{Record, Stage, Turn};
 use crate::runtime::until;
-use crate::setup::JobSpec;
+use crate::setup::{JobSpec, Output, Plan, Purpose, Scratch, Setup, TurnPlan, predict};
 use crate::store::Location;
 use crate::target::{Intermediate, Site, Standing};
 use crate::text::{id_ranges, join};
@@ -30,7 +27,8 @@ use crate::{key, spill};
 const MOST_SOURCE_CHECKS: usize = 32;
 
 pub async fn init(job: &JobSpec) -> Result<Plan> {
-    let session = until(&job.cancel, Session::open(job, &Arc::default(), true)).await.map_err(Error::into_refusal)?;
+    let session =
+        until(&job.cancel, Session::open(job, Purpose::Init, &Arc::default())).await.map_err(Error::into_refusal)?;
     let outcome = until(&job.cancel, record_for_tasks(&session)).await;
     session.leave(outcome).await
 }
@@ -39,7 +37,7 @@ async fn record_for_tasks(session: &Session) -> Result<Plan> {
     let checks = async {
         let outlook = session.outlook().await?;
         let recorded = outlook.recorded.as_deref();
-        let (plan, stagings) = prediction::predict(&session.job, &session.layout, &session.resources, recorded)?;
+        let (plan, stagings) = predict(&session.setup, &session.layout, recorded)?;
         Ok((session.claim_way(&outlook).await?, outlook, plan, stagings))
     };
     let (way, outlook, plan, stagings) = checks.await.map_err(Error::into_refusal)?;
@@ -47,11 +45,11 @@ async fn record_for_tasks(session: &Session) -> Result<Plan> {
     let record = session.record(&outlook, way, stagings).await?;
     let site = session.site(&session.layout.whole);
     if again {
-        if !session.layout.parts {
+        if !session.layout.one_store_per_task {
             review(session, &site, None, &site.tasks).await?;
         }
         renew(session, record).await?;
-    } else if !session.layout.parts {
+    } else if !session.layout.one_store_per_task {
         site.ledger.put_manifest(None, &site.manifest).await?;
     }
     session.state.store.sync().await?;
@@ -60,7 +58,7 @@ async fn record_for_tasks(session: &Session) -> Result<Plan> {
 
 /// Gives a record the limits of a repeated `init`, and forgets work whose objects are all gone.
 async fn renew(session: &Session, old: Record) -> Result<()> {
-    let ledger = session.state.ledger(&session.fingerprint);
+    let ledger = session.ledger();
     if session.targets.occupant(session.fingerprint.ids()).await?.is_none() {
         ledger.remove_markers(&ledger.marked_with_objects().await?).await?;
     }
@@ -69,7 +67,7 @@ async fn renew(session: &Session, old: Record) -> Result<()> {
 
 /// Returns whether the whole target is complete.
 pub async fn run(job: &JobSpec, meter: &Arc<Meter>) -> Result<bool> {
-    let session = until(&job.cancel, Session::open(job, meter, false)).await.map_err(Error::into_refusal)?;
+    let session = until(&job.cancel, Session::open(job, Purpose::Run, meter)).await.map_err(Error::into_refusal)?;
     let outcome = async { until(&job.cancel, Run::start(&session)).await?.finish().await }.await;
     session.leave(outcome).await
 }
@@ -95,11 +93,11 @@ enum Filled {
 
 impl<'a> Run<'a> {
     async fn start(session: &'a Session) -> Result<Self> {
-        let Session { job, layout, resources, policy, .. } = session;
+        let Session { setup, layout, .. } = session;
+        let Setup { spec: job, limits: resources, policy, .. } = setup;
         let checks = async {
             let scratch = Scratch::find(&job.options).await?;
-            let budget =
-                Budget { scratch: scratch.cap, ..budget(job, &layout.source, resources, resources.memory.amount) };
+            let budget = setup.budget(resources.memory.amount, scratch.cap);
             policy.meter.enter("checking");
             let outlook = session.outlook().await?;
             let stagings = match &outlook.recorded {
@@ -121,7 +119,7 @@ impl<'a> Run<'a> {
         let (way, outlook, scratch, budget, stagings) = checks.await.map_err(Error::into_refusal)?;
         layout.warnings.iter().for_each(|warning| warn!("{warning}"));
         let record = session.record(&outlook, way, stagings).await?;
-        let ledger = session.state.ledger(&session.fingerprint);
+        let ledger = session.ledger();
         let intermediate = Intermediate::open(&record, ledger, job.shared_scratch.as_ref(), policy).await?;
         let intermediate = intermediate.map(|intermediate| intermediate.with_fence(session.claim.fence()));
         crate::machine::release_free_heap();
@@ -130,14 +128,14 @@ impl<'a> Run<'a> {
 
     /// Takes this process's turns. Returns whether the whole target is complete.
     async fn finish(&self) -> Result<bool> {
-        let (session, cancel) = (self.session, &self.session.job.cancel);
-        let (ledger, outputs) = (session.state.ledger(&session.fingerprint), session.layout.by_output(session.tasks()));
+        let (session, cancel) = (self.session, &self.session.setup.spec.cancel);
+        let (ledger, outputs) = (session.ledger(), session.layout.by_output(session.tasks()));
         let mut complete = true;
         for batch in outputs.chunks(outputs.len().div_ceil(MOST_SOURCE_CHECKS)) {
             complete &= self.fill_and_publish(batch).await?;
         }
         let tidy = async {
-            let is_one_part = session.layout.parts && session.task.is_some();
+            let is_one_part = session.layout.one_store_per_task && session.setup.task.is_some();
             if !complete || is_one_part && !self.are_all_marked(0..session.layout.tasks).await? {
                 return Ok(false);
             }
@@ -149,12 +147,12 @@ impl<'a> Run<'a> {
 
     /// Fills the store of each range of tasks, checks the source, and returns whether all of them are published.
     async fn fill_and_publish(&self, batch: &[Range<u32>]) -> Result<bool> {
-        let (session, cancel) = (self.session, &self.session.job.cancel);
+        let (session, cancel) = (self.session, &self.session.setup.spec.cancel);
         let tasks = batch[0].start..batch[batch.len() - 1].end;
         let last = until(cancel, self.unmarked(tasks.clone())).await?.pop().unwrap_or(tasks.end - 1);
         let mut states = Vec::new();
         for tasks in batch {
-            states.push(self.fill(&session.layout.output(tasks.start)?, tasks.clone(), last).await?);
+            states.push(self.fill(&session.output(tasks.start)?, tasks.clone(), last).await?);
         }
         if self.has_read_unchecked.load(Relaxed) {
             until(cancel, self.check_source()).await?;
@@ -163,9 +161,7 @@ impl<'a> Run<'a> {
         for (tasks, state) in batch.iter().zip(states) {
             published &= match state {
                 Filled::Published => true,
-                Filled::Written => {
-                    until(cancel, self.conclude(&session.site(&session.layout.output(tasks.start)?))).await?
-                }
+                Filled::Written => until(cancel, self.conclude(&session.site(&session.output(tasks.start)?))).await?,
                 Filled::Scattered => false,
             };
         }
@@ -174,10 +170,11 @@ impl<'a> Run<'a> {
 
     /// Fails if the source is no longer as it was surveyed, and then keeps the job from resuming.
     pub async fn check_source(&self) -> Result<()> {
-        let Session { layout, survey, state, policy, .. } = self.session;
-        policy.meter.enter("surveying");
+        let Session { setup, layout, survey, state, .. } = self.session;
+        setup.policy.meter.enter("surveying");
         let transfers = &layout.whole.transfers;
-        let Some(changed) = survey.first_change(&layout.source, transfers, self.session.spare_memory()).await? else {
+        let Some(changed) = survey.first_change(&setup.source, transfers, self.session.setup.spare_memory()).await?
+        else {
             self.has_read_unchecked.store(false, Relaxed);
             return Ok(());
         };
@@ -189,7 +186,8 @@ impl<'a> Run<'a> {
 
     /// Runs `tasks`, which all write to `output`. The task `last` checks the source before it counts as done.
     async fn fill(&self, output: &Arc<Output>, tasks: Range<u32>, last: u32) -> Result<Filled> {
-        let (session, cancel, meter) = (self.session, &self.session.job.cancel, &self.session.policy.meter);
+        let (session, cancel, meter) =
+            (self.session, &self.session.setup.spec.cancel, &self.session.setup.policy.meter);
         let site = session.site(output);
         let standing = until(cancel, review(session, &site, output.part, &tasks)).await?;
         let specs = output.specs(Some(&session.survey.stored));
@@ -205,7 +203,7 @@ impl<'a> Run<'a> {
         };
 
         let scattered = match &self.intermediate {
-            Some(intermediate) if !standing.finished && session.job.stage != Some(Stage::Gather) => {
+            Some(intermediate) if !standing.finished && session.setup.spec.stage != Some(Stage::Gather) => {
                 Some(until(cancel, intermediate.scattered(|task| tasks.contains(&task))).await?)
             }
             _ => None,
@@ -219,7 +217,7 @@ impl<'a> Run<'a> {
                 }
             }
         }
-        if session.job.stage == Some(Stage::Scatter) && !standing.finished {
+        if session.setup.spec.stage == Some(Stage::Scatter) && !standing.finished {
             if self.intermediate.is_none() {
                 info!("nothing to scatter: the tasks hardly overlap, so the gather stage reads the source itself");
             }
@@ -255,14 +253,14 @@ impl<'a> Run<'a> {
     /// While a turn runs, the meter holds an estimate of the turns that this process has yet to take.
     async fn take(&self, taking: Taking<'_>) -> Result<()> {
         let (session, Turn { stage, task }) = (&self.session, taking.turn);
-        let gathers_next = stage == Stage::Scatter && session.job.stage.is_none();
+        let gathers_next = stage == Stage::Scatter && session.setup.spec.stage.is_none();
         let turns =
             u64::from(session.tasks().end - task - 1) + if gathers_next { session.tasks().len() as u64 } else { 0 };
         let data = taking.specs.iter().map(|spec| spec.bytes(&spec.whole().shape())).fold(0, u64::saturating_add);
         let ahead = (data / taking.site.tasks.len() as u64).saturating_mul(turns).min(u64::MAX / 2);
-        session.policy.meter.ahead.add(ahead);
+        session.setup.policy.meter.ahead.add(ahead);
         let outcome = taking.take().await;
-        session.policy.meter.ahead.subtract(ahead);
+        session.setup.policy.meter.ahead.subtract(ahead);
         if let Err(Error::BudgetTooSmall { .. }) = outcome {
             // The advice must serve this process's later turns too.
             session.fit(Some(&self.record.stagings))?;
@@ -279,7 +277,7 @@ impl<'a> Run<'a> {
 
     /// Those of `tasks` that have no marker.
     async fn unmarked(&self, tasks: Range<u32>) -> Result<Vec<u32>> {
-        let ledger = self.session.state.ledger(&self.session.fingerprint);
+        let ledger = self.session.ledger();
         let mut marked = ledger.marked(|turn| turn.stage == Stage::Gather && tasks.contains(&turn.task)).await?;
         marked.sort_unstable();
         Ok(tasks.filter(|&task| marked.binary_search(&Turn::gather(task)).is_err()).collect())
@@ -298,7 +296,7 @@ impl<'a> Run<'a> {
         if !self.are_all_marked(site.tasks.clone()).await? {
             return Ok(false);
         }
-        self.session.policy.meter.enter("publishing");
+        self.session.setup.policy.meter.enter("publishing");
         let standing = site.standing(&site.tasks).await?;
         site.check_no_hole(&standing)?;
         if !standing.finished {
@@ -340,7 +338,7 @@ impl<'a> Run<'a> {
 
 /// Finds how far a store is, closes it if it opens but lacks something, and records what is to be published.
 async fn review(session: &Session, site: &Site, part: Option<u32>, tasks: &Range<u32>) -> Result<Standing> {
-    session.policy.meter.enter("checking");
+    session.setup.policy.meter.enter("checking");
     let standing = site.standing(tasks).await?;
     site.check_is_ours(&standing).await?;
     if !standing.finished && !standing.documents.is_empty() {
@@ -364,9 +362,9 @@ fn not_scattered(ids: &[u32]) -> Error {
 }
 
 fn check_stage(session: &Session, stagings: &[Option<Staging>], recorded: bool) -> Result<()> {
-    match session.job.stage {
+    match session.setup.spec.stage {
         _ if stagings.is_empty() => Ok(()),
-        None if session.task.is_some() => {
+        None if session.setup.task.is_some() => {
             let reason =
                 "this job has a shared intermediate: run every task with --stage scatter, then with --stage gather";
             Err(Error::Missing { option: "--stage", reason: reason.to_owned() })
@@ -377,7 +375,7 @@ fn check_stage(session: &Session, stagings: &[Option<Staging>], recorded: bool) 
 }
 
 fn check_shared_space(session: &Session, stagings: &[Option<Staging>]) -> Result<()> {
-    let Some(folder) = session.job.shared_scratch.as_ref().and_then(Location::local_path) else { return Ok(()) };
+    let Some(folder) = session.setup.spec.shared_scratch.as_ref().and_then(Location::local_path) else { return Ok(()) };
     let specs = session.layout.whole.specs(Some(&session.survey.stored));
     let dense = specs.iter().zip(stagings).filter(|(spec, _)| spec.present.is_none());
     let needed = dense.filter_map(|(spec, staging)| Some(staging.as_ref()?.bytes(spec))).fold(0, u64::saturating_add);
@@ -397,9 +395,15 @@ fn check_shared_space(session: &Session, stagings: &[Option<Staging>]) -> Result
 /// Plans every turn of this process, and returns the most scratch that any needs.
 fn most_scratch(session: &Session, stagings: &[Option<Staging>], budget: &Budget) -> Result<u64> {
     let mut most = 0;
-    session.layout.visit_turns(session.tasks(), stagings, Some(&session.survey.stored), |_, specs, routes| {
-        most = TurnPlan::new(specs, routes, budget)?.plan.scratch.max(most);
-        Ok(())
-    })?;
+    session.layout.visit_turns(
+        &session.setup.source,
+        session.tasks(),
+        stagings,
+        Some(&session.survey.stored),
+        |_, specs, routes| {
+            most = TurnPlan::new(specs, routes, budget)?.plan.scratch.max(most);
+            Ok(())
+        },
+    )?;
     Ok(most)
 }

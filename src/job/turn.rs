@@ -9,7 +9,6 @@ use std::time::Duration;
 use tokio::time::{sleep, timeout};
 use tracing::{debug, info};
 
-use super::layout::{Output, TurnPlan};
 use super::run::Run;
 use crate::budget::lock;
 use crate::engine::{self, Context, Mode, Outcome, Work};
@@ -19,6 +18,7 @@ use crate::machine::Process;
 use crate::plan::{ArraySpec, Route};
 use crate::record::{Attempt, Checkpoint, Done, Filed, HEARTBEAT, Heartbeat, OpenUploads, Stage, Turn};
 use crate::runtime::until;
+use crate::setup::{Output, TurnPlan};
 use crate::store::Store;
 use crate::target::{Scattered, Site, Standing};
 
@@ -50,7 +50,7 @@ struct Begun {
 
 impl Taking<'_> {
     pub async fn take(&self) -> Result<()> {
-        let cancel = &self.run.session.job.cancel;
+        let cancel = &self.run.session.setup.spec.cancel;
         let begun = until(cancel, self.begin()).await?;
         let Err(mut error) = until(cancel, self.work(&begun)).await else { return Ok(()) };
         // A chunk that is rewritten or removed under a reader looks damaged.
@@ -132,11 +132,11 @@ impl Taking<'_> {
         };
         let outcomes = checkpoint.written.iter().map(outcome).collect();
         let plan = TurnPlan::new(self.specs, routes, &self.run.budget)?;
-        let scratch = self.run.scratch.store_for(plan.plan.scratch, &session.policy).await?;
+        let scratch = self.run.scratch.store_for(plan.plan.scratch, &session.setup.policy).await?;
         self.run.explain(self.output, &plan);
 
         // The attempt is on disk before its first chunk, and before anything that it takes over is removed.
-        let meter = session.policy.meter.clone();
+        let meter = session.setup.policy.meter.clone();
         let heartbeat = Arc::new(Heartbeat::new(ledger.clone(), self.turn, checkpoint, doubts, mount, meter));
         heartbeat.beat().await?;
         if let Err(error) = session.recorder().check_stands(&self.run.record).await {
@@ -198,7 +198,7 @@ impl Taking<'_> {
         let skipped: u64 = settled.written.values().chain(settled.empty.values()).map(ChunkSet::len).sum();
         if skipped > 0 {
             info!("resuming: skipping {skipped} of {owned} target objects that an earlier run finished");
-            self.run.session.policy.meter.resumed.add(skipped);
+            self.run.session.setup.policy.meter.resumed.add(skipped);
         }
         settled
     }
@@ -208,7 +208,7 @@ impl Taking<'_> {
         let moving = async {
             self.run.has_read_unchecked.store(true, Relaxed);
             self.run_engine(begun).await?;
-            session.policy.meter.enter("syncing");
+            session.setup.policy.meter.enter("syncing");
             self.store().sync().await?;
             if self.is_last { self.run.check_source().await } else { Ok(()) }
         };
@@ -263,7 +263,7 @@ impl Taking<'_> {
                 array,
                 transfer: self.output.transfers[array].clone(),
                 stored: session.survey.stored[array].clone(),
-                source: session.layout.source.store.clone(),
+                source: session.setup.source.store.clone(),
                 target: target.clone(),
                 finished: Arc::new(finished),
                 outcome,
@@ -271,7 +271,7 @@ impl Taking<'_> {
         };
         let work = plan.arrays.iter().map(work).collect();
         let context = Context {
-            meter: session.policy.meter.clone(),
+            meter: session.setup.policy.meter.clone(),
             mode: Mode::Write,
             scratch: scratch.clone(),
             compress_scratch: crate::spill::outgrows_page_cache(plan.plan.scratch),
@@ -293,7 +293,7 @@ impl Taking<'_> {
 
     /// Returns only if a sync fails.
     async fn keep_checkpoints(&self, begun: &Begun) -> Error {
-        let meter = &self.run.session.policy.meter;
+        let meter = &self.run.session.setup.policy.meter;
         let mut settled = 0;
         loop {
             sleep(CHECKPOINT).await;

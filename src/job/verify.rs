@@ -2,32 +2,22 @@
 
 use std::sync::{Arc, Mutex};
 
-use futures::{StreamExt, TryFutureExt, TryStreamExt, stream};
+use futures::{StreamExt, TryStreamExt, stream};
 
-use super::layout::Source;
-use super::overhead::Purpose;
-use super::prediction::budget;
-use super::resources::{Resources, Scratch, within_cap};
-use super::survey;
 use super::verify_metadata::{compare_consolidated, compare_nodes, different, parse_documents};
 use crate::engine::{self, Context, Mode, Outcome, Stored, Work, describe_check};
 use crate::error::{Error, Result};
 use crate::events::Meter;
 use crate::grid::ChunkSet;
-use crate::plan::{Budget, Route, TaskPlan};
+use crate::plan::{Route, TaskPlan};
 use crate::runtime::until;
-use crate::setup::JobSpec;
-use crate::store::{Policy, SMALL_REQUESTS, Store};
-use crate::target::Destination;
+use crate::setup::{JobSpec, Purpose, Scratch, Setup, survey_objects, within_cap};
+use crate::store::{SMALL_REQUESTS, Store};
 use crate::zarr::{self, Array, Choice, Dataset, Encoding, Transfer};
 
 struct Check<'a> {
-    job: &'a JobSpec,
-    source: &'a Source,
-    resources: &'a Resources,
-    policy: &'a Policy,
+    setup: &'a Setup,
     scratch: &'a Scratch,
-    is_recorded: bool,
 }
 
 pub async fn verify(given: &JobSpec, meter: &Arc<Meter>) -> Result<()> {
@@ -35,36 +25,17 @@ pub async fn verify(given: &JobSpec, meter: &Arc<Meter>) -> Result<()> {
 }
 
 async fn compare_all(given: &JobSpec, meter: &Arc<Meter>) -> Result<()> {
-    meter.enter("opening");
-    let resources = Resources::here(&given.options, &Default::default())?;
-    resources.log();
     let opening = async {
-        let destination = Destination::for_reading(given.target.as_ref(), given.state.as_ref())?;
-        let policy = resources.policy(&given.options, meter);
-        let targets = destination.open(&policy).await?;
-        targets.store(0).check_readable().await?;
-        let state = destination.open_state(&policy).await?;
-        let fitting = state.check_size(resources.for_metadata(given.is_remote()));
-        let record = match fitting.map_err(|error| resources.restate(error)).and_then(|()| state.read()).await {
-            // A reader's rights may end at the target.
-            Err(Error::Store { .. } | Error::Access { .. }) if given.state.is_none() => None,
-            other => other?,
-        };
-        let job = record.as_ref().map_or_else(|| Ok(given.clone()), |record| given.completed_from(record))?;
-        let policy = resources.policy(&job.options, meter);
-        let source = Source::open(&job, destination.template.is_some(), Purpose::Verify, &resources, &policy).await?;
-        Ok((destination.open(&policy).await?, record.is_some(), job, policy, source))
+        let setup = Setup::open(given, Purpose::Verify, meter).await?;
+        Ok((setup.places()?.0.open(&setup.policy).await?, setup))
     };
-    let (targets, is_recorded, mut job, policy, source) = opening.await.map_err(Error::into_refusal)?;
-    // The recorded scratch folder is that of the compute nodes.
-    job.options.scratch.clone_from(&given.options.scratch);
-    let scratch = Scratch::find(&job.options).await?;
-    let check =
-        Check { job: &job, source: &source, resources: &resources, policy: &policy, scratch: &scratch, is_recorded };
+    let (targets, setup) = opening.await.map_err(Error::into_refusal)?;
+    let Setup { spec, limits, source, .. } = &setup;
+    let check = Check { setup: &setup, scratch: &Scratch::find(&spec.options).await? };
     if targets.destination.template.is_none() {
         return check.compare(check.prepare(&targets.store(0), source.resolved.choices.clone()).await?).await;
     }
-    let (base, mut needed) = (job.options.task_base.unwrap_or(0), None);
+    let (base, mut needed) = (spec.options.task_base.unwrap_or(0), None);
     for task in 0..source.tasks {
         let compared = match check.prepare(&targets.store(base + task), source.resolved.part(task)).await {
             // The other parts are only planned, so that the advice serves them all.
@@ -83,19 +54,19 @@ async fn compare_all(given: &JobSpec, meter: &Arc<Meter>) -> Result<()> {
             other => other,
         })?;
     }
-    needed.map_or(Ok(()), |smallest| Err(Error::BudgetTooSmall { given: resources.memory.amount, smallest }))
+    needed.map_or(Ok(()), |smallest| Err(Error::BudgetTooSmall { given: limits.memory.amount, smallest }))
 }
 
 impl Check<'_> {
     /// Compares the metadata of one store, and plans the comparison of its values.
     async fn prepare(&self, target: &Store, choices: Vec<Choice>) -> Result<(TaskPlan, Vec<Work>)> {
-        self.policy.meter.enter("checking");
-        let transfers = self.metadata(target, choices).await.map_err(|error| self.resources.restate(error))?;
+        self.setup.policy.meter.enter("checking");
+        let transfers = self.metadata(target, choices).await.map_err(|error| self.setup.limits.restate(error))?;
         crate::machine::release_free_heap();
-        self.policy.meter.enter("surveying");
+        self.setup.policy.meter.enter("surveying");
         let survey = |number: usize| {
             let Transfer { path, source, ranges, .. } = &*transfers[number];
-            survey::objects(&self.source.store, path, source, ranges)
+            survey_objects(&self.setup.source.store, path, source, ranges)
         };
         let stored: Vec<(Stored, _)> =
             stream::iter(0..transfers.len()).map(survey).buffered(SMALL_REQUESTS).try_collect().await?;
@@ -109,27 +80,22 @@ impl Check<'_> {
                 array,
                 transfer: transfer.clone(),
                 stored: Arc::new(stored),
-                source: self.source.store.clone(),
+                source: self.setup.source.store.clone(),
                 target: target.clone(),
                 finished: Arc::new(ChunkSet::new(&objects)),
                 outcome: Arc::new(Mutex::new(Outcome::new(&objects))),
             });
         }
-        let budget = |memory| Budget {
-            scratch: self.scratch.cap,
-            remote_scratch: false,
-            copies_uploads: false,
-            ..budget(self.job, self.source, self.resources, memory)
-        };
-        let budget = within_cap(self.resources.memory.amount, |memory| TaskPlan::check(&steps, &budget(memory)))?;
+        let budget = |memory| self.setup.budget(memory, self.scratch.cap);
+        let budget = within_cap(self.setup.limits.memory.amount, |memory| TaskPlan::check(&steps, &budget(memory)))?;
         Ok((TaskPlan::new(steps, &budget)?, work))
     }
 
     async fn compare(&self, (plan, work): (TaskPlan, Vec<Work>)) -> Result<()> {
-        let scratch = self.scratch.store_for(plan.scratch, self.policy).await?;
+        let scratch = self.scratch.store_for(plan.scratch, &self.setup.policy).await?;
         let compress_scratch = crate::spill::outgrows_page_cache(plan.scratch);
         let context = Context {
-            meter: self.policy.meter.clone(),
+            meter: self.setup.policy.meter.clone(),
             mode: Mode::Verify,
             scratch,
             compress_scratch,
@@ -140,10 +106,11 @@ impl Check<'_> {
 
     /// Compares the metadata, and returns the transfers that would have made the target as it really is.
     async fn metadata(&self, target: &Store, mut choices: Vec<Choice>) -> Result<Vec<Arc<Transfer>>> {
-        let source = &self.source.dataset;
-        let memory = self.resources.for_metadata(self.job.is_remote()).saturating_sub(source.resident_bytes());
+        let source = &self.setup.source.dataset;
+        let memory =
+            self.setup.limits.for_metadata(self.setup.spec.is_remote()).saturating_sub(source.resident_bytes());
         let found = Dataset::open(target, memory).await.map_err(|error| match error {
-            Error::NoDataset { .. } if self.is_recorded => {
+            Error::NoDataset { .. } if self.setup.is_recorded => {
                 different("", "the target does not open; `rechunk status` says which tasks are missing")
             }
             Error::Metadata { key, problem } if !problem.contains("--max-mem") => different(&key, problem),
@@ -159,7 +126,7 @@ impl Check<'_> {
             }
         }
         // The target's own codecs decode it, so the source's need not exist in its format.
-        let compressor = self.job.options.request.compressor.as_ref();
+        let compressor = self.setup.spec.options.request.compressor.as_ref();
         let converted = zarr::convert(source, &choices, Some(found.format), compressor)
             .or_else(|_| zarr::convert(source, &choices, Some(found.format), Some(&"none".parse()?)))?;
         let expected =
@@ -173,7 +140,7 @@ impl Check<'_> {
         });
         let transfers = transfers.collect::<Result<_>>()?;
         drop(expected.groups);
-        compare_consolidated(target, &found, self.is_recorded, memory).await?;
+        compare_consolidated(target, &found, self.setup.is_recorded, memory).await?;
         tracing::info!("the metadata agrees");
         Ok(transfers)
     }

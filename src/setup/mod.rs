@@ -1,5 +1,25 @@
 //! What a job is: its options, its source, its tasks and its costs. Nothing here writes to a target or a record.
 
+mod checks;
+mod costs;
+mod division;
+mod fit;
+mod limits;
+mod merge;
+mod open;
+mod overhead;
+mod recall;
+mod scratch;
+mod source;
 mod spec;
+mod survey;
 
-pub use spec::JobSpec;
+pub use costs::{ArrayPlan, Plan, predict};
+pub use division::{Layout, Output, TurnPlan};
+pub use fit::{fit, within_cap};
+pub use limits::{Resources, blame_default, upload_rate};
+pub use open::Setup;
+pub use recall::read_replaceable;
+pub use scratch::Scratch;
+pub use spec::{JobSpec, Purpose};
+pub use survey::{Survey, survey_objects};

@@ -53,3 +53,19 @@ impl JobSpec {
         }
     }
 }
+
+/// The verb that a job is set up for.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    Plan,
+    Init,
+    Run,
+    Verify,
+}
+
+impl Purpose {
+    /// Whether it changes the target or the record.
+    pub fn writes(self) -> bool {
+        matches!(self, Self::Init | Self::Run)
+    }
+}

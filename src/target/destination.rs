@@ -58,8 +58,7 @@ pub struct Destination {
 
 impl Destination {
     pub fn new(target: Option<&Location>, state: Option<&Location>) -> Result<Self> {
-        let missing = |option, reason: &str| Error::Missing { option, reason: reason.to_owned() };
-        let target = target.ok_or_else(|| missing("--target", "only a plan can do without one"))?;
+        let target = target.ok_or_else(Self::missing)?;
         let path = target.path().trim_end_matches('/');
         let (base, template, beside) = if let Some(at) = path.find(PLACEHOLDER) {
             let (prefix, rest) = path.split_at(path[..at].rfind('/').map_or(0, |slash| slash + 1));
@@ -71,14 +70,14 @@ impl Destination {
             (target.clone(), None, (!path.is_empty()).then(|| format!("{path}.rechunk")))
         };
         let state = state.cloned().or_else(|| beside.map(|path| target.with_path(&path))).ok_or_else(|| {
-            missing("--state", "the target is a root, so the job's record cannot go beside it; name another place")
+            let reason = "the target is a root, so the job's record cannot go beside it; name another place";
+            Error::Missing { option: "--state", reason: reason.to_owned() }
         })?;
         Ok(Self { base, template, state })
     }
 
-    /// For a target that may have no record. One at a root, with no room beside it, is searched for one in vain.
-    pub fn for_reading(target: Option<&Location>, state: Option<&Location>) -> Result<Self> {
-        Self::new(target, state).or_else(|_| Self::new(target, state.or(target)))
+    pub fn missing() -> Error {
+        Error::Missing { option: "--target", reason: "only a plan can do without one".to_owned() }
     }
 
     /// The store that the task with this id writes.

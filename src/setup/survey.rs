@@ -11,7 +11,7 @@ use tokio::sync::Semaphore;
 use tracing::warn;
 use xxhash_rust::xxh3::{Xxh3, xxh3_64, xxh3_128};
 
-use super::layout::Source;
+use super::source::Source;
 use crate::engine::Stored;
 use crate::error::{Error, Result};
 use crate::grid::{ChunkSet, Region, product, unravel};
@@ -130,7 +130,7 @@ impl Room {
 
 async fn survey(source: &Source, number: usize, transfer: &Transfer, room: &Room) -> Result<(Arc<Stored>, Digest)> {
     let array = source.array(number);
-    let (stored, mut digest) = objects(&source.store, &array.path, &transfer.source, &transfer.ranges).await?;
+    let (stored, mut digest) = survey_objects(&source.store, &array.path, &transfer.source, &transfer.ranges).await?;
     if coordinate_bytes(array, transfer).is_some_and(|bytes| bytes <= MAX_COORDINATE) {
         let values = values(&source.store, array, &transfer.ranges[0], room).await?;
         digest = Digest { versions: values, sizes: values as u64 };
@@ -215,7 +215,7 @@ impl Tally {
 }
 
 /// Surveys the objects of the array at `path` that `ranges` meet, and digests their versions.
-pub async fn objects(
+pub async fn survey_objects(
     store: &Store,
     path: &str,
     encoding: &Encoding,

@@ -5,6 +5,7 @@
 
 use std::ops::Range;
 
+use super::spec::Purpose;
 use crate::engine::Work;
 use crate::grid::{ChunkSet, product};
 use crate::plan::{ArraySpec, Share, Step};
@@ -36,14 +37,6 @@ const DENSE_SETS: u64 = 32 * MIB;
 /// Even compressed, the sets of a target take a byte for this many objects.
 const OBJECTS_PER_BYTE: u64 = 256;
 
-/// What a job is opened for.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Purpose {
-    Write,
-    /// Holds the target as it should be, as it is, and as its consolidated metadata has it.
-    Verify,
-}
-
 /// What is known of a job's overhead before its cap is.
 #[derive(Clone, Copy)]
 pub struct Overhead {
@@ -71,7 +64,10 @@ impl Overhead {
 
         let output = each(Sizes::in_output) + HELD_DOCUMENTS * documents + group_paths + group_documents;
         let (outputs, datasets, recorded) = match purpose {
-            Purpose::Write => (1 + u64::from(parts), 1, FINGERPRINTS * each(|sizes| sizes.fingerprint)),
+            Purpose::Plan | Purpose::Init | Purpose::Run => {
+                (1 + u64::from(parts), 1, FINGERPRINTS * each(|sizes| sizes.fingerprint))
+            }
+            // The target as it should be, as it is, and as its consolidated metadata has it.
             Purpose::Verify => (2, 4, 0),
         };
         let held = dataset.resident_bytes() + outputs * output + recorded + u64::from(tasks) * task;

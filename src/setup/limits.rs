@@ -1,22 +1,18 @@
-//! The memory, threads, scratch and bandwidth that a run may use, and who decided them.
+//! The memory, threads and bandwidth that a run may use, and who decided them.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
-use tokio::sync::OnceCell;
-use tracing::{info, warn};
+use tracing::info;
 
+use super::spec::Purpose;
 use crate::error::{Error, Result};
 use crate::events::Meter;
 use crate::machine::{self, DEFAULT_MEMORY_PERCENT, Limit};
 use crate::plan;
 use crate::record::Options;
-use crate::spill::{self, ScratchFolder};
-use crate::store::{Pacer, Policy, Store};
+use crate::store::{Pacer, Policy};
 use crate::units::{MIB, Size};
 
-/// Above this, the user is warned that the source is read repeatedly.
-pub const MANY_READS: f64 = 2.0;
 const MAX_THREADS: usize = 1024;
 /// The cap where the system does not say how much memory there is.
 const FALLBACK_MEMORY: u64 = 1_000_000_000;
@@ -33,12 +29,19 @@ pub struct Resources {
 }
 
 impl Resources {
-    /// The limits for a plan, which may run on a larger machine than this one.
-    pub fn anywhere(options: &Options) -> Result<Self> {
-        Self::new(options, false)
+    pub fn new(given: &Options, recorded: &Options, purpose: Purpose) -> Result<Self> {
+        match purpose {
+            Purpose::Plan | Purpose::Init => Self::anywhere(given),
+            Purpose::Run | Purpose::Verify => Self::here(given, recorded),
+        }
     }
 
-    fn new(options: &Options, here: bool) -> Result<Self> {
+    /// The limits for a plan, which may run on a larger machine than this one.
+    pub fn anywhere(options: &Options) -> Result<Self> {
+        Self::given(options, false)
+    }
+
+    fn given(options: &Options, here: bool) -> Result<Self> {
         let given = |amount, option: &str| Limit { amount, set_by: option.to_owned() };
         let mut threads = match options.threads {
             Some(threads @ 1..=MAX_THREADS) => given(threads as u64, "--threads"),
@@ -60,9 +63,9 @@ impl Resources {
     }
 
     /// The limits for work in this process. Recorded ones apply where none is given, as far as this machine allows.
-    pub fn here(given: &Options, recorded: &Options) -> Result<Self> {
+    fn here(given: &Options, recorded: &Options) -> Result<Self> {
         let from_record = |amount| Limit { amount, set_by: "the job's record".to_owned() };
-        let mut resources = Self::new(given, true)?;
+        let mut resources = Self::given(given, true)?;
         let fewer =
             |threads: &usize| given.threads.is_none() && (1..resources.threads.amount).contains(&(*threads as u64));
         if let Some(threads) = recorded.threads.filter(fewer) {
@@ -150,20 +153,6 @@ pub fn index_memory(memory: u64) -> u64 {
     (room(memory, true) / 2).max(INDEX_FLOOR)
 }
 
-/// Runs `attempt` under the cap `given`. If that is too small, the refusal names a cap under which all of it works.
-pub fn within_cap<T>(given: u64, attempt: impl Fn(u64) -> Result<T>) -> Result<T> {
-    let mut cap = given;
-    loop {
-        match attempt(cap) {
-            Err(Error::BudgetTooSmall { smallest, .. }) if cap < u64::MAX => {
-                cap = Size(smallest.max(cap + 1)).rounded_up().0
-            }
-            Ok(_) if cap != given => return Err(Error::BudgetTooSmall { given, smallest: cap }),
-            outcome => return outcome,
-        }
-    }
-}
-
 /// Blames the limit that decided, where the cap that was too small is one that nobody gave.
 pub fn blame_default(error: Error, options: &Options) -> Error {
     match (&error, Resources::here(options, &Options::default())) {
@@ -184,59 +173,6 @@ pub fn upload_rate(options: &Options, tasks: u32) -> Option<u64> {
     let at_once = options.concurrent.unwrap_or(tasks).clamp(1, tasks);
     let share = options.job_bandwidth.map(|rate| (rate / u64::from(at_once)).max(1));
     share.into_iter().chain(options.max_bandwidth).min()
-}
-
-/// The local folder for intermediates.
-pub struct Scratch {
-    /// None where the only folder is in memory, or the user allows none.
-    parent: Option<PathBuf>,
-    pub cap: Option<u64>,
-    /// Why there is none although the user allows some.
-    lacking: Option<String>,
-    /// Made when it is first needed, and removed with this.
-    folder: OnceCell<ScratchFolder>,
-}
-
-impl Scratch {
-    /// Also removes what dead runs left there.
-    pub async fn find(options: &Options) -> Result<Self> {
-        let (given, cap) = (options.scratch.clone(), options.max_scratch);
-        Ok(tokio::task::spawn_blocking(move || {
-            let parent = given.or_else(spill::default_parent);
-            parent.as_deref().inspect(|parent| spill::sweep(parent));
-            let lacking = match &parent {
-                None => Some("no temporary folder is on a disk".to_owned()),
-                Some(parent) if spill::is_in_memory(parent) => Some(format!("{} is in memory", parent.display())),
-                Some(_) => None,
-            };
-            let folder = OnceCell::new();
-            match lacking {
-                _ if cap == Some(0) => Self { parent: None, cap, lacking: None, folder },
-                Some(_) => Self { parent: None, cap: Some(0), lacking, folder },
-                None => Self { parent, cap, lacking, folder },
-            }
-        })
-        .await?)
-    }
-
-    /// Says why the source is read `factor` times, if a missing disk is the reason or it is very often.
-    pub fn explain_rescan(&self, factor: f64) {
-        if let Some(reason) = &self.lacking {
-            warn!("{reason}, so the source is read more than once instead: name a folder on a disk with --scratch");
-        } else if factor > MANY_READS {
-            let option = if self.cap.is_some() { "--max-scratch or --max-mem" } else { "--max-mem" };
-            warn!("the source is read {factor:.1} times: raise {option}; `rechunk plan` shows the effect");
-        }
-    }
-
-    /// The run's own folder, if a plan needs `bytes` of scratch. Refuses if they are not free.
-    pub async fn store_for(&self, bytes: u64, policy: &Policy) -> Result<Option<Store>> {
-        let Some(parent) = self.parent.as_deref().filter(|_| bytes > 0) else { return Ok(None) };
-        spill::check_space(parent, bytes)?;
-        let folder = self.folder.get_or_try_init(|| async { ScratchFolder::create(parent) }).await?;
-        let policy = Policy { upload: None, download: None, ..policy.clone() };
-        Ok(Some(Store::open(&folder.path().into(), "scratch", &policy).await?.transient()))
-    }
 }
 
 #[cfg(test)]

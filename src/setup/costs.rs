@@ -1,23 +1,21 @@
 //! What a job is going to cost, from metadata alone.
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::layout::{Layout, Source, TurnPlan};
-use super::overhead::Purpose;
-use super::resources::{MANY_READS, Resources, within_cap};
-use super::session::check_options;
+use super::division::{Layout, TurnPlan};
+use super::fit::fit;
+use super::limits::Resources;
+use super::open::Setup;
+use super::scratch::MANY_READS;
+use super::source::Source;
+use super::spec::JobSpec;
 use crate::error::{Error, Result};
 use crate::plan::{ArraySpec, Budget, Costs, Staging, Step, Strategy};
 use crate::record::{Stage, stages};
-use crate::runtime::until;
-use crate::setup::JobSpec;
-use crate::store::Location;
-use crate::target::Destination;
 use crate::units::Size;
-use crate::zarr::Encoding;
+use crate::zarr::{Array, Encoding, Transfer};
 
 /// A job's predicted costs. Requests are counted as if every chunk existed.
 #[derive(Debug, Clone, Serialize)]
@@ -97,95 +95,33 @@ pub struct ArrayPlan {
     pub scratch_bytes: u64,
 }
 
-pub async fn plan(given: &JobSpec) -> Result<Plan> {
-    until(&given.cancel, make_plan(given)).await.map_err(Error::into_refusal)
-}
-
-async fn make_plan(given: &JobSpec) -> Result<Plan> {
-    let meter = Arc::default();
-    let destination = Destination::new(given.target.as_ref(), given.state.as_ref());
-    let mut job = given.clone();
-    if let Some(destination) = destination.as_ref().ok().filter(|_| !given.options.has_layout()) {
-        let policy = Resources::anywhere(&given.options)?.policy(&given.options, &meter);
-        if let Some(record) = destination.open_state(&policy).await?.read().await? {
-            job = given.completed_from(&record)?;
-            job.options.max_mem = job.options.max_mem.or(record.options.max_mem);
-            job.options.threads = job.options.threads.or(record.options.threads);
-        }
-    }
-    let parts = match destination {
-        Ok(destination) => destination.template.is_some(),
-        Err(Error::Missing { .. }) => false,
-        Err(error) => return Err(error),
-    };
-    check_options(&job, false, parts, None)?;
-    let resources = Resources::anywhere(&job.options)?;
-    let source = Source::open(&job, parts, Purpose::Write, &resources, &resources.policy(&job.options, &meter)).await?;
-    Ok(predict(&job, &Layout::new(&job, source, parts)?, &resources, None)?.0)
-}
-
-/// The budget of a task under a cap of `memory`. Nothing in it depends on this machine's disks.
-pub fn budget(job: &JobSpec, source: &Source, resources: &Resources, memory: u64) -> Budget {
-    Budget {
-        memory,
-        threads: resources.threads.amount as usize,
-        scratch: job.options.max_scratch,
-        resident: source.resident_bytes(memory),
-        remote_source: source.store.is_remote(),
-        cheap_ranges: source.store.local_path().is_some(),
-        remote_target: job.target.as_ref().is_some_and(Location::is_remote),
-        remote_scratch: job.shared_scratch.as_ref().is_some_and(Location::is_remote),
-        copies_uploads: job.target.iter().chain(&job.shared_scratch).any(Location::is_custom),
-    }
-}
-
-/// The grids of the job's intermediate: the `recorded` ones, or else the best. Refuses a cap of `memory` if any turn
-/// of `tasks` does not fit it.
-pub fn fit(
-    job: &JobSpec,
-    layout: &Layout,
-    resources: &Resources,
-    memory: u64,
-    tasks: Range<u32>,
-    recorded: Option<&[Option<Staging>]>,
-) -> Result<Vec<Option<Staging>>> {
-    within_cap(memory, |memory| {
-        let budget = budget(job, &layout.source, resources, memory);
-        if recorded.is_none() && job.shared_scratch.is_some() {
-            return layout.stagings(&budget);
-        }
-        let stagings = recorded.unwrap_or_default();
-        layout.check(tasks.clone(), stagings, &budget).map(|()| stagings.to_vec())
-    })
-}
-
 /// The plan of all tasks, and the grids of their intermediate.
 pub fn predict(
-    job: &JobSpec,
+    setup: &Setup,
     layout: &Layout,
-    resources: &Resources,
     recorded: Option<&[Option<Staging>]>,
 ) -> Result<(Plan, Vec<Option<Staging>>)> {
-    let fit = |memory| Ok((fit(job, layout, resources, memory, 0..layout.tasks, recorded)?, memory));
-    let (stagings, memory) = match fit(resources.memory.amount) {
+    let Setup { spec, limits, source, .. } = setup;
+    let fit = |memory| Ok((fit(setup, layout, memory, 0..layout.tasks, recorded)?, memory));
+    let (stagings, memory) = match fit(limits.memory.amount) {
         // No cap was asked for, and this machine need not be the one that does the work.
-        Err(Error::BudgetTooSmall { smallest, .. }) if job.options.max_mem.is_none() => fit(smallest)?,
+        Err(Error::BudgetTooSmall { smallest, .. }) if spec.options.max_mem.is_none() => fit(smallest)?,
         outcome => outcome?,
     };
-    let mut plan = add_up(layout, &stagings, &budget(job, &layout.source, resources, memory))?;
-    advise(&mut plan, job, resources);
+    let mut plan = add_up(source, layout, &stagings, &setup.budget(memory, spec.options.max_scratch))?;
+    advise(&mut plan, spec, limits);
     Ok((plan, stagings))
 }
 
-fn advise(plan: &mut Plan, job: &JobSpec, resources: &Resources) {
-    if plan.max_mem_bytes > resources.memory.amount {
-        let (needed, here) = (Size(plan.max_mem_bytes), Size(resources.memory.amount));
+fn advise(plan: &mut Plan, spec: &JobSpec, limits: &Resources) {
+    if plan.max_mem_bytes > limits.memory.amount {
+        let (needed, here) = (Size(plan.max_mem_bytes), Size(limits.memory.amount));
         plan.warnings.push(format!("the job needs at least {needed} of memory, and would get {here} on this machine"));
     }
     let remedy = if plan.arrays.iter().any(|array| array.strategy == Strategy::Rescan) {
         Some("raise --max-scratch or --max-mem")
     } else {
-        (plan.tasks > 1 && job.shared_scratch.is_none())
+        (plan.tasks > 1 && spec.shared_scratch.is_none())
             .then_some("with --shared-scratch the tasks read it once between them")
     };
     if let Some(remedy) = remedy.filter(|_| plan.source_read_factor > MANY_READS) {
@@ -202,11 +138,11 @@ struct Total {
     gather: Option<Arc<Step>>,
 }
 
-fn add_up(layout: &Layout, stagings: &[Option<Staging>], budget: &Budget) -> Result<Plan> {
+fn add_up(source: &Source, layout: &Layout, stagings: &[Option<Staging>], budget: &Budget) -> Result<Plan> {
     let whole = layout.whole.specs(None);
     let mut totals = vec![Total::default(); whole.len()];
     let (mut peak_memory_bytes, mut scratch_bytes, mut threads) = (0, 0, 1);
-    layout.visit_turns(0..layout.tasks, stagings, None, |turn, specs, routes| {
+    layout.visit_turns(source, 0..layout.tasks, stagings, None, |turn, specs, routes| {
         let TurnPlan { plan, arrays } = TurnPlan::new(specs, routes, budget)?;
         peak_memory_bytes = plan.peak_memory.max(peak_memory_bytes);
         scratch_bytes = plan.scratch.max(scratch_bytes);
@@ -241,7 +177,9 @@ fn add_up(layout: &Layout, stagings: &[Option<Staging>], budget: &Budget) -> Res
         max_mem_bytes: budget.memory,
         threads,
         data_bytes: sum(&|array| whole[array].bytes(&whole[array].whole().shape())),
-        arrays: (0..whole.len()).map(|array| array_plan(layout, array, &whole[array], &totals[array])).collect(),
+        arrays: (0..whole.len())
+            .map(|array| array_plan(source.array(array), &layout.whole.transfers[array], &whole[array], &totals[array]))
+            .collect(),
         warnings: layout.warnings.clone(),
     })
 }
@@ -250,8 +188,7 @@ fn factor(read: u64, needed: u64) -> f64 {
     if needed == 0 { 1.0 } else { read as f64 / needed as f64 }
 }
 
-fn array_plan(layout: &Layout, number: usize, spec: &ArraySpec, total: &Total) -> ArrayPlan {
-    let (array, transfer) = (layout.source.array(number), &layout.whole.transfers[number]);
+fn array_plan(array: &Array, transfer: &Transfer, spec: &ArraySpec, total: &Total) -> ArrayPlan {
     let shards = |encoding: &Encoding| encoding.shards.as_ref().map(|shards| shards.shape.clone());
     let (reading, writing) = (total.scatter.as_ref().or(total.gather.as_ref()), total.gather.as_ref());
     ArrayPlan {

@@ -1,0 +1,79 @@
+//! Refusals that need no store: options that conflict, names that overlap, and a task that the job does not have.
+
+use std::ops::Range;
+
+use tracing::info;
+
+use super::spec::JobSpec;
+use crate::error::{Error, Result};
+use crate::key;
+use crate::record::State;
+use crate::store::Location;
+use crate::target::{Destination, keep_apart};
+
+/// Refuses places whose names overlap, for the stores of these task ids.
+pub fn check_names(spec: &JobSpec, destination: &Destination, ids: Range<u32>) -> Result<()> {
+    // A scratch folder may well contain the source, as /tmp does: only what is made inside it is written.
+    let inside = |folder: &Location| folder.with_path(&key::join(folder.path(), "rechunk-"));
+    let scratch = spec.options.scratch.as_deref().map(|folder| inside(&folder.into()));
+    let folders = [("--scratch", scratch), ("--shared-scratch", spec.shared_scratch.as_ref().map(inside))];
+    let keep_scratch_from = |(role, kept): (&str, &Location)| {
+        let overlapping =
+            folders.iter().find(|(_, folder)| folder.as_ref().is_some_and(|folder| folder.overlaps(kept)));
+        overlapping.map_or(Ok(()), |(option, _)| {
+            Err(Error::Overlap { written: format!("the folder of {option}"), kept: format!("the {role} {kept}") })
+        })
+    };
+    let (source, record) = (("source", &spec.source), ("job's record", &destination.state));
+    for id in destination.distinct(ids) {
+        let target = ("target", &destination.location(id));
+        keep_apart(target, source).and(keep_apart(record, target)).and(keep_scratch_from(target))?;
+    }
+    keep_apart(record, source).and(keep_scratch_from(source)).and(keep_scratch_from(record))
+}
+
+/// Refuses options that cannot go together. `unrecorded` is the place of a record that was looked for in vain.
+pub fn check_options(
+    spec: &JobSpec,
+    is_task: bool,
+    one_store_per_task: bool,
+    unrecorded: Option<&State>,
+) -> Result<()> {
+    let missing = |option, need: &str| {
+        let recorded =
+            unrecorded.map(|state| format!(", or record the job with `rechunk init` (none is at {})", state.url()));
+        Err(Error::Missing { option, reason: format!("{need}{}", recorded.unwrap_or_default()) })
+    };
+    match (spec.stage, &spec.shared_scratch) {
+        _ if !spec.options.has_layout() => missing("--chunks", "say what the target's chunks are to be"),
+        _ if is_task && !spec.options.has_tasks() && unrecorded.is_some() => {
+            missing("--tasks", "with a task id, say how many tasks there are")
+        }
+        _ if spec.overwrite && (is_task || spec.stage.is_some()) => {
+            let problem = "in one task it would delete the others' work: give it to `rechunk init` or `rechunk submit`";
+            Err(Error::invalid("option", "--overwrite", problem))
+        }
+        _ if spec.options.concurrent == Some(0) => Err(Error::invalid("--concurrent", 0, "give 1 or more")),
+        (Some(_), None) => missing("--shared-scratch", "only a job with a shared intermediate has stages"),
+        (_, Some(location)) if one_store_per_task => {
+            Err(Error::invalid("--shared-scratch", location, "{task} parts share no work: leave it out"))
+        }
+        _ => Ok(()),
+    }
+}
+
+pub fn task_number(id: u32, variable: Option<String>, base: u32, tasks: u32) -> Result<u32> {
+    let last = base + (tasks - 1);
+    if (base..=last).contains(&id) {
+        let origin = variable.unwrap_or_else(|| "--task-id".to_owned());
+        info!("task {id} ({origin}) of the tasks {base} to {last}");
+        return Ok(id - base);
+    }
+    let remedy = if base == 0 && id == tasks {
+        "If the array is numbered from 1, task 0 has not run: run it with --task-id 0, and give --task-base 1 next time"
+    } else {
+        "Correct the array's range, --tasks or --task-base"
+    };
+    let origin = variable.map(|variable| format!("it comes from {variable}, and ")).unwrap_or_default();
+    Err(Error::invalid("--task-id", id, format!("{origin}this job's tasks are {base} to {last}. {remedy}")))
+}

@@ -1,0 +1,90 @@
+//! Which options come from the record.
+
+use super::spec::{JobSpec, Purpose};
+use crate::error::Result;
+use crate::record::{Options, Record};
+use crate::request::Request;
+
+pub struct Merged {
+    pub spec: JobSpec,
+    /// The record's options, if a run is to take its memory and threads from them as far as this machine allows.
+    pub recorded: Options,
+}
+
+/// The job that `given` means beside `record`.
+pub fn merge(given: &JobSpec, record: Option<Record>, purpose: Purpose) -> Result<Merged> {
+    let own_limits = |spec| Merged { spec, recorded: Options::default() };
+    let Some(record) = record else { return Ok(own_limits(given.clone())) };
+    let stands_alone = given.options.has_layout();
+    Ok(match purpose {
+        Purpose::Plan | Purpose::Init if stands_alone => own_limits(given.clone()),
+        Purpose::Plan | Purpose::Init => {
+            let mut spec = completed(given, &record)?;
+            spec.options.max_mem = spec.options.max_mem.or(record.options.max_mem);
+            spec.options.threads = spec.options.threads.or(record.options.threads);
+            own_limits(spec)
+        }
+        Purpose::Run if stands_alone && !is_task(given, &record)? => {
+            let resumes = given.options.request == record.options.request && !given.overwrite;
+            own_limits(if resumes { with_recorded_tasks(given, &record)? } else { given.clone() })
+        }
+        Purpose::Run => Merged { spec: completed(given, &record)?, recorded: record.options },
+        Purpose::Verify => {
+            let mut spec = completed(given, &record)?;
+            // The recorded scratch folder is that of the compute nodes.
+            spec.options.scratch.clone_from(&given.options.scratch);
+            own_limits(spec)
+        }
+    })
+}
+
+/// Whether `given` runs one task, or one stage, of the job in `record`.
+pub fn is_task(given: &JobSpec, record: &Record) -> Result<bool> {
+    Ok(given.stage.is_some() || completed(given, record)?.chosen_task()?.is_some())
+}
+
+/// `given` with every option that it leaves out taken from `record`, except memory and threads.
+fn completed(given: &JobSpec, record: &Record) -> Result<JobSpec> {
+    let mut spec = with_recorded_tasks(given, record)?;
+    let (own, recorded) = (spec.options, record.options.clone());
+    spec.options = Options {
+        request: complete_request(own.request, recorded.request),
+        scratch: own.scratch.or(recorded.scratch),
+        max_scratch: own.max_scratch.or(recorded.max_scratch),
+        max_bandwidth: own.max_bandwidth.or(recorded.max_bandwidth),
+        max_read_bandwidth: own.max_read_bandwidth.or(recorded.max_read_bandwidth),
+        job_bandwidth: own.job_bandwidth.or(recorded.job_bandwidth),
+        concurrent: own.concurrent.or(recorded.concurrent),
+        retry_for: own.retry_for.or(recorded.retry_for),
+        ..own
+    };
+    spec.source = given.source.clone().with_access(given.source.access().clone().or(&record.source.access));
+    Ok(spec)
+}
+
+/// `given` with the record's tasks, unless it has its own.
+fn with_recorded_tasks(given: &JobSpec, record: &Record) -> Result<JobSpec> {
+    let mut spec = given.clone();
+    spec.options.tasks = given.options.tasks.or(record.options.tasks);
+    spec.options.task_base = given.options.task_base.or(record.options.task_base);
+    if let (None, Some(stored)) = (&given.shared_scratch, &record.shared_scratch) {
+        spec.shared_scratch = Some(stored.to_location()?);
+    }
+    Ok(spec)
+}
+
+fn complete_request(given: Request, recorded: Request) -> Request {
+    fn or<T>(given: Vec<T>, recorded: Vec<T>) -> Vec<T> {
+        if given.is_empty() { recorded } else { given }
+    }
+    Request {
+        chunks: or(given.chunks, recorded.chunks),
+        shards: or(given.shards, recorded.shards),
+        chunk_size: given.chunk_size.or(recorded.chunk_size),
+        compressor: given.compressor.or(recorded.compressor),
+        format: given.format.or(recorded.format),
+        vars: or(given.vars, recorded.vars),
+        selections: or(given.selections, recorded.selections),
+        split: given.split.or(recorded.split),
+    }
+}

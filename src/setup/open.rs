@@ -1,0 +1,92 @@
+//! The one set-up that every verb starts with.
+
+use std::sync::Arc;
+
+use super::checks::{check_names, check_options, task_number};
+use super::limits::Resources;
+use super::merge::{Merged, merge};
+use super::recall::Recall;
+use super::source::Source;
+use super::spec::{JobSpec, Purpose};
+use crate::error::{Error, Result};
+use crate::events::Meter;
+use crate::record::State;
+use crate::store::Policy;
+use crate::target::Destination;
+use crate::units::MIB;
+
+/// A job with its options complete and its source open.
+pub struct Setup {
+    pub purpose: Purpose,
+    /// With what the record adds to it.
+    pub spec: JobSpec,
+    pub limits: Resources,
+    pub policy: Policy,
+    pub source: Source,
+    /// The one task to run, counted from 0.
+    pub task: Option<u32>,
+    pub is_recorded: bool,
+    /// A plan may have no target, and needs no record if it says what it wants.
+    places: Option<(Destination, State)>,
+}
+
+impl Setup {
+    pub async fn open(given: &JobSpec, purpose: Purpose, meter: &Arc<Meter>) -> Result<Self> {
+        meter.enter("opening");
+        let destination = destination(given, purpose)?;
+        let one_store_per_task = destination.as_ref().is_some_and(|destination| destination.template.is_some());
+        let (places, is_recorded, record) = match destination {
+            Some(destination) if purpose != Purpose::Plan || !given.options.has_layout() => {
+                let Recall { folder, is_recorded, record } = Recall::read(given, &destination, purpose, meter).await?;
+                (Some((destination, folder)), is_recorded, record)
+            }
+            _ => (None, false, None),
+        };
+        let Merged { spec, recorded } = merge(given, record, purpose)?;
+
+        let written = places.as_ref().filter(|_| purpose.writes());
+        if let Some((destination, _)) = written {
+            check_names(&spec, destination, 0..u32::from(!one_store_per_task))?;
+        }
+        let limits = Resources::new(&spec.options, &recorded, purpose)?;
+        let chosen = if purpose == Purpose::Run { spec.chosen_task()? } else { None };
+        if purpose != Purpose::Verify {
+            let searched_in_vain = written.filter(|_| !is_recorded).map(|(_, folder)| folder);
+            check_options(&spec, chosen.is_some(), one_store_per_task, searched_in_vain)?;
+        }
+        if purpose != Purpose::Plan {
+            limits.log();
+        }
+
+        let policy = limits.policy(&spec.options, meter);
+        let source = Source::open(&spec, one_store_per_task, purpose, &limits, &policy).await?;
+        let base = spec.options.task_base.unwrap_or(0);
+        let task = chosen.map(|(id, variable)| task_number(id, variable, base, source.tasks)).transpose()?;
+        if let Some((destination, _)) = written {
+            check_names(&spec, destination, base..base + source.tasks)?;
+        }
+        Ok(Self { purpose, spec, limits, policy, source, task, is_recorded, places })
+    }
+
+    /// The memory in which the source is surveyed and an old target is examined, while no pool is in use.
+    pub fn spare_memory(&self) -> u64 {
+        let room = self.limits.for_metadata(self.spec.is_remote());
+        // Where the job does not fit, the planner is about to say so, and has the better advice.
+        room.saturating_sub(self.source.resident_bytes(self.limits.memory.amount)).max(2 * MIB)
+    }
+
+    /// Where the job writes, and the folder of its record.
+    pub fn places(&self) -> Result<&(Destination, State)> {
+        self.places.as_ref().ok_or_else(Destination::missing)
+    }
+}
+
+fn destination(given: &JobSpec, purpose: Purpose) -> Result<Option<Destination>> {
+    let (target, state) = (given.target.as_ref(), given.state.as_ref());
+    match (Destination::new(target, state), purpose) {
+        (Err(Error::Missing { .. }), Purpose::Plan) => Ok(None),
+        // A target at a root has no room beside it, so it is searched for a record in vain.
+        (Err(_), Purpose::Verify) => Destination::new(target, state.or(target)).map(Some),
+        (destination, _) => destination.map(Some),
+    }
+}

@@ -1,0 +1,115 @@
+//! A source, and what is wanted of it.
+
+use super::limits::{Resources, index_memory};
+use super::overhead::Overhead;
+use super::spec::{JobSpec, Purpose};
+use crate::error::{Error, Result};
+use crate::grid::product;
+use crate::record::MAX_TASKS;
+use crate::request::{self, Resolved};
+use crate::store::{Policy, Store};
+use crate::zarr::{Array, Dataset, ZarrFormat};
+
+/// A source, and what is wanted of it.
+pub struct Source {
+    pub store: Store,
+    pub dataset: Dataset,
+    pub resolved: Resolved,
+    pub tasks: u32,
+    /// Whether each slab goes to a `{task}` store of its own.
+    pub one_store_per_task: bool,
+    overhead: Overhead,
+}
+
+impl Source {
+    /// Refuses a job whose metadata outgrows the cap.
+    pub async fn open(
+        spec: &JobSpec,
+        one_store_per_task: bool,
+        purpose: Purpose,
+        limits: &Resources,
+        policy: &Policy,
+    ) -> Result<Self> {
+        let memory = limits.for_metadata(spec.is_remote());
+        let source = Self::open_within(spec, one_store_per_task, purpose, memory, policy)
+            .await
+            .map_err(|error| limits.restate(error))?;
+        let needed = source.overhead.of_metadata() + source.store.resident_bytes();
+        if source.overhead.of_metadata() > memory {
+            return Err(limits.too_small_for_metadata(needed.saturating_add(4 * source.largest_chunks())));
+        }
+        Ok(source)
+    }
+
+    async fn open_within(
+        spec: &JobSpec,
+        one_store_per_task: bool,
+        purpose: Purpose,
+        memory: u64,
+        policy: &Policy,
+    ) -> Result<Self> {
+        let store = Store::open_source(&spec.source, policy).await?;
+        store.check_readable().await?;
+        // An index may have taken its floor, and the planner then has the better advice.
+        let memory = memory.saturating_sub(store.resident_bytes()).max(memory / 2);
+        let dataset = Dataset::open(&store, memory).await?;
+        let memory = memory.saturating_sub(dataset.resident_bytes());
+        let mut resolved =
+            request::resolve(&store, &dataset, &spec.options.request, one_store_per_task, memory).await?;
+
+        // The record names arrays by number, so their order must not depend on that of --vars.
+        let mut order: Vec<usize> = (0..resolved.choices.len()).collect();
+        order.sort_by_key(|&at| &dataset.arrays[resolved.choices[at].array].path);
+        resolved.choices = order.iter().map(|&at| resolved.choices[at].clone()).collect();
+        if let Some(slabs) = &mut resolved.slabs {
+            slabs.axes = order.iter().map(|&at| slabs.axes[at]).collect();
+        }
+        let tasks = task_count(spec, &resolved)?;
+        let overhead = Overhead::new(&dataset, &resolved, tasks, one_store_per_task, purpose);
+        Ok(Self { store, dataset, resolved, tasks, one_store_per_task, overhead })
+    }
+
+    /// The source of the array with this number.
+    pub fn array(&self, number: usize) -> &Array {
+        &self.dataset.arrays[self.resolved.choices[number].array]
+    }
+
+    /// The target's format.
+    pub fn format(&self) -> ZarrFormat {
+        self.resolved.format.unwrap_or(self.dataset.format)
+    }
+
+    /// The memory that the job holds beside the engine's pools, under a cap of `memory`.
+    pub fn resident_bytes(&self, memory: u64) -> u64 {
+        self.overhead.bytes(memory).saturating_add(self.store.resident_bytes_with(index_memory(memory)))
+    }
+
+    /// The most that a source chunk and a target chunk of one array come to.
+    fn largest_chunks(&self) -> u64 {
+        let chunks = self.resolved.choices.iter().map(|choice| {
+            let array = &self.dataset.arrays[choice.array];
+            let item = array.encoding.as_ref().ok().and_then(|encoding| encoding.item).unwrap_or(0) as u64;
+            product(&array.chunks).saturating_add(product(&choice.chunks)).saturating_mul(item)
+        });
+        chunks.max().unwrap_or(0).min(u64::MAX / 4)
+    }
+}
+
+fn task_count(spec: &JobSpec, resolved: &Resolved) -> Result<u32> {
+    let (option, tasks) = match (&resolved.slabs, spec.options.tasks) {
+        (Some(slabs), Some(tasks)) if tasks != slabs.count => {
+            let problem =
+                format!("--split {}={} makes {} tasks: leave --tasks out", slabs.dim, slabs.length, slabs.count);
+            return Err(Error::invalid("--tasks", tasks, problem));
+        }
+        (Some(slabs), _) => ("number of slabs", slabs.count),
+        (None, tasks) => ("--tasks", tasks.unwrap_or(1)),
+    };
+    if !(1..=MAX_TASKS).contains(&tasks) {
+        return Err(Error::invalid(option, tasks, format!("a job has from 1 to {MAX_TASKS} tasks")));
+    }
+    match spec.options.task_base.filter(|base| base.checked_add(tasks).is_none()) {
+        Some(base) => Err(Error::invalid("--task-base", base, "it is too large: ids usually start at 0 or 1")),
+        None => Ok(tasks),
+    }
+}
