@@ -8,7 +8,7 @@ use crate::error::{Error, Result};
 use crate::grid::Region;
 use crate::record::Options;
 use crate::runtime::block_on;
-use crate::setup::Resources;
+use crate::setup::Limits;
 use crate::store::{Location, Policy, Store};
 use crate::zarr::{self, Dataset, Info, NewArray};
 
@@ -56,10 +56,10 @@ fn type_name<T: Element>() -> String {
 
 async fn open(location: &Location) -> Result<(Store, Dataset, u64)> {
     let (options, meter) = (Options::default(), Default::default());
-    let resources = Resources::anywhere(&options)?;
-    let store = Store::open_source(location, &resources.policy(&options, &meter)).await?;
+    let limits = Limits::anywhere(&options)?;
+    let store = Store::open_source(location, &limits.policy(&options, &meter)).await?;
     store.check_readable().await?;
-    let memory = resources.for_metadata(store.is_remote());
+    let memory = limits.for_metadata(store.is_remote());
     let dataset = Dataset::open(&store, memory).await.map_err(Error::into_refusal)?;
     Ok((store, dataset, memory))
 }

@@ -13,7 +13,7 @@ use crate::grid::{ChunkSet, Region, SourceAxis, product};
 use crate::plan::{ArraySpec, Route, Step, TaskPlan};
 use crate::zarr::Transfer;
 
-pub struct Array {
+pub struct ArrayRun {
     pub number: usize,
     pub step: Arc<Step>,
     pub transfer: Arc<Transfer>,
@@ -29,7 +29,7 @@ pub struct Array {
     meter: Arc<Meter>,
 }
 
-impl Array {
+impl ArrayRun {
     /// Finds out what is to do, and adds it to the meter's total.
     pub async fn new(step: &Arc<Step>, work: Work, plan: &TaskPlan, context: &Context) -> Result<Self> {
         let Work { transfer, stored, .. } = work;

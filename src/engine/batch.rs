@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use super::array::Array;
-use super::resources::Resources;
+use super::array::ArrayRun;
+use super::shared::Shared;
 use super::tile::Sources;
 use super::writer::{Encoded, Writer};
 use crate::block::{self, Layout};
@@ -13,7 +13,7 @@ use crate::grid::Region;
 use crate::plan::Content;
 
 /// The layout of a batch: its chunks one after another, each ready for its codec.
-pub fn layout(array: &Array, region: &Region) -> Layout {
+pub fn layout(array: &ArrayRun, region: &Region) -> Layout {
     Layout::cells(region, &array.spec().chunks, &array.transfer.target.order, array.item())
 }
 
@@ -27,9 +27,9 @@ struct Lengths {
 
 /// Waits for room for the batch, and starts it on its way to the target.
 pub async fn start(
-    resources: &Arc<Resources>,
+    shared: &Arc<Shared>,
     writer: &mut Writer,
-    array: &Arc<Array>,
+    array: &Arc<ArrayRun>,
     region: Region,
     sources: Sources,
 ) -> Result<()> {
@@ -43,14 +43,14 @@ pub async fn start(
     let count = region.cells_touched(&spec.chunks).len();
     let staged = if spec.content == Content::Chunks { 0 } else { count * spec.bytes(&spec.chunks) };
     let lengths = Lengths { staged, encoded: count * spec.encode.encoded, scratch: spec.encode.scratch };
-    let room = resources.output.reserve(&[lengths.staged, lengths.encoded, lengths.scratch]).await?;
-    let (workers, array) = (resources.workers.clone(), array.clone());
+    let room = shared.output.reserve(&[lengths.staged, lengths.encoded, lengths.scratch]).await?;
+    let (workers, array) = (shared.workers.clone(), array.clone());
     admitted.write(async move { workers.run(move || encode(&array, &region, sources, room, lengths)).await });
     Ok(())
 }
 
 fn encode(
-    array: &Array,
+    array: &ArrayRun,
     region: &Region,
     sources: Sources,
     mut room: Reservation,

@@ -2,36 +2,36 @@
 
 use std::sync::Arc;
 
-use super::array::Array;
+use super::array::ArrayRun;
 use super::batch;
 use super::describe::decoding;
-use super::resources::Resources;
+use super::shared::Shared;
 use super::tile::Sources;
 use crate::block;
 use crate::error::{Error, Result};
 use crate::grid::{Region, unravel};
 use crate::text::{join, tuple};
 
-pub async fn start(resources: &Arc<Resources>, array: &Arc<Array>, region: Region, sources: Sources) -> Result<()> {
-    let slots = resources.writes.take(array.target.requests(region.cells_touched(&array.spec().chunks).len())).await?;
-    let (shared, array) = (resources.clone(), array.clone());
-    resources.tasks.spawn(async move {
+pub async fn start(shared: &Arc<Shared>, array: &Arc<ArrayRun>, region: Region, sources: Sources) -> Result<()> {
+    let slots = shared.writes.take(array.target.requests(region.cells_touched(&array.spec().chunks).len())).await?;
+    let (owned, array) = (shared.clone(), array.clone());
+    shared.scope.spawn(async move {
         let _slots = slots;
-        compare(&shared, array, region, sources).await
+        compare(&owned, array, region, sources).await
     });
     Ok(())
 }
 
-async fn compare(resources: &Resources, array: Arc<Array>, region: Region, sources: Sources) -> Result<()> {
+async fn compare(shared: &Shared, array: Arc<ArrayRun>, region: Region, sources: Sources) -> Result<()> {
     let (places, chunks): (Vec<usize>, Vec<Vec<u64>>) = array.chunks(&region).unzip();
-    let located = array.target.locate(&chunks, array.target.limit(), &resources.output, &resources.meter).await?;
+    let located = array.target.locate(&chunks, array.target.limit(), &shared.output, &shared.meter).await?;
     let layout = batch::layout(&array, &region);
     let (chunk_len, scratch_len) = (array.spec().bytes(&array.spec().chunks), decoding(&array.transfer.target).scratch);
-    let mut room = resources.output.reserve(&[located.len, layout.len(), chunk_len, scratch_len]).await?;
+    let mut room = shared.output.reserve(&[located.len, layout.len(), chunk_len, scratch_len]).await?;
     let buffer = room.take(located.len)?;
-    let encoded = array.target.fetch(located, buffer, &resources.meter).await?;
-    let meter = resources.meter.clone();
-    resources
+    let encoded = array.target.fetch(located, buffer, &shared.meter).await?;
+    let meter = shared.meter.clone();
+    shared
         .workers
         .run(move || {
             let target = &array.transfer.target;
@@ -64,7 +64,7 @@ async fn compare(resources: &Resources, array: Arc<Array>, region: Region, sourc
 
 /// Names the first pair of a chunk's items, in stored order, that differs. Padding past the array's edge may.
 pub fn first_difference<'a>(
-    array: &Array,
+    array: &ArrayRun,
     chunk: &[u64],
     is_stored: bool,
     items: impl Iterator<Item = (&'a [u8], &'a [u8])>,

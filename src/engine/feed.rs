@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use tokio::sync::{mpsc, oneshot};
 
-use super::array::Array;
-use super::drain::{Block, Destination};
+use super::array::ArrayRun;
+use super::drain::{Block, Outlet};
 use super::pieces::{SpillFile, SpillReader};
-use super::resources::Resources;
+use super::shared::Shared;
 use super::{Context, load};
 use crate::error::{Error, Result};
 use crate::grid::Region;
@@ -16,19 +16,19 @@ use crate::spill;
 use crate::store::Store;
 
 struct Feed<'a> {
-    resources: &'a Arc<Resources>,
+    shared: &'a Arc<Shared>,
     blocks: &'a mpsc::UnboundedSender<Block>,
-    array: Arc<Array>,
+    array: Arc<ArrayRun>,
 }
 
 pub async fn run(
-    resources: &Arc<Resources>,
-    arrays: Vec<Arc<Array>>,
+    shared: &Arc<Shared>,
+    arrays: Vec<Arc<ArrayRun>>,
     context: &Context,
     blocks: mpsc::UnboundedSender<Block>,
 ) -> Result<()> {
     for array in arrays {
-        Feed { resources, blocks: &blocks, array }.run(context).await?;
+        Feed { shared, blocks: &blocks, array }.run(context).await?;
     }
     Ok(())
 }
@@ -39,13 +39,13 @@ fn needed<'a>(store: &'a Option<Store>, option: &'static str) -> Result<&'a Stor
 
 impl Feed<'_> {
     async fn run(&self, context: &Context) -> Result<()> {
-        let (array, meter) = (&self.array, &self.resources.meter);
+        let (array, meter) = (&self.array, &self.shared.meter);
         let (spec, whole) = (array.spec(), array.spec().whole());
         match (&array.step.route, &array.step.staging) {
             (Route::Own(region), None) => {
                 meter.enter(context.mode.stage());
                 for block in array.write_blocks(region) {
-                    self.load(block, Destination::Target).await?;
+                    self.load(block, Outlet::Target).await?;
                 }
             }
             (Route::Own(region), Some(staging)) => {
@@ -75,15 +75,15 @@ impl Feed<'_> {
     }
 
     /// Starts to load a block from the source, and hands it on.
-    async fn load(&self, region: Region, destination: Destination) -> Result<()> {
+    async fn load(&self, region: Region, outlet: Outlet) -> Result<()> {
         let tiling = load::tiling(&self.array, &region);
-        let slots = self.resources.tiles.take(tiling.len()).await?;
+        let slots = self.shared.tiles.take(tiling.len()).await?;
         let mut tiles = Vec::new();
         for tile in tiling.tiles() {
             let needed = self.array.needs(&tile);
-            tiles.push(if needed { Some(load::start(self.resources, &self.array, tile).await?) } else { None });
+            tiles.push(if needed { Some(load::start(self.shared, &self.array, tile).await?) } else { None });
         }
-        self.send(Block { array: self.array.clone(), region, tiling, tiles, destination, slots })
+        self.send(Block { array: self.array.clone(), region, tiling, tiles, outlet, slots })
     }
 
     fn send(&self, block: Block) -> Result<()> {
@@ -92,12 +92,12 @@ impl Feed<'_> {
 
     /// Writes these read blocks to `scratch`, and returns their size once all are there.
     async fn scatter(&self, grid: &Arc<SpillGrid>, files: &[u64], scratch: &Store, compress: bool) -> Result<u64> {
-        self.resources.meter.enter("scattering");
+        self.shared.meter.enter("scattering");
         let mut sizes = Vec::new();
         for &number in files {
             let (stored, size) = oneshot::channel();
             let file = SpillFile { grid: grid.clone(), number, store: scratch.clone(), compress, stored };
-            self.load(grid.blocks.tile(number), Destination::Spill(file)).await?;
+            self.load(grid.blocks.tile(number), Outlet::Spill(file)).await?;
             sizes.push(size);
         }
         Ok(futures::future::try_join_all(sizes).await.map_err(|_| Error::Cancelled)?.iter().sum())
@@ -105,17 +105,17 @@ impl Feed<'_> {
 
     /// Loads the write blocks of `wave` from these files, and returns once the files have been read.
     async fn gather(&self, grid: &Arc<SpillGrid>, files: &[u64], scratch: &Store, wave: &Region) -> Result<()> {
-        self.resources.meter.enter("gathering");
-        let reader = SpillReader::open(self.resources, &self.array, grid, files, scratch).await?;
+        self.shared.meter.enter("gathering");
+        let reader = SpillReader::open(self.shared, &self.array, grid, files, scratch).await?;
         for region in self.array.write_blocks(wave) {
             let pieces = grid.pieces.span(&region);
-            let slots = self.resources.tiles.take(pieces.len()).await?;
+            let slots = self.shared.tiles.take(pieces.len()).await?;
             let mut tiles = Vec::new();
             for piece in pieces.indices() {
                 tiles.push(reader.start(&piece).await?);
             }
             let (array, tiling) = (self.array.clone(), grid.pieces.part(&pieces));
-            self.send(Block { array, region, tiling, tiles, destination: Destination::Target, slots })?;
+            self.send(Block { array, region, tiling, tiles, outlet: Outlet::Target, slots })?;
         }
         reader.close().await;
         Ok(())

@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::array::Array;
+use super::array::ArrayRun;
 use super::partial::Extent;
-use super::resources::Resources;
-use super::tasks::Pending;
+use super::scope::Pending;
+use super::shared::Shared;
 use super::tile::Tile;
 use crate::block::{self, Layout};
 use crate::budget::Buffer;
@@ -17,22 +17,22 @@ use crate::grid::{Region, Tiling, product};
 use crate::plan::Content;
 
 /// The tiles that a block of the source is loaded as.
-pub fn tiling(array: &Array, block: &Region) -> Tiling {
+pub fn tiling(array: &ArrayRun, block: &Region) -> Tiling {
     Tiling::new(block, |axis| array.spec().axes[axis].cuts(&block.0[axis], array.step.units.tile[axis]))
 }
 
 /// Waits for room for the tile, and starts to load it.
-pub async fn start(resources: &Arc<Resources>, array: &Arc<Array>, region: Region) -> Result<Pending<Tile>> {
+pub async fn start(shared: &Arc<Shared>, array: &Arc<ArrayRun>, region: Region) -> Result<Pending<Tile>> {
     let steps = array.spec().steps(&region);
     let copies = array.spec().content == Content::Chunks;
     let len = if copies { steps.len() * array.source.limit() } else { array.spec().bytes(&region.shape()) };
-    let slots = resources.reads.take(array.source.requests(product(&array.step.units.load))).await?;
-    let mut room = resources.hold.reserve(&[len]).await?;
-    let (shared, array) = (resources.clone(), array.clone());
-    Ok(resources.tasks.spawn(async move {
+    let slots = shared.reads.take(array.source.requests(product(&array.step.units.load))).await?;
+    let mut room = shared.hold.reserve(&[len]).await?;
+    let (owned, array) = (shared.clone(), array.clone());
+    Ok(shared.scope.spawn(async move {
         let mut tile = Filling::new(array, region, steps, room.take(len)?);
         for load in loads(&tile.array, &tile.steps).tiles() {
-            tile = fill(&shared, tile, load).await?;
+            tile = fill(&owned, tile, load).await?;
         }
         drop(slots);
         Ok(tile.finish())
@@ -40,7 +40,7 @@ pub async fn start(resources: &Arc<Resources>, array: &Arc<Array>, region: Regio
 }
 
 /// Cuts a tile's steps into loads, none of which spans two shards.
-fn loads(array: &Array, steps: &Region) -> Tiling {
+fn loads(array: &ArrayRun, steps: &Region) -> Tiling {
     Tiling::new(steps, |axis| {
         let (source, range) = (&array.spec().axes[axis], steps.0[axis].clone());
         let mut cuts: Vec<u64> = range.clone().step_by(array.step.units.load[axis] as usize).collect();
@@ -52,23 +52,23 @@ fn loads(array: &Array, steps: &Region) -> Tiling {
     })
 }
 
-async fn fill(resources: &Resources, mut tile: Filling, load: Region) -> Result<Filling> {
-    let (array, meter) = (tile.array.clone(), &*resources.meter);
+async fn fill(shared: &Shared, mut tile: Filling, load: Region) -> Result<Filling> {
+    let (array, meter) = (tile.array.clone(), &*shared.meter);
     let crops: Vec<Crop> = load.indices().map(|step| Crop::new(&array, &tile.region, &step)).collect();
     let chunks: Vec<Vec<u64>> = crops.iter().map(|crop| crop.chunk.clone()).collect();
     let (located, extents) = if array.step.reads_parts {
         let spans: Vec<Range<u64>> = crops.iter().map(|crop| crop.span(&array)).collect();
-        array.source.locate_parts(&chunks, &spans, &resources.input, meter).await?
+        array.source.locate_parts(&chunks, &spans, &shared.input, meter).await?
     } else {
-        let located = array.source.locate(&chunks, array.source.limit(), &resources.input, meter).await?;
+        let located = array.source.locate(&chunks, array.source.limit(), &shared.input, meter).await?;
         (located, chunks.iter().map(|_| Extent::Whole).collect())
     };
     let spare_len = crops.iter().map(|crop| tile.spare_len(crop)).max().unwrap_or(0);
     let scratch_len = array.spec().decode.scratch;
-    let mut room = resources.input.reserve(&[located.len, spare_len, scratch_len]).await?;
+    let mut room = shared.input.reserve(&[located.len, spare_len, scratch_len]).await?;
     let buffer = room.take(located.len)?;
     let encoded = array.source.fetch(located, buffer, meter).await?;
-    resources
+    shared
         .workers
         .run(move || {
             let (mut spare, mut scratch) = (room.take(spare_len)?, room.take(scratch_len)?);
@@ -92,7 +92,7 @@ pub struct Crop {
 }
 
 impl Crop {
-    pub fn new(array: &Array, tile: &Region, step: &[u64]) -> Self {
+    pub fn new(array: &ArrayRun, tile: &Region, step: &[u64]) -> Self {
         let along = || array.spec().axes.iter().zip(step);
         let region = along().map(|(axis, &step)| axis.positions(step)).collect::<Region>().intersect(tile);
         let within = array.spec().axes.iter().zip(&region.0).map(|(axis, range)| {
@@ -103,7 +103,7 @@ impl Crop {
     }
 
     /// The bytes of the decoded chunk from the crop's first item to its last.
-    fn span(&self, array: &Array) -> Range<u64> {
+    fn span(&self, array: &ArrayRun) -> Range<u64> {
         let source = &array.transfer.source;
         let offset = |at: fn(&Range<u64>) -> u64| {
             source.order.iter().fold(0, |offset, &axis| offset * source.chunks[axis] + at(&self.within.0[axis]))
@@ -114,7 +114,7 @@ impl Crop {
 
 /// Cells of target chunks, where the target has short rows. Cutting those out of a chunk that has just been decoded,
 /// and is in cache, is far quicker than picking them from all over a block.
-fn cell_by_target(array: &Array, tile: &Region, crop: &[u64]) -> Option<Vec<u64>> {
+fn cell_by_target(array: &ArrayRun, tile: &Region, crop: &[u64]) -> Option<Vec<u64>> {
     const SHORT_ROW: u64 = 256;
     const LONG_RUN: u64 = 1024;
     let (spec, cell) = (array.spec(), array.target_cell(tile));
@@ -126,7 +126,7 @@ fn cell_by_target(array: &Array, tile: &Region, crop: &[u64]) -> Option<Vec<u64>
 
 /// A tile that is being loaded.
 struct Filling {
-    array: Arc<Array>,
+    array: Arc<ArrayRun>,
     region: Region,
     steps: Region,
     buffer: Buffer,
@@ -140,7 +140,7 @@ struct Filling {
 }
 
 impl Filling {
-    fn new(array: Arc<Array>, region: Region, steps: Region, buffer: Buffer) -> Self {
+    fn new(array: Arc<ArrayRun>, region: Region, steps: Region, buffer: Buffer) -> Self {
         let spec = array.spec();
         let first = Crop::new(&array, &region, &steps.start()).region.shape();
         let in_cells = (0..first.len()).all(|axis| {

@@ -15,9 +15,9 @@ mod packer;
 mod partial;
 mod pieces;
 mod reader;
-mod resources;
+mod scope;
+mod shared;
 mod strings;
-mod tasks;
 #[cfg(test)]
 mod tests;
 mod tile;
@@ -31,9 +31,9 @@ use crate::grid::ChunkSet;
 use crate::plan::{Content, TaskPlan};
 use crate::store::Store;
 use crate::zarr::Transfer;
-use array::Array;
+use array::ArrayRun;
 pub use describe::{Stored, describe, describe_check};
-use resources::Resources;
+use shared::Shared;
 
 /// One array's part in a run.
 pub struct Work {
@@ -93,19 +93,19 @@ pub struct Context {
 pub async fn run(plan: &TaskPlan, work: Vec<Work>, context: &Context) -> Result<()> {
     let mut arrays = Vec::new();
     for (step, work) in plan.steps.iter().zip(work) {
-        arrays.push(Arc::new(Array::new(step, work, plan, context).await?));
+        arrays.push(Arc::new(ArrayRun::new(step, work, plan, context).await?));
     }
     let (strings, fixed): (Vec<_>, Vec<_>) =
         arrays.into_iter().partition(|array| array.spec().content == Content::Strings);
 
-    Resources::scope(plan, plan.pools, context, |resources| async move {
+    Shared::scope(plan, plan.pools, context, |shared| async move {
         let (blocks, loaded) = tokio::sync::mpsc::unbounded_channel();
-        tokio::try_join!(feed::run(&resources, fixed, context, blocks), drain::run(&resources, loaded)).map(drop)
+        tokio::try_join!(feed::run(&shared, fixed, context, blocks), drain::run(&shared, loaded)).map(drop)
     })
     .await?;
     if !strings.is_empty() {
-        let run = |resources| async move { strings::run(&resources, strings).await };
-        Resources::scope(plan, strings::pools(plan), context, run).await?;
+        let run = |shared| async move { strings::run(&shared, strings).await };
+        Shared::scope(plan, strings::pools(plan), context, run).await?;
     }
     context.meter.done.raise_to(context.meter.total.get());
     Ok(())

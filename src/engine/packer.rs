@@ -4,15 +4,15 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::resources::{Resources, Side};
-use super::tasks::Pending;
+use super::scope::Pending;
+use super::shared::{Shared, Side};
 use crate::budget::Buffer;
 use crate::error::Result;
 use crate::store::{Store, Upload};
 
 /// A file takes bytes as they come. An object store takes equal parts, or one put if they come to less.
 pub struct Packer {
-    resources: Arc<Resources>,
+    shared: Arc<Shared>,
     store: Store,
     key: String,
     part_len: u64,
@@ -28,10 +28,10 @@ pub struct Packer {
 }
 
 impl Packer {
-    pub fn new(resources: &Arc<Resources>, store: &Store, key: String, part_len: u64, side: Side) -> Self {
-        let (resources, store) = (resources.clone(), store.clone());
+    pub fn new(shared: &Arc<Shared>, store: &Store, key: String, part_len: u64, side: Side) -> Self {
+        let (shared, store) = (shared.clone(), store.clone());
         Self {
-            resources,
+            shared,
             store,
             key,
             part_len,
@@ -64,7 +64,7 @@ impl Packer {
             }
             let part = match &mut self.part {
                 Some(part) => part,
-                none => none.insert(self.resources.parts.buffer(self.part_len).await?),
+                none => none.insert(self.shared.parts.buffer(self.part_len).await?),
             };
             let free = &mut part[(self.len - self.sent) as usize..];
             let taken = bytes.split_to(free.len().min(bytes.len()));
@@ -80,10 +80,10 @@ impl Packer {
             None => self.upload.insert(Arc::new(self.store.upload(&self.key).await?)).clone(),
         };
         let (number, offset, len) = (self.started, self.sent, bytes.len() as u64);
-        let (meter, side) = (self.resources.meter.clone(), self.side);
+        let (meter, side) = (self.shared.meter.clone(), self.side);
         self.sent += len;
         self.started += 1;
-        self.parts.push(self.resources.tasks.spawn(async move {
+        self.parts.push(self.shared.scope.spawn(async move {
             let _waiting = side(&meter).waiting.hold();
             upload.put_part(number, offset, bytes).await?;
             side(&meter).bytes.add(len);
@@ -94,7 +94,7 @@ impl Packer {
 
     /// Makes the object appear, and returns how many requests or writes it took.
     pub async fn finish(mut self) -> Result<u64> {
-        let meter = self.resources.meter.clone();
+        let meter = self.shared.meter.clone();
         let _waiting = (self.side)(&meter).waiting.hold();
         let rest =
             self.part.take().map(|part| part.freeze().slice(..(self.len - self.sent) as usize)).unwrap_or_default();

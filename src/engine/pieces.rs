@@ -8,10 +8,10 @@ use futures::{StreamExt, TryStreamExt};
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::task::TaskTracker;
 
-use super::array::Array;
+use super::array::ArrayRun;
 use super::packer::Packer;
-use super::resources::{Resources, Slot};
-use super::tasks::Pending;
+use super::scope::Pending;
+use super::shared::{Shared, Slot};
 use super::tile::{Tile, Tiles};
 use crate::block::{self, Layout};
 use crate::budget::{Buffer, Pool, Reservation, footprint};
@@ -27,7 +27,7 @@ const FOOTERS_AT_ONCE: usize = 16;
 
 /// How a piece's items are stored: target chunk by target chunk, where it holds whole ones, so that
 /// gathering copies long runs. Part of the spill format.
-fn piece_layout(array: &Array, piece: &Region) -> (Layout, Vec<u64>) {
+fn piece_layout(array: &ArrayRun, piece: &Region) -> (Layout, Vec<u64>) {
     let cell = Some(array.target_cell(piece)).filter(|cell| product(cell) * array.spec().item >= SMALLEST_CELL);
     let cell = cell.unwrap_or_else(|| piece.shape());
     (Layout::cells(piece, &cell, &array.transfer.target.order, array.item()), cell)
@@ -48,13 +48,13 @@ type Cutting = Option<(Pending<Option<(u32, Bytes)>>, Slot)>;
 
 impl SpillFile {
     /// Starts each piece of a block on its way into the file.
-    pub async fn write(self, resources: &Arc<Resources>, array: &Arc<Array>, mut tiles: Tiles) -> Result<()> {
+    pub async fn write(self, shared: &Arc<Shared>, array: &Arc<ArrayRun>, mut tiles: Tiles) -> Result<()> {
         let (grid, number) = (self.grid.clone(), self.number);
         let codecs = self.compress.then(|| Arc::new(spill::codecs(array.item())));
-        let open = resources.open_objects.take(self.store.needs_equal_parts().into()).await?;
+        let open = shared.open_objects.take(self.store.needs_equal_parts().into()).await?;
         let (pieces, cut) = mpsc::unbounded_channel();
-        let file = self.pack(resources.clone(), array.clone(), cut);
-        resources.tasks.spawn(async move { file.await.map(|()| drop(open)) });
+        let file = self.pack(shared.clone(), array.clone(), cut);
+        shared.scope.spawn(async move { file.await.map(|()| drop(open)) });
 
         let block = grid.blocks.tile(number);
         for index in grid.pieces_of(number).indices() {
@@ -65,10 +65,10 @@ impl SpillFile {
                 continue;
             }
             let (layout, cell) = piece_layout(array, &region);
-            let slot = resources.writes.take(1).await?;
+            let slot = shared.writes.take(1).await?;
             let encoded_len = codecs.as_ref().map_or(0, |codecs| codecs.max_encoded(layout.len()));
-            let mut room = resources.output.reserve(&[layout.len(), encoded_len]).await?;
-            let (workers, array, codecs) = (resources.workers.clone(), array.clone(), codecs.clone());
+            let mut room = shared.output.reserve(&[layout.len(), encoded_len]).await?;
+            let (workers, array, codecs) = (shared.workers.clone(), array.clone(), codecs.clone());
             let cut = move || {
                 let (mut items, fill) = (room.take(layout.len())?, &array.transfer.target.fill);
                 sources.gather(&mut items, &layout, &cell, fill);
@@ -83,7 +83,7 @@ impl SpillFile {
                 };
                 Ok(Some((spill::checksum(&bytes), bytes)))
             };
-            pieces.send(Some((resources.tasks.spawn(async move { workers.run(cut).await }), slot))).ok();
+            pieces.send(Some((shared.scope.spawn(async move { workers.run(cut).await }), slot))).ok();
         }
         Ok(())
     }
@@ -91,12 +91,12 @@ impl SpillFile {
     /// Appends the pieces in their order, so that two attempts at a block write the same bytes.
     async fn pack(
         self,
-        resources: Arc<Resources>,
-        array: Arc<Array>,
+        shared: Arc<Shared>,
+        array: Arc<ArrayRun>,
         mut cut: mpsc::UnboundedReceiver<Cutting>,
     ) -> Result<()> {
-        let (key, meter) = (spill::key(array.number, self.number), &resources.meter);
-        let mut packer = Packer::new(&resources, &self.store, key, array.step.spill_part(), |meter| &meter.scratch);
+        let (key, meter) = (spill::key(array.number, self.number), &shared.meter);
+        let mut packer = Packer::new(&shared, &self.store, key, array.step.spill_part(), |meter| &meter.scratch);
         let mut append = async |bytes: Bytes| {
             meter.peak_scratch.raise_to(meter.scratch_in_use.add(bytes.len() as u64));
             packer.append(bytes).await
@@ -127,8 +127,8 @@ pub struct SpillReader {
 }
 
 struct Files {
-    resources: Arc<Resources>,
-    array: Arc<Array>,
+    shared: Arc<Shared>,
+    array: Arc<ArrayRun>,
     store: Store,
 }
 
@@ -143,7 +143,7 @@ impl Files {
     }
 
     async fn read(&self, file: u64, part: Part, buffer: Buffer) -> Result<Bytes> {
-        let traffic = &self.resources.meter.scratch;
+        let traffic = &self.shared.meter.scratch;
         let _waiting = traffic.waiting.hold();
         let fetched = self.store.read(vec![Read { key: spill::key(self.array.number, file), part }], buffer).await?;
         traffic.count(fetched.requests, fetched.bytes);
@@ -158,9 +158,9 @@ impl Files {
     /// The `len` bytes of a piece's items, in a buffer from `room`.
     async fn piece(self: Arc<Self>, file: u64, piece: Piece, len: u64, mut room: Reservation) -> Result<Bytes> {
         let is_compressed = u64::from(piece.len) < len;
-        let buffer = if is_compressed { self.resources.input.buffer(len).await? } else { room.take(len)? };
+        let buffer = if is_compressed { self.shared.input.buffer(len).await? } else { room.take(len)? };
         let stored = self.read(file, Part::Range(piece.range()), buffer).await?;
-        let workers = self.resources.workers.clone();
+        let workers = self.shared.workers.clone();
         let unpack = move || {
             if spill::checksum(&stored) != piece.checksum {
                 return Err(self.error(file, "a piece fails its checksum"));
@@ -185,13 +185,13 @@ impl Files {
 impl SpillReader {
     /// Reads the footers of these files. The pieces of any other file are taken for fill.
     pub async fn open(
-        resources: &Arc<Resources>,
-        array: &Arc<Array>,
+        shared: &Arc<Shared>,
+        array: &Arc<ArrayRun>,
         grid: &Arc<SpillGrid>,
         numbers: &[u64],
         store: &Store,
     ) -> Result<Self> {
-        let files = Arc::new(Files { resources: resources.clone(), array: array.clone(), store: store.clone() });
+        let files = Arc::new(Files { shared: shared.clone(), array: array.clone(), store: store.clone() });
         let footers =
             futures::stream::iter(numbers.to_vec()).map(|file| files.footer(file, grid.pieces_of(file).len()));
         let footers = footers.buffer_unordered(FOOTERS_AT_ONCE).try_collect().await?;
@@ -200,7 +200,7 @@ impl SpillReader {
 
     /// Waits for room for the piece at `index`, and starts to read it, unless it is fill or not wanted.
     pub async fn start(&self, index: &[u64]) -> Result<Option<Pending<Tile>>> {
-        let Files { resources, array, .. } = &*self.files;
+        let Files { shared, array, .. } = &*self.files;
         let ((file, place), region) = (self.grid.locate(index), self.grid.pieces.tile_at(index));
         let piece = self.footers.get(&file).map(|footer| footer.0[place as usize]);
         let Some(piece) = piece.filter(|piece| piece.len > 0 && array.wants(&region)) else { return Ok(None) };
@@ -208,10 +208,10 @@ impl SpillReader {
         if layout.len() < u64::from(piece.len) {
             return Err(self.files.error(file, "its pieces are not those of this job"));
         }
-        let slot = resources.reads.take(1).await?;
-        let room = resources.hold.reserve(&[layout.len()]).await?;
+        let slot = shared.reads.take(1).await?;
+        let room = shared.hold.reserve(&[layout.len()]).await?;
         let files = self.files.clone();
-        Ok(Some(resources.tasks.spawn(self.reading.track_future(async move {
+        Ok(Some(shared.scope.spawn(self.reading.track_future(async move {
             let bytes = files.piece(file, piece, layout.len(), room).await?;
             drop(slot);
             Ok(Tile::Items { layout, bytes })

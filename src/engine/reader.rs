@@ -8,7 +8,7 @@ use bytes::Bytes;
 use tokio::sync::OnceCell;
 
 use super::describe::{Stored, decoding};
-use super::resources::Side;
+use super::shared::Side;
 use crate::budget::{Buffer, Pool, lock};
 use crate::error::{Error, Result};
 use crate::events::Meter;

@@ -6,10 +6,10 @@ use std::sync::Arc;
 use bytes::Bytes;
 use tokio::sync::mpsc;
 
-use super::array::Array;
+use super::array::ArrayRun;
 use super::packer::Packer;
-use super::resources::{Resources, Slot};
-use super::tasks::Pending;
+use super::scope::Pending;
+use super::shared::{Shared, Slot};
 use crate::error::{Error, Result};
 use crate::grid::{Region, product};
 use crate::zarr::Shards;
@@ -27,44 +27,44 @@ enum ToShard {
 }
 
 struct OpenShard {
-    array: Arc<Array>,
+    array: Arc<ArrayRun>,
     index: Vec<u64>,
     batches: mpsc::UnboundedSender<ToShard>,
 }
 
 pub struct Writer {
-    resources: Arc<Resources>,
+    shared: Arc<Shared>,
     shard: Option<OpenShard>,
 }
 
 /// A batch's place in the queue.
 pub struct Admitted<'a> {
     writer: &'a mut Writer,
-    array: Arc<Array>,
+    array: Arc<ArrayRun>,
     region: Region,
     slots: Slot,
 }
 
 impl Writer {
-    pub fn new(resources: &Arc<Resources>) -> Self {
-        Self { resources: resources.clone(), shard: None }
+    pub fn new(shared: &Arc<Shared>) -> Self {
+        Self { shared: shared.clone(), shard: None }
     }
 
     /// Waits until a batch may start. The batches of one shard must come one after another.
-    pub async fn admit(&mut self, array: &Arc<Array>, region: &Region) -> Result<Admitted<'_>> {
+    pub async fn admit(&mut self, array: &Arc<ArrayRun>, region: &Region) -> Result<Admitted<'_>> {
         let index = array.objects(region).start();
         if !self.shard.as_ref().is_some_and(|open| Arc::ptr_eq(&open.array, array) && open.index == index) {
             self.close();
             if let Some(shards) = array.transfer.target.shards.clone() {
-                let slot = self.resources.open_objects.take(1).await?;
+                let slot = self.shared.open_objects.take(1).await?;
                 let (sender, batches) = mpsc::unbounded_channel();
-                let shard = write_shard(self.resources.clone(), array.clone(), shards, index.clone(), batches);
-                self.resources.tasks.spawn(async move { shard.await.map(|()| drop(slot)) });
+                let shard = write_shard(self.shared.clone(), array.clone(), shards, index.clone(), batches);
+                self.shared.scope.spawn(async move { shard.await.map(|()| drop(slot)) });
                 self.shard = Some(OpenShard { array: array.clone(), index, batches: sender });
             }
         }
         let requests = array.target.requests(region.cells_touched(&array.spec().chunks).len());
-        let slots = self.resources.writes.take(requests).await?;
+        let slots = self.shared.writes.take(requests).await?;
         Ok(Admitted { writer: self, array: array.clone(), region: region.clone(), slots })
     }
 
@@ -79,16 +79,16 @@ impl Writer {
 impl Admitted<'_> {
     pub fn write(self, encode: impl Future<Output = Result<Encoded>> + Send + 'static) {
         let Self { writer, array, region, slots } = self;
-        let resources = writer.resources.clone();
+        let shared = writer.shared.clone();
         let Some(open) = &writer.shard else {
-            writer.resources.tasks.spawn(async move {
-                write_chunks(&resources, &array, encode.await?).await?;
+            writer.shared.scope.spawn(async move {
+                write_chunks(&shared, &array, encode.await?).await?;
                 drop(slots);
                 Ok(())
             });
             return;
         };
-        open.batches.send(ToShard::Batch(resources.tasks.spawn(encode), slots)).ok();
+        open.batches.send(ToShard::Batch(shared.scope.spawn(encode), slots)).ok();
         let shard = Region::cell(&open.index, array.spec().object()).intersect(&array.region);
         if shard.0.iter().zip(&region.0).all(|(shard, batch)| shard.end == batch.end) {
             writer.close();
@@ -96,11 +96,11 @@ impl Admitted<'_> {
     }
 }
 
-async fn write_chunks(resources: &Resources, array: &Array, Encoded { chunks, bytes }: Encoded) -> Result<()> {
+async fn write_chunks(shared: &Shared, array: &ArrayRun, Encoded { chunks, bytes }: Encoded) -> Result<()> {
     let stored =
         chunks.iter().filter_map(|(index, span)| Some((array.transfer.target.key(index), bytes.slice(span.clone()?))));
     let objects: Vec<(String, Bytes)> = stored.collect();
-    let traffic = &resources.meter.target;
+    let traffic = &shared.meter.target;
     if !objects.is_empty() {
         let (count, _waiting) = (objects.len() as u64, traffic.waiting.hold());
         array.target.store.put_many(objects).await?;
@@ -114,15 +114,15 @@ async fn write_chunks(resources: &Resources, array: &Array, Encoded { chunks, by
 }
 
 async fn write_shard(
-    resources: Arc<Resources>,
-    array: Arc<Array>,
+    shared: Arc<Shared>,
+    array: Arc<ArrayRun>,
     shards: Shards,
     index: Vec<u64>,
     mut batches: mpsc::UnboundedReceiver<ToShard>,
 ) -> Result<()> {
     let target = &array.transfer.target;
     let mut packer =
-        Packer::new(&resources, &array.target.store, target.key(&index), array.step.shard_part(), |m| &m.target);
+        Packer::new(&shared, &array.target.store, target.key(&index), array.step.shard_part(), |m| &m.target);
     let mut stored = Vec::new();
     while let ToShard::Batch(batch, _slots) = batches.recv().await.ok_or(Error::Cancelled)? {
         let Encoded { chunks, bytes } = batch.get().await?;
@@ -136,14 +136,14 @@ async fn write_shard(
     }
     let written = !stored.is_empty();
     if written {
-        let mut encoded = resources.output.buffer(shards.index_len()).await?;
+        let mut encoded = shared.output.buffer(shards.index_len()).await?;
         let mut table = vec![None; (product(&shards.shape) / product(&target.chunks)) as usize];
         stored.into_iter().for_each(|(position, range)| table[position as usize] = Some(range));
         shards.encode_index(&table, &mut encoded);
         drop(table);
         packer.append(encoded.freeze()).await?;
         let requests = packer.finish().await?;
-        resources.meter.target.requests.add(if array.target.store.is_remote() { requests } else { 1 });
+        shared.meter.target.requests.add(if array.target.store.is_remote() { requests } else { 1 });
     }
     array.finish(&index, written);
     Ok(())

@@ -2,13 +2,13 @@
 
 use tracing::{info, warn};
 
-use super::session::Session;
+use super::prepared::Prepared;
 use crate::error::{Error, Result};
 use crate::plan::Staging;
 use crate::record::{Record, Stage};
 use crate::setup::read_replaceable;
 use crate::store::Store;
-use crate::target::{Clearing, Found, Intermediate, Scope, check_outside};
+use crate::target::{Clearing, Found, Intermediate, Sharing, check_outside};
 
 /// What stands between a session and its record.
 pub enum Way {
@@ -25,7 +25,7 @@ pub struct Outlook {
     may_delete: bool,
 }
 
-impl Session {
+impl Prepared {
     /// Writes nothing: refuses a target that is plainly in the way.
     pub async fn outlook(&self) -> Result<Outlook> {
         if self.setup.spec.overwrite {
@@ -41,7 +41,7 @@ impl Session {
     /// Claims the target, and finds the way as it is now that no other job can change it. Leaves only the claim.
     pub async fn claim_way(&self, outlook: &Outlook) -> Result<Way> {
         self.check_places(outlook.recorded.is_none()).await?;
-        self.claim.raise(&if outlook.may_delete { Scope::Alone } else { self.scope() }).await?;
+        self.claim.raise(&if outlook.may_delete { Sharing::Alone } else { self.sharing() }).await?;
         match self.find_way().await? {
             Way::Overwrite(..) if !outlook.may_delete => Err(Clearing::unfinished(self.targets.destination.name())),
             way => Ok(way),
@@ -58,7 +58,7 @@ impl Session {
             }
             Way::Overwrite(clearing, old) => {
                 self.release(old).await?;
-                clearing.carry_out(&self.state, &self.targets).await?;
+                clearing.carry_out(&self.folder, &self.targets).await?;
                 if self.setup.spec.overwrite {
                     self.ledger().begin_overwriting().await?;
                 }
@@ -66,7 +66,7 @@ impl Session {
             }
         };
         if outlook.may_delete {
-            self.claim.share(&self.scope()).await?;
+            self.claim.share(&self.sharing()).await?;
         }
         // An equal fingerprint, but not a second copy.
         Ok(Record { fingerprint: self.fingerprint.clone(), ..record })
@@ -83,14 +83,14 @@ impl Session {
         outcome
     }
 
-    fn scope(&self) -> Scope {
-        Scope::Job(self.fingerprint.id())
+    fn sharing(&self) -> Sharing {
+        Sharing::Job(self.fingerprint.id())
     }
 
     /// Checks that each place can be written, and for a new job that none is the source. Leaves nothing behind.
     async fn check_places(&self, is_new: bool) -> Result<()> {
         let target = self.targets.store(self.id(self.tasks().start));
-        let mut places = vec![("target", target), ("job's record", self.state.store.clone())];
+        let mut places = vec![("target", target), ("job's record", self.folder.store.clone())];
         if let Some(location) = &self.setup.spec.shared_scratch {
             places.push(("shared scratch", Store::open(location, "shared scratch", &self.setup.policy).await?));
         }
@@ -107,8 +107,8 @@ impl Session {
         if self.setup.spec.overwrite {
             return self.way_to_overwrite().await;
         }
-        if let Some(clearing) = Clearing::check_none(&self.state, &self.targets, self.recorder().is_task).await? {
-            return Ok(Way::Overwrite(clearing, self.state.read().await?));
+        if let Some(clearing) = Clearing::check_none(&self.folder, &self.targets, self.recorder().is_task).await? {
+            return Ok(Way::Overwrite(clearing, self.folder.read().await?));
         }
         Ok(match self.recorder().look().await? {
             Found::Ours(record) => Way::Recorded(record),
@@ -123,13 +123,13 @@ impl Session {
             info!("this job has overwritten the target already and did not finish, so it goes on where it stopped");
             return Ok(Way::Recorded(record));
         }
-        let old = read_replaceable(&self.setup.spec, &self.state).await?;
-        let (ids, own) = (self.fingerprint.ids(), &self.layout.whole.manifest);
+        let old = read_replaceable(&self.setup.spec, &self.folder).await?;
+        let (ids, own) = (self.fingerprint.ids(), &self.division.whole.manifest);
         let memory = self.setup.limits.for_metadata(self.setup.spec.is_remote());
         // A record that cannot be read no longer says which arrays are its own: they are taken to be this job's.
-        let is_damaged = old.is_none() && self.state.read().await.is_err();
+        let is_damaged = old.is_none() && self.folder.read().await.is_err();
         let arrays = self.fingerprint.arrays.keys().filter(|_| is_damaged).cloned().collect();
-        let clearing = Clearing::prepare(&self.state, old.as_ref(), arrays, own, &self.targets, ids, memory).await;
+        let clearing = Clearing::prepare(&self.folder, old.as_ref(), arrays, own, &self.targets, ids, memory).await;
         let clearing = clearing.map_err(|error| self.setup.limits.restate(error))?;
         clearing
             .check_source(
@@ -146,7 +146,7 @@ impl Session {
     /// The record of this very job, if it began by overwriting, has not finished, and can go on.
     async fn unfinished_overwrite(&self) -> Result<Option<Record>> {
         let is_ours = |record: &Record| record.fingerprint == self.fingerprint && record.spoiled_by.is_none();
-        let Some(record) = read_replaceable(&self.setup.spec, &self.state).await?.filter(is_ours) else {
+        let Some(record) = read_replaceable(&self.setup.spec, &self.folder).await?.filter(is_ours) else {
             return Ok(None);
         };
         let suits = match self.fit(Some(&record.stagings)) {
@@ -155,13 +155,13 @@ impl Session {
             outcome => outcome.is_ok(),
         };
         let is_unfinished = self.ledger().is_overwriting().await?;
-        Ok((suits && is_unfinished && Clearing::interrupted(&self.state).await?.is_none()).then_some(record))
+        Ok((suits && is_unfinished && Clearing::interrupted(&self.folder).await?.is_none()).then_some(record))
     }
 
     async fn holds_only_own_work(&self) -> Result<bool> {
-        for tasks in self.layout.by_output(0..self.layout.tasks) {
-            let site = self.site(&self.output(tasks.start)?);
-            match site.check_is_ours(&site.standing(&tasks).await?).await {
+        for tasks in self.division.by_output(0..self.division.tasks) {
+            let target = self.target(&self.output(tasks.start)?);
+            match target.check_is_ours(&target.contents(&tasks).await?).await {
                 Err(Error::TargetInTheWay { .. }) => return Ok(false),
                 outcome => outcome?,
             }
@@ -172,9 +172,9 @@ impl Session {
     /// Frees what a job that is being replaced holds outside its target's keys: uploads and an intermediate.
     async fn release(&self, old: Option<Record>) -> Result<()> {
         let Some(old) = old else { return Ok(()) };
-        let ledger = self.state.ledger(&old.fingerprint);
-        for filed in ledger.attempts(|turn| turn.stage == Stage::Gather).await? {
-            filed.abort_uploads(&self.targets.store(old.fingerprint.task_base.saturating_add(filed.turn.task))).await;
+        let ledger = self.folder.ledger(&old.fingerprint);
+        for file in ledger.attempts(|turn| turn.stage == Stage::Gather).await? {
+            file.abort_uploads(&self.targets.store(old.fingerprint.task_base.saturating_add(file.turn.task))).await;
         }
         let same_place = old.fingerprint.shared_scratch == self.fingerprint.shared_scratch;
         let given = self.setup.spec.shared_scratch.as_ref().filter(|_| same_place);

@@ -5,9 +5,9 @@
 mod entry;
 mod finalize;
 mod plan;
+mod prepared;
 mod recorded;
 mod run;
-mod session;
 mod status;
 mod turn;
 mod verify;

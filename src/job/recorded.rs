@@ -8,9 +8,9 @@ use futures::{StreamExt, TryStreamExt, stream};
 
 use crate::error::{Error, Result};
 use crate::events::Cancel;
-use crate::record::{Ledger, Record, Stage, State};
+use crate::record::{Ledger, Record, RecordFolder, Stage};
 use crate::store::{Location, Policy, SMALL_REQUESTS};
-use crate::target::{Destination, Intermediate, Site, Standing, Targets};
+use crate::target::{Contents, Destination, Intermediate, TargetStore, Targets};
 
 /// What the caller said of a recorded job.
 #[derive(Debug, Clone)]
@@ -23,31 +23,31 @@ pub struct RecordedSpec {
 }
 
 /// A record, and the stores that it is about.
-pub struct Opened<'a> {
+pub struct OpenRecord<'a> {
     pub spec: &'a RecordedSpec,
     pub record: Record,
-    pub state: State,
+    pub folder: RecordFolder,
     pub targets: Targets,
     pub policy: Policy,
 }
 
 /// The stores in which any task has finished.
-pub type Sites = Vec<(Site, Standing)>;
+pub type TargetStores = Vec<(TargetStore, Contents)>;
 
-impl<'a> Opened<'a> {
+impl<'a> OpenRecord<'a> {
     /// `step` is what cannot be done without a record.
     pub async fn open(spec: &'a RecordedSpec, step: &'static str) -> Result<Self> {
         let usual = Policy::default();
         let policy = Policy { retry_for: spec.retry_for.unwrap_or(usual.retry_for), ..usual };
         let destination = Destination::new(Some(&spec.target), spec.state.as_ref())?;
-        let (targets, state) = (destination.open(&policy).await?, destination.open_state(&policy).await?);
-        state.store.check_readable().await?;
-        let record = state.read().await?.ok_or_else(|| {
+        let (targets, folder) = (destination.open(&policy).await?, destination.open_record(&policy).await?);
+        folder.store.check_readable().await?;
+        let record = folder.read().await?.ok_or_else(|| {
             let problem =
-                format!("no job is recorded at {}. Check --target, and --state if the job had one", state.url());
+                format!("no job is recorded at {}. Check --target, and --state if the job had one", folder.url());
             Error::NotReady { step, problem }
         })?;
-        Ok(Self { spec, record, state, targets, policy })
+        Ok(Self { spec, record, folder, targets, policy })
     }
 
     pub async fn intermediate(&self) -> Result<Option<Intermediate>> {
@@ -55,10 +55,10 @@ impl<'a> Opened<'a> {
     }
 
     pub fn ledger(&self) -> Ledger {
-        self.state.ledger(&self.record.fingerprint)
+        self.folder.ledger(&self.record.fingerprint)
     }
 
-    pub async fn sites(&self) -> Result<Sites> {
+    pub async fn stores(&self) -> Result<TargetStores> {
         let (base, tasks) = (self.record.fingerprint.task_base, self.record.fingerprint.tasks);
         let marked = self.ledger().marked(|turn| turn.stage == Stage::Gather && turn.task < tasks).await?;
         let template = self.targets.destination.template.as_ref();
@@ -68,16 +68,16 @@ impl<'a> Opened<'a> {
             let (ledger, store) = (self.ledger(), self.targets.store(base + part.unwrap_or(0)));
             let Some(manifest) = ledger.manifest(part).await? else { return Ok(None) };
             let tasks = part.map_or(0..tasks, |task| task..task + 1);
-            let site = Site { store, ledger, manifest: Arc::new(manifest), tasks, owned: None };
-            let standing = site.standing(&site.tasks).await?;
-            Ok::<_, Error>(Some((site, standing)))
+            let target = TargetStore { store, ledger, manifest: Arc::new(manifest), tasks, owned: None };
+            let contents = target.contents(&target.tasks).await?;
+            Ok::<_, Error>(Some((target, contents)))
         };
-        let sites: Vec<_> = stream::iter(parts).map(look).buffered(SMALL_REQUESTS).try_collect().await?;
-        Ok(sites.into_iter().flatten().collect())
+        let stores: Vec<_> = stream::iter(parts).map(look).buffered(SMALL_REQUESTS).try_collect().await?;
+        Ok(stores.into_iter().flatten().collect())
     }
 }
 
 /// The tasks whose markers count.
-pub fn done_tasks(sites: &Sites) -> BTreeSet<u32> {
-    sites.iter().flat_map(|(_, standing)| standing.done.keys().copied()).collect()
+pub fn done_tasks(stores: &TargetStores) -> BTreeSet<u32> {
+    stores.iter().flat_map(|(_, contents)| contents.done.keys().copied()).collect()
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Serialize, Serializer};
 
-use super::recorded::{Opened, RecordedSpec, done_tasks};
+use super::recorded::{OpenRecord, RecordedSpec, done_tasks};
 use crate::error::{Error, Result};
 use crate::record::{Attempt, Done, Record, Stage, Turn, Worker, resubmission, stages};
 use crate::runtime::until;
@@ -88,14 +88,14 @@ impl std::fmt::Display for TaskState {
 }
 
 pub async fn status(spec: &RecordedSpec) -> Result<Status> {
-    let status = async { describe(Opened::open(spec, "show the status").await?).await };
+    let status = async { describe(OpenRecord::open(spec, "show the status").await?).await };
     until(&spec.cancel, status).await.map_err(Error::into_refusal)
 }
 
-async fn describe(opened: Opened<'_>) -> Result<Status> {
-    let (record, ledger, sites) = (&opened.record, opened.ledger(), opened.sites().await?);
+async fn describe(opened: OpenRecord<'_>) -> Result<Status> {
+    let (record, ledger, stores) = (&opened.record, opened.ledger(), opened.stores().await?);
     let (base, tasks) = (record.fingerprint.task_base, record.fingerprint.tasks);
-    let mut counting: Vec<Turn> = done_tasks(&sites).into_iter().map(Turn::gather).collect();
+    let mut counting: Vec<Turn> = done_tasks(&stores).into_iter().map(Turn::gather).collect();
     let finished = counting.len() == tasks as usize;
     if finished {
         counting.extend(ledger.marked(|turn| turn.stage == Stage::Scatter).await?);
@@ -106,7 +106,7 @@ async fn describe(opened: Opened<'_>) -> Result<Status> {
     let mut done = BTreeMap::new();
     ledger.visit_markers(counting, |turn, Done { worker, .. }| drop(done.insert(turn, worker))).await?;
     let mut attempts: Vec<_> =
-        ledger.attempts(|_| true).await?.into_iter().filter_map(|filed| Some((filed.turn, filed.attempt?))).collect();
+        ledger.attempts(|_| true).await?.into_iter().filter_map(|file| Some((file.turn, file.attempt?))).collect();
     attempts.sort_by_key(|(_, attempt)| (attempt.seems_alive(), attempt.worker.pulse.at));
     let latest: BTreeMap<Turn, Attempt> = attempts.into_iter().collect();
 
@@ -129,7 +129,7 @@ async fn describe(opened: Opened<'_>) -> Result<Status> {
     let mut workers = latest.values().map(|attempt| &attempt.worker).chain(done.values());
     let scheduler = workers.find_map(|worker| worker.element.as_ref()).map(|element| element.scheduler.as_str());
     Ok(Status {
-        complete: finished && sites.iter().all(|(_, standing)| standing.published),
+        complete: finished && stores.iter().all(|(_, contents)| contents.published),
         tasks,
         done: ids(false, |state| state == TaskState::Done),
         missing: ids(false, |state| state != TaskState::Done),

@@ -16,11 +16,11 @@ use crate::error::{Error, Result};
 use crate::grid::ChunkSet;
 use crate::machine::Process;
 use crate::plan::{ArraySpec, Route};
-use crate::record::{Attempt, Checkpoint, Done, Filed, HEARTBEAT, Heartbeat, OpenUploads, Stage, Turn};
+use crate::record::{Attempt, AttemptFile, Checkpoint, Done, HEARTBEAT, Heartbeat, OpenUploads, Stage, Turn};
 use crate::runtime::until;
 use crate::setup::{Output, TurnPlan};
 use crate::store::Store;
-use crate::target::{Scattered, Site, Standing};
+use crate::target::{Contents, Scattered, TargetStore};
 
 const CHECKPOINT: Duration = Duration::from_secs(30);
 /// How long an attempt that is stopping tries to leave its checkpoint and its reason.
@@ -29,10 +29,10 @@ const LAST_WORDS: Duration = Duration::from_millis(1000);
 /// A turn, and what was found of the stores before it.
 pub struct Taking<'a> {
     pub run: &'a Run<'a>,
-    pub site: &'a Site,
+    pub target: &'a TargetStore,
     pub output: &'a Output,
     pub specs: &'a [ArraySpec],
-    pub standing: &'a Standing,
+    pub contents: &'a Contents,
     pub scattered: Option<&'a Scattered>,
     pub turn: Turn,
     /// Whether its marker may be the one that completes the target, and so waits for a check of the source.
@@ -50,7 +50,7 @@ struct Begun {
 
 impl Taking<'_> {
     pub async fn take(&self) -> Result<()> {
-        let cancel = &self.run.session.setup.spec.cancel;
+        let cancel = &self.run.prepared.setup.spec.cancel;
         let begun = until(cancel, self.begin()).await?;
         let Err(mut error) = until(cancel, self.work(&begun)).await else { return Ok(()) };
         // A chunk that is rewritten or removed under a reader looks damaged.
@@ -65,14 +65,14 @@ impl Taking<'_> {
         if may_be_done && matches!(until(cancel, self.is_done()).await, Ok(true)) {
             if !matches!(error, Error::WriteBack { .. }) {
                 info!("another attempt finished this task meanwhile");
-                return until(cancel, self.site.clear_attempt(&heartbeat.filed(), Some(self.store()), &[])).await;
+                return until(cancel, self.target.clear_attempt(&heartbeat.file(), Some(self.store()), &[])).await;
             }
             // The files that were lost may have replaced the twin's.
-            self.site.ledger.remove_markers(&[self.turn]).await.and(self.site.unpublish().await).ok();
+            self.target.ledger.remove_markers(&[self.turn]).await.and(self.target.unpublish().await).ok();
         }
         if !matches!(error, Error::JobChanged { .. }) {
             heartbeat.update(|attempt| attempt.error = Some(error.to_string()));
-            let filed = heartbeat.filed();
+            let file = heartbeat.file();
             // A sync may push all of scratch to the disk too, and no process can end before it returns.
             let is_quick = begun.scratch.is_none() || self.store().local_path().is_none();
             let checkpoint = async {
@@ -81,7 +81,7 @@ impl Taking<'_> {
                     heartbeat.beat().await.ok();
                 }
             };
-            let last_words = async { tokio::join!(heartbeat.beat(), checkpoint, filed.abort_uploads(self.store())) };
+            let last_words = async { tokio::join!(heartbeat.beat(), checkpoint, file.abort_uploads(self.store())) };
             timeout(LAST_WORDS, last_words).await.ok();
         }
         Err(error)
@@ -90,11 +90,11 @@ impl Taking<'_> {
     /// The store that this turn writes to.
     fn store(&self) -> &Store {
         let intermediate = self.run.intermediate.as_ref().filter(|_| self.turn.stage == Stage::Scatter);
-        intermediate.map_or(&self.site.store, |intermediate| &intermediate.store)
+        intermediate.map_or(&self.target.store, |intermediate| &intermediate.store)
     }
 
     fn temporaries(&self) -> &[String] {
-        self.scattered.map_or(&self.standing.temporaries, |scattered| &scattered.temporaries)
+        self.scattered.map_or(&self.contents.temporaries, |scattered| &scattered.temporaries)
     }
 
     /// Whether a marker that counts has appeared.
@@ -105,26 +105,26 @@ impl Taking<'_> {
         {
             return Ok(true);
         }
-        let needed = if self.turn.stage == Stage::Scatter { self.site.tasks.clone() } else { task..task + 1 };
-        if self.site.ledger.marked(|turn| turn == Turn::gather(task)).await?.is_empty() {
+        let needed = if self.turn.stage == Stage::Scatter { self.target.tasks.clone() } else { task..task + 1 };
+        if self.target.ledger.marked(|turn| turn == Turn::gather(task)).await?.is_empty() {
             return Ok(false);
         }
-        let done = self.site.standing(&needed).await?.done;
+        let done = self.target.contents(&needed).await?.done;
         Ok(needed.into_iter().all(|task| done.contains_key(&task)))
     }
 
     async fn begin(&self) -> Result<Begun> {
-        let (session, ledger) = (&self.run.session, &self.site.ledger);
+        let (prepared, ledger) = (&self.run.prepared, &self.target.ledger);
         let earlier = ledger.attempts(|turn| turn == self.turn).await?;
         let (is_local, mount) = (self.store().local_path().is_some(), self.store().mount_id());
-        let doubts = is_local && !earlier.iter().all(|filed| left_whole_files(filed, mount));
+        let doubts = is_local && !earlier.iter().all(|file| left_whole_files(file, mount));
         if doubts {
             info!("an earlier attempt's last files may not have reached the disk, so only its checkpoint counts");
         } else if !earlier.is_empty() {
             // This attempt's checkpoint is about to vouch for them.
             self.store().sync().await?;
         }
-        let mut routes = session.layout.routes(self.output, self.specs, &self.run.record.stagings, self.turn);
+        let mut routes = prepared.division.routes(self.output, self.specs, &self.run.record.stagings, self.turn);
         let blocks = self.skip_blocks(&mut routes, doubts);
         let checkpoint = self.take_over(&routes, &earlier, doubts);
         let outcome = |(&array, written): (&usize, &ChunkSet)| {
@@ -132,27 +132,26 @@ impl Taking<'_> {
         };
         let outcomes = checkpoint.written.iter().map(outcome).collect();
         let plan = TurnPlan::new(self.specs, routes, &self.run.budget)?;
-        let scratch = self.run.scratch.store_for(plan.plan.scratch, &session.setup.policy).await?;
+        let scratch = self.run.scratch.store_for(plan.plan.scratch, &prepared.setup.policy).await?;
         self.run.explain(self.output, &plan);
 
         // The attempt is on disk before its first chunk, and before anything that it takes over is removed.
-        let meter = session.setup.policy.meter.clone();
+        let meter = prepared.setup.policy.meter.clone();
         let heartbeat = Arc::new(Heartbeat::new(ledger.clone(), self.turn, checkpoint, doubts, mount, meter));
         heartbeat.beat().await?;
-        if let Err(error) = session.recorder().check_stands(&self.run.record).await {
+        if let Err(error) = prepared.recorder().check_stands(&self.run.record).await {
             ledger.remove_attempt(self.turn, heartbeat.id()).await?;
             return Err(error);
         }
-        if self.standing.stale.contains(&self.turn)
+        if self.contents.stale.contains(&self.turn)
             || self.scattered.is_some_and(|found| found.stale.contains(&self.turn))
         {
             ledger.remove_markers(&[self.turn]).await?;
         }
         ledger.sync().await?;
-        for filed in
-            earlier.iter().filter(|filed| filed.attempt.as_ref().is_none_or(Attempt::is_dead)).collect::<Vec<_>>()
+        for file in earlier.iter().filter(|file| file.attempt.as_ref().is_none_or(Attempt::is_dead)).collect::<Vec<_>>()
         {
-            self.site.clear_attempt(filed, Some(self.store()), self.temporaries()).await?;
+            self.target.clear_attempt(file, Some(self.store()), self.temporaries()).await?;
         }
         Ok(Begun { heartbeat, plan, scratch, outcomes, blocks })
     }
@@ -175,7 +174,7 @@ impl Taking<'_> {
     }
 
     /// The objects of this turn that need no more work, with an entry for each of its arrays.
-    fn take_over(&self, routes: &[(usize, Route)], earlier: &[Filed], doubts: bool) -> Checkpoint {
+    fn take_over(&self, routes: &[(usize, Route)], earlier: &[AttemptFile], doubts: bool) -> Checkpoint {
         let (mut settled, mut owned) = (Checkpoint::default(), 0u64);
         for (array, route) in routes {
             let encoding = &self.output.transfers[*array].target;
@@ -186,11 +185,11 @@ impl Taking<'_> {
             let cells = region.cells_touched(encoding.object());
             owned = owned.saturating_add(cells.len());
             let mut vouched = none();
-            for Attempt { checkpoint, .. } in earlier.iter().filter_map(|filed| filed.attempt.as_ref()) {
+            for Attempt { checkpoint, .. } in earlier.iter().filter_map(|file| file.attempt.as_ref()) {
                 checkpoint.written.get(array).inspect(|set| vouched.add(set));
                 checkpoint.empty.get(array).inspect(|set| empty.add(set));
             }
-            for index in self.standing.objects[*array].within(&cells).filter(|index| !doubts || vouched.contains(index))
+            for index in self.contents.objects[*array].within(&cells).filter(|index| !doubts || vouched.contains(index))
             {
                 written.insert(&index);
             }
@@ -198,17 +197,17 @@ impl Taking<'_> {
         let skipped: u64 = settled.written.values().chain(settled.empty.values()).map(ChunkSet::len).sum();
         if skipped > 0 {
             info!("resuming: skipping {skipped} of {owned} target objects that an earlier run finished");
-            self.run.session.setup.policy.meter.resumed.add(skipped);
+            self.run.prepared.setup.policy.meter.resumed.add(skipped);
         }
         settled
     }
 
     async fn work(&self, begun: &Begun) -> Result<()> {
-        let (session, ledger, heartbeat) = (&self.run.session, &self.site.ledger, &begun.heartbeat);
+        let (prepared, ledger, heartbeat) = (&self.run.prepared, &self.target.ledger, &begun.heartbeat);
         let moving = async {
             self.run.has_read_unchecked.store(true, Relaxed);
             self.run_engine(begun).await?;
-            session.setup.policy.meter.enter("syncing");
+            prepared.setup.policy.meter.enter("syncing");
             self.store().sync().await?;
             if self.is_last { self.run.check_source().await } else { Ok(()) }
         };
@@ -217,13 +216,13 @@ impl Taking<'_> {
             replaced = self.keep_beating(heartbeat) => return Err(replaced),
             failure = self.keep_checkpoints(begun) => return Err(failure),
         }
-        session.recorder().check_stands(&self.run.record).await?;
+        prepared.recorder().check_stands(&self.run.record).await?;
         ledger.put_marker(self.turn, &self.marker(begun)?).await?;
 
         // A twin elsewhere that loses its files now finds the task done.
-        for filed in ledger.attempts(|turn| turn == self.turn).await? {
-            if filed.id != heartbeat.id() && !filed.attempt.as_ref().is_some_and(Attempt::is_surely_alive) {
-                self.site.clear_attempt(&filed, Some(self.store()), self.temporaries()).await?;
+        for file in ledger.attempts(|turn| turn == self.turn).await? {
+            if file.id != heartbeat.id() && !file.attempt.as_ref().is_some_and(Attempt::is_surely_alive) {
+                self.target.clear_attempt(&file, Some(self.store()), self.temporaries()).await?;
             }
         }
         ledger.remove_attempt(self.turn, heartbeat.id()).await
@@ -232,7 +231,7 @@ impl Taking<'_> {
     /// The marker of this turn, once every object that it owns is settled.
     fn marker(&self, Begun { heartbeat, outcomes, blocks, .. }: &Begun) -> Result<Done> {
         let covers =
-            (self.turn.stage == Stage::Gather).then(|| self.run.session.layout.owned(self.output, self.turn.task));
+            (self.turn.stage == Stage::Gather).then(|| self.run.prepared.division.owned(self.output, self.turn.task));
         for (array, cells) in covers.iter().flatten() {
             let (grid, outcome) = (&self.output.manifest.arrays[*array], lock(&outcomes[array]));
             let mut unsettled = ChunkSet::new(&grid.grid);
@@ -251,10 +250,10 @@ impl Taking<'_> {
     }
 
     async fn run_engine(&self, Begun { heartbeat, plan, scratch, outcomes, .. }: &Begun) -> Result<()> {
-        let session = &self.run.session;
+        let prepared = &self.run.prepared;
         let uploads = Arc::new(OpenUploads(Arc::downgrade(heartbeat)));
         let own = |store: &Store| store.with_attempt(heartbeat.id()).with_upload_log(uploads.clone());
-        let target = own(&self.site.store);
+        let target = own(&self.target.store);
         let work = |&array: &usize| {
             let outcome = outcomes[&array].clone();
             let mut finished = lock(&outcome).written.clone();
@@ -262,8 +261,8 @@ impl Taking<'_> {
             Work {
                 array,
                 transfer: self.output.transfers[array].clone(),
-                stored: session.survey.stored[array].clone(),
-                source: session.setup.source.store.clone(),
+                stored: prepared.survey.stored[array].clone(),
+                source: prepared.setup.source.store.clone(),
                 target: target.clone(),
                 finished: Arc::new(finished),
                 outcome,
@@ -271,7 +270,7 @@ impl Taking<'_> {
         };
         let work = plan.arrays.iter().map(work).collect();
         let context = Context {
-            meter: session.setup.policy.meter.clone(),
+            meter: prepared.setup.policy.meter.clone(),
             mode: Mode::Write,
             scratch: scratch.clone(),
             compress_scratch: crate::spill::outgrows_page_cache(plan.plan.scratch),
@@ -284,7 +283,7 @@ impl Taking<'_> {
     async fn keep_beating(&self, heartbeat: &Heartbeat) -> Error {
         loop {
             sleep(HEARTBEAT).await;
-            match self.run.session.recorder().check_stands(&self.run.record).await {
+            match self.run.prepared.recorder().check_stands(&self.run.record).await {
                 Err(replaced @ (Error::JobChanged { .. } | Error::SourceChanged { .. })) => return replaced,
                 _ => heartbeat.beat().await.unwrap_or_else(|error| debug!("missed a heartbeat: {error}")),
             }
@@ -293,7 +292,7 @@ impl Taking<'_> {
 
     /// Returns only if a sync fails.
     async fn keep_checkpoints(&self, begun: &Begun) -> Error {
-        let meter = &self.run.session.setup.policy.meter;
+        let meter = &self.run.prepared.setup.policy.meter;
         let mut settled = 0;
         loop {
             sleep(CHECKPOINT).await;
@@ -322,8 +321,8 @@ impl Taking<'_> {
 
 /// Whether every local file that an attempt gave its name is whole. Under one running kernel and one mount it is,
 /// synced or not, unless a write-back failed.
-fn left_whole_files(filed: &Filed, mount: Option<u64>) -> bool {
-    filed.attempt.as_ref().is_some_and(|attempt| {
+fn left_whole_files(file: &AttemptFile, mount: Option<u64>) -> bool {
+    file.attempt.as_ref().is_some_and(|attempt| {
         !attempt.doubts
             && Process::current().shares_kernel_with(&attempt.worker.pulse.process)
             && attempt.mount.is_none_or(|was| Some(was) == mount)

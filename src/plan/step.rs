@@ -112,7 +112,7 @@ pub struct Step {
 }
 
 /// A way to move a region that a task owns.
-struct Way {
+struct Candidate {
     cost: f64,
     /// The block, or with an intermediate the wave.
     shape: Vec<u64>,
@@ -257,7 +257,7 @@ fn spilled_per_chunk(spec: &ArraySpec, staging: &Staging, wave: &[u64]) -> u64 {
     spec.bytes(&clip(&clip(&met, &staging.read_block(spec)), wave))
 }
 
-fn cheapest(spec: &ArraySpec, region: &Region, budget: &Budget, room: Room, scratch: Option<u64>) -> Way {
+fn cheapest(spec: &ArraySpec, region: &Region, budget: &Budget, room: Room, scratch: Option<u64>) -> Candidate {
     let extent = region.shape();
     let byte_cost = spec.decode_effort as f64 + if budget.remote_source { REMOTE_BYTE } else { 0.0 };
     let read_cost = |cut: &Cut| cut.reads * spec.density() * spec.bytes(&spec.source_chunk()) as f64 * byte_cost;
@@ -277,7 +277,7 @@ fn cheapest(spec: &ArraySpec, region: &Region, budget: &Budget, room: Room, scra
     let wanted = spec.source_shards.clone().unwrap_or_else(|| spec.source_chunk());
     let goal = spec.bytes(&wanted).max(4 * budget.unit()).min(room.hold / 3);
     enlarge(spec, &mut block, &wanted, &extent, |block| memory(block) <= goal);
-    let direct = Way { cost, shape: block, staging: None };
+    let direct = Candidate { cost, shape: block, staging: None };
 
     if spec.content != Content::Items || cut.reads <= spec.steps(region).len() as f64 {
         return direct;
@@ -291,7 +291,7 @@ fn cheapest(spec: &ArraySpec, region: &Region, budget: &Budget, room: Room, scra
     let piece = spec.bytes(&staging.piece(spec, &within)) as f64;
     let sparse = spec.density() * wave.reads * spilled_per_chunk(spec, &staging, &within) as f64;
     let cost = read_cost(wave) + sparse.min(spec.bytes(&extent) as f64) * (SCRATCH_BYTE + PIECE_OVERHEAD / piece);
-    if cost < direct.cost { Way { cost, shape: wave.shape.clone(), staging: Some(staging) } } else { direct }
+    if cost < direct.cost { Candidate { cost, shape: wave.shape.clone(), staging: Some(staging) } } else { direct }
 }
 
 /// Grids for waves of shape `wave`, if any fit.

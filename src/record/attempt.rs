@@ -5,8 +5,8 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::liveness::Pulse;
-use super::scheduler::Element;
+use super::liveness::Liveness;
+use super::scheduler::SchedulerTask;
 use super::turn::Turn;
 use crate::grid::{ChunkSet, Region};
 use crate::store::Store;
@@ -14,8 +14,8 @@ use crate::store::Store;
 /// Who ran a task.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Worker {
-    pub pulse: Pulse,
-    pub element: Option<Element>,
+    pub pulse: Liveness,
+    pub element: Option<SchedulerTask>,
     pub peak_memory_bytes: u64,
 }
 
@@ -81,14 +81,14 @@ pub struct Done {
 }
 
 /// A file under `attempts/`.
-pub struct Filed {
+pub struct AttemptFile {
     pub turn: Turn,
     pub id: String,
     /// None if a crash left it unreadable.
     pub attempt: Option<Attempt>,
 }
 
-impl Filed {
+impl AttemptFile {
     /// An upload that stays costs space but harms no result, so a refusal to abort it is only a warning.
     pub async fn abort_uploads(&self, store: &Store) {
         let Some(attempt) = &self.attempt else { return };

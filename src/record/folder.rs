@@ -12,11 +12,11 @@ const RECORD: &str = "job.json";
 
 /// The folder of a record.
 #[derive(Clone)]
-pub struct State {
+pub struct RecordFolder {
     pub store: Store,
 }
 
-impl State {
+impl RecordFolder {
     pub fn new(store: Store) -> Self {
         Self { store }
     }

@@ -5,10 +5,10 @@ use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
 
-use super::attempt::{Attempt, Checkpoint, Filed, Worker};
+use super::attempt::{Attempt, AttemptFile, Checkpoint, Worker};
 use super::ledger::Ledger;
 use super::liveness::Presence;
-use super::scheduler::Element;
+use super::scheduler::SchedulerTask;
 use super::turn::Turn;
 use crate::budget::lock;
 use crate::error::{Error, Result};
@@ -67,8 +67,8 @@ impl Heartbeat {
         change(&mut lock(&self.attempt));
     }
 
-    pub fn filed(&self) -> Filed {
-        Filed { turn: self.turn, id: self.id().to_owned(), attempt: Some(lock(&self.attempt).clone()) }
+    pub fn file(&self) -> AttemptFile {
+        AttemptFile { turn: self.turn, id: self.id().to_owned(), attempt: Some(lock(&self.attempt).clone()) }
     }
 
     /// Stores the attempt as it is now. Calls that wait together share one write.
@@ -89,7 +89,7 @@ impl Heartbeat {
 }
 
 fn worker(presence: &Presence) -> Worker {
-    Worker { pulse: presence.pulse(), element: Element::current(), peak_memory_bytes: resident_memory().1 }
+    Worker { pulse: presence.pulse(), element: SchedulerTask::current(), peak_memory_bytes: resident_memory().1 }
 }
 
 /// The engine's stores may outlive a dropped run for a moment, and must not keep its attempt alive.

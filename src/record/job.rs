@@ -20,8 +20,8 @@ pub struct Record {
     pub version: String,
     /// Whether `init` wrote it, for tasks that are yet to start.
     pub by_init: bool,
-    pub source: Place,
-    pub shared_scratch: Option<Place>,
+    pub source: StoredLocation,
+    pub shared_scratch: Option<StoredLocation>,
     pub options: Options,
     pub fingerprint: Fingerprint,
     /// For each array, the grids of its shared intermediate. Empty if the job has none.
@@ -35,12 +35,12 @@ pub struct Record {
 
 /// A location and the way to reach it, without secrets.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Place {
+pub struct StoredLocation {
     pub location: String,
     pub access: Access,
 }
 
-impl Place {
+impl StoredLocation {
     pub fn of(location: &Location) -> Self {
         let location_text = if location.local_path().is_some() { location.canonical() } else { location.to_string() };
         Self { location: location_text, access: location.access().clone() }
@@ -94,7 +94,7 @@ mod tests {
             format: FORMAT,
             version: VERSION.to_owned(),
             by_init: true,
-            source: Place { location: "a".to_owned(), access: Access::default() },
+            source: StoredLocation { location: "a".to_owned(), access: Access::default() },
             shared_scratch: None,
             options: Options::default(),
             fingerprint: serde_json::from_str(fingerprint).unwrap(),

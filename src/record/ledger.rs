@@ -3,9 +3,9 @@
 use futures::{StreamExt, TryStreamExt, stream};
 use serde::de::DeserializeOwned;
 
-use super::attempt::{Attempt, Done, Filed};
+use super::attempt::{Attempt, AttemptFile, Done};
 use super::files::{MAX_FILE, check_size, read_json, write_json};
-use super::liveness::Pulse;
+use super::liveness::Liveness;
 use super::manifest::Manifest;
 use super::turn::{Stage, Turn};
 use crate::error::Result;
@@ -128,7 +128,7 @@ impl Ledger {
         Ok(self.names(ATTEMPTS).await?.filter_map(|name| Turn::from_name(name.split_once('.')?.0)).collect())
     }
 
-    pub async fn attempts(&self, wanted: impl Fn(Turn) -> bool) -> Result<Vec<Filed>> {
+    pub async fn attempts(&self, wanted: impl Fn(Turn) -> bool) -> Result<Vec<AttemptFile>> {
         let mut files = Vec::new();
         for name in self.names(ATTEMPTS).await? {
             let Some((turn, id)) = name.split_once('.') else { continue };
@@ -136,21 +136,21 @@ impl Ledger {
                 files.push((turn, id.to_owned()));
             }
         }
-        let mut filed = Vec::new();
-        let each = |(turn, id), attempt| filed.push(Filed { turn, id, attempt });
+        let mut found = Vec::new();
+        let each = |(turn, id), attempt| found.push(AttemptFile { turn, id, attempt });
         self.read_each(files, |(turn, id)| attempt_key(*turn, id), each).await?;
-        Ok(filed)
+        Ok(found)
     }
 
     /// The pulse of an attempt that seems to be running, among those that `wanted` picks.
-    pub async fn live_attempt(&self, wanted: fn(&Attempt) -> bool) -> Result<Option<Pulse>> {
-        let attempts = self.attempts(|_| true).await?.into_iter().filter_map(|filed| filed.attempt);
+    pub async fn live_attempt(&self, wanted: fn(&Attempt) -> bool) -> Result<Option<Liveness>> {
+        let attempts = self.attempts(|_| true).await?.into_iter().filter_map(|found| found.attempt);
         Ok(attempts.filter(wanted).filter(Attempt::seems_alive).map(|attempt| attempt.worker.pulse).next())
     }
 
     /// After a failed write-back: it may have hit the files of any attempt that ended under this kernel.
     pub async fn doubt_attempts(&self) -> Result<()> {
-        for Filed { turn, attempt, .. } in self.attempts(|_| true).await? {
+        for AttemptFile { turn, attempt, .. } in self.attempts(|_| true).await? {
             let was_here = |attempt: &Attempt| Process::current().shares_kernel_with(&attempt.worker.pulse.process);
             if let Some(attempt) = attempt.filter(|attempt| was_here(attempt) && !attempt.is_surely_alive()) {
                 self.put_attempt(turn, &Attempt { doubts: true, ..attempt }).await?;

@@ -30,8 +30,8 @@ impl Presence {
         Self { id }
     }
 
-    pub fn pulse(&self) -> Pulse {
-        Pulse::of(&self.id)
+    pub fn pulse(&self) -> Liveness {
+        Liveness::of(&self.id)
     }
 }
 
@@ -46,14 +46,14 @@ fn now() -> u64 {
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Pulse {
+pub struct Liveness {
     pub id: String,
     pub process: Process,
     /// Seconds since 1970, by the writer's clock.
     pub at: u64,
 }
 
-impl Pulse {
+impl Liveness {
     /// A pulse, now, of the [`Presence`] with this id.
     pub fn of(id: &str) -> Self {
         Self { id: id.to_owned(), process: Process::current(), at: now() }

@@ -26,7 +26,7 @@ pub struct Options {
 
 impl Options {
     /// Whether any option says what the target is to look like.
-    pub fn has_layout(&self) -> bool {
+    pub fn has_request(&self) -> bool {
         self.request != Request::default()
     }
 

@@ -32,14 +32,14 @@ const SCHEDULERS: [Scheduler; 10] = [
 
 /// The element of a job array that this process is.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Element {
+pub struct SchedulerTask {
     pub scheduler: String,
     pub job: Option<String>,
     pub variable: String,
     value: String,
 }
 
-impl Element {
+impl SchedulerTask {
     pub fn current() -> Option<Self> {
         Self::find(|name| std::env::var(name).ok())
     }
@@ -89,7 +89,7 @@ mod tests {
 
     fn id_under(variables: &[(&str, &str)]) -> Option<Result<u32>> {
         let lookup = |name: &str| variables.iter().find(|(key, _)| *key == name).map(|(_, value)| (*value).to_owned());
-        Element::find(lookup).map(|element| element.task_id())
+        SchedulerTask::find(lookup).map(|element| element.task_id())
     }
 
     #[test]

@@ -15,7 +15,7 @@ use crate::grid::product;
 use crate::key;
 use crate::runtime::until;
 use crate::store::{Location, Policy, Store};
-use crate::target::{Claim, Scope};
+use crate::target::{Claim, Sharing};
 
 /// Past this, writing would take days, and no reader could use the result.
 const MAX_REFERENCES: u64 = 10_000_000_000;
@@ -42,7 +42,7 @@ enum Format {
     Json,
 }
 
-struct Prepared {
+struct Checked {
     joined: Joined,
     output: File,
     format: Format,
@@ -55,7 +55,7 @@ struct Prepared {
 pub async fn write(request: &References, policy: &Policy) -> Result<ReferencesSummary> {
     let mut warnings = Vec::new();
     let (cancel, preparing) = (&request.cancel, prepare(request, policy, &mut warnings));
-    let Prepared { joined, output, format, beside_parts, catalog, python } =
+    let Checked { joined, output, format, beside_parts, catalog, python } =
         until(cancel, preparing).await.map_err(Error::into_refusal)?;
     warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
     let counts = match format {
@@ -89,7 +89,7 @@ async fn write_parquet(joined: &Joined, output: &File, beside_parts: bool, cance
     let fills = |written| beside_parts.then_some(FillStore { written, read: &place });
     let draft = replacement.draft();
     let writing = async {
-        until(cancel, claim.raise(&Scope::Alone)).await.map_err(Error::into_refusal)?;
+        until(cancel, claim.raise(&Sharing::Alone)).await.map_err(Error::into_refusal)?;
         let drafting = async {
             replacement.tidy().await?;
             let earlier = parquet::earlier_files(&place).await?;
@@ -114,7 +114,7 @@ async fn write_parquet(joined: &Joined, output: &File, beside_parts: bool, cance
     outcome
 }
 
-async fn prepare(request: &References, policy: &Policy, warnings: &mut Vec<String>) -> Result<Prepared> {
+async fn prepare(request: &References, policy: &Policy, warnings: &mut Vec<String>) -> Result<Checked> {
     if request.catalog.is_none() && request.catalog_name.is_some() {
         return Err(Error::Missing { option: "--catalog", reason: "--catalog-name names an entry in it".to_owned() });
     }
@@ -165,7 +165,7 @@ async fn prepare(request: &References, policy: &Policy, warnings: &mut Vec<Strin
         }
     };
     output.folder.check_writable().await?;
-    Ok(Prepared { beside_parts: to_output == to_parts, joined, output, format, catalog, python })
+    Ok(Checked { beside_parts: to_output == to_parts, joined, output, format, catalog, python })
 }
 
 /// The parts in order, each with the list of its objects.

@@ -2,11 +2,11 @@
 
 mod advice;
 pub(crate) mod cf;
+mod chunking;
 mod chunks;
 mod chunks_file;
 mod fill;
 mod labels;
-mod layout;
 mod longitude;
 pub(crate) mod names;
 mod ome;
@@ -99,7 +99,7 @@ pub(crate) async fn resolve(
     let mut warnings = select::apply(&source, &names, &request.selections, &mut choices).await?;
     let mut slabs = request.split.as_ref().map(|split| Slabs::new(&names, split, &choices, parts)).transpose()?;
     ome::check(&names, request, &choices, slabs.as_ref().filter(|_| parts))?;
-    warnings.extend(layout::apply(&names, request, slabs.as_ref(), &mut choices)?);
+    warnings.extend(chunking::apply(&names, request, slabs.as_ref(), &mut choices)?);
     if let Some(slabs) = &mut slabs {
         warnings.extend(slabs.settle(&names, &choices, parts)?);
     }

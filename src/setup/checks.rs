@@ -7,7 +7,7 @@ use tracing::info;
 use super::spec::JobSpec;
 use crate::error::{Error, Result};
 use crate::key;
-use crate::record::State;
+use crate::record::RecordFolder;
 use crate::store::Location;
 use crate::target::{Destination, keep_apart};
 
@@ -37,7 +37,7 @@ pub fn check_options(
     spec: &JobSpec,
     is_task: bool,
     one_store_per_task: bool,
-    unrecorded: Option<&State>,
+    unrecorded: Option<&RecordFolder>,
 ) -> Result<()> {
     let missing = |option, need: &str| {
         let recorded =
@@ -45,7 +45,7 @@ pub fn check_options(
         Err(Error::Missing { option, reason: format!("{need}{}", recorded.unwrap_or_default()) })
     };
     match (spec.stage, &spec.shared_scratch) {
-        _ if !spec.options.has_layout() => missing("--chunks", "say what the target's chunks are to be"),
+        _ if !spec.options.has_request() => missing("--chunks", "say what the target's chunks are to be"),
         _ if is_task && !spec.options.has_tasks() && unrecorded.is_some() => {
             missing("--tasks", "with a task id, say how many tasks there are")
         }

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::division::{Layout, TurnPlan};
+use super::division::{Division, TurnPlan};
 use super::fit::fit;
-use super::limits::Resources;
+use super::limits::Limits;
 use super::open::Setup;
 use super::scratch::MANY_READS;
 use super::source::Source;
@@ -98,22 +98,22 @@ pub struct ArrayPlan {
 /// The plan of all tasks, and the grids of their intermediate.
 pub fn predict(
     setup: &Setup,
-    layout: &Layout,
+    division: &Division,
     recorded: Option<&[Option<Staging>]>,
 ) -> Result<(Plan, Vec<Option<Staging>>)> {
     let Setup { spec, limits, source, .. } = setup;
-    let fit = |memory| Ok((fit(setup, layout, memory, 0..layout.tasks, recorded)?, memory));
+    let fit = |memory| Ok((fit(setup, division, memory, 0..division.tasks, recorded)?, memory));
     let (stagings, memory) = match fit(limits.memory.amount) {
         // No cap was asked for, and this machine need not be the one that does the work.
         Err(Error::BudgetTooSmall { smallest, .. }) if spec.options.max_mem.is_none() => fit(smallest)?,
         outcome => outcome?,
     };
-    let mut plan = add_up(source, layout, &stagings, &setup.budget(memory, spec.options.max_scratch))?;
+    let mut plan = add_up(source, division, &stagings, &setup.budget(memory, spec.options.max_scratch))?;
     advise(&mut plan, spec, limits);
     Ok((plan, stagings))
 }
 
-fn advise(plan: &mut Plan, spec: &JobSpec, limits: &Resources) {
+fn advise(plan: &mut Plan, spec: &JobSpec, limits: &Limits) {
     if plan.max_mem_bytes > limits.memory.amount {
         let (needed, here) = (Size(plan.max_mem_bytes), Size(limits.memory.amount));
         plan.warnings.push(format!("the job needs at least {needed} of memory, and would get {here} on this machine"));
@@ -138,11 +138,11 @@ struct Total {
     gather: Option<Arc<Step>>,
 }
 
-fn add_up(source: &Source, layout: &Layout, stagings: &[Option<Staging>], budget: &Budget) -> Result<Plan> {
-    let whole = layout.whole.specs(None);
+fn add_up(source: &Source, division: &Division, stagings: &[Option<Staging>], budget: &Budget) -> Result<Plan> {
+    let whole = division.whole.specs(None);
     let mut totals = vec![Total::default(); whole.len()];
     let (mut peak_memory_bytes, mut scratch_bytes, mut threads) = (0, 0, 1);
-    layout.visit_turns(source, 0..layout.tasks, stagings, None, |turn, specs, routes| {
+    division.visit_turns(source, 0..division.tasks, stagings, None, |turn, specs, routes| {
         let TurnPlan { plan, arrays } = TurnPlan::new(specs, routes, budget)?;
         peak_memory_bytes = plan.peak_memory.max(peak_memory_bytes);
         scratch_bytes = plan.scratch.max(scratch_bytes);
@@ -162,7 +162,7 @@ fn add_up(source: &Source, layout: &Layout, stagings: &[Option<Staging>], budget
     let sum = |figure: &dyn Fn(usize) -> u64| (0..whole.len()).map(figure).fold(0, u64::saturating_add);
     let staged_bytes = |array: usize| Some(stagings.get(array)?.as_ref()?.bytes(&whole[array]));
     Ok(Plan {
-        tasks: layout.tasks,
+        tasks: division.tasks,
         stages: stages(stagings).len() as u32,
         peak_memory_bytes,
         scratch_bytes,
@@ -178,9 +178,11 @@ fn add_up(source: &Source, layout: &Layout, stagings: &[Option<Staging>], budget
         threads,
         data_bytes: sum(&|array| whole[array].bytes(&whole[array].whole().shape())),
         arrays: (0..whole.len())
-            .map(|array| array_plan(source.array(array), &layout.whole.transfers[array], &whole[array], &totals[array]))
+            .map(|array| {
+                array_plan(source.array(array), &division.whole.transfers[array], &whole[array], &totals[array])
+            })
             .collect(),
-        warnings: layout.warnings.clone(),
+        warnings: division.warnings.clone(),
     })
 }
 

@@ -31,7 +31,7 @@ impl Output {
     }
 }
 
-pub struct Layout {
+pub struct Division {
     /// All of the selection as one store, also where it is written as parts.
     pub whole: Arc<Output>,
     pub tasks: u32,
@@ -49,7 +49,7 @@ pub struct TurnPlan {
     pub arrays: Vec<usize>,
 }
 
-impl Layout {
+impl Division {
     pub fn new(Setup { spec, source, .. }: &Setup) -> Result<Self> {
         let (tasks, compressor) = (source.tasks, spec.options.request.compressor.clone());
         let (whole, converting) = convert(source, &source.resolved.choices, compressor.as_ref(), None)?;

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::division::Layout;
+use super::division::Division;
 use super::open::Setup;
 use super::spec::Purpose;
 use crate::error::{Error, Result};
@@ -33,7 +33,7 @@ impl Setup {
 /// of `tasks` does not fit it. Nothing here depends on this machine's disks.
 pub fn fit(
     setup: &Setup,
-    layout: &Layout,
+    division: &Division,
     memory: u64,
     tasks: Range<u32>,
     recorded: Option<&[Option<Staging>]>,
@@ -41,10 +41,10 @@ pub fn fit(
     within_cap(memory, |memory| {
         let budget = setup.budget(memory, setup.spec.options.max_scratch);
         if recorded.is_none() && setup.spec.shared_scratch.is_some() {
-            return layout.stagings(&setup.source, &budget);
+            return division.stagings(&setup.source, &budget);
         }
         let stagings = recorded.unwrap_or_default();
-        layout.check(&setup.source, tasks.clone(), stagings, &budget).map(|()| stagings.to_vec())
+        division.check(&setup.source, tasks.clone(), stagings, &budget).map(|()| stagings.to_vec())
     })
 }
 

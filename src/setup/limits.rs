@@ -21,14 +21,14 @@ const LEAST_ROOM: u64 = 2 * MIB;
 /// The index of a zip or of references is read under at least this cap.
 const INDEX_FLOOR: u64 = 8 * MIB;
 
-pub struct Resources {
+pub struct Limits {
     pub memory: Limit,
     pub threads: Limit,
     /// The cap that this process would have if none were given.
     usual_memory: u64,
 }
 
-impl Resources {
+impl Limits {
     pub fn new(given: &Options, recorded: &Options, purpose: Purpose) -> Result<Self> {
         match purpose {
             Purpose::Plan | Purpose::Init => Self::anywhere(given),
@@ -65,23 +65,23 @@ impl Resources {
     /// The limits for work in this process. Recorded ones apply where none is given, as far as this machine allows.
     fn here(given: &Options, recorded: &Options) -> Result<Self> {
         let from_record = |amount| Limit { amount, set_by: "the job's record".to_owned() };
-        let mut resources = Self::given(given, true)?;
+        let mut limits = Self::given(given, true)?;
         let fewer =
-            |threads: &usize| given.threads.is_none() && (1..resources.threads.amount).contains(&(*threads as u64));
+            |threads: &usize| given.threads.is_none() && (1..limits.threads.amount).contains(&(*threads as u64));
         if let Some(threads) = recorded.threads.filter(fewer) {
-            resources.threads = from_record(threads as u64);
+            limits.threads = from_record(threads as u64);
         }
-        let allowed = machine::memory(resources.threads.amount as usize);
+        let allowed = machine::memory(limits.threads.amount as usize);
         match (given.max_mem, recorded.max_mem, allowed) {
             (Some(given), _, Some(allowed)) if given > allowed.amount => {
                 return Err(Error::BudgetTooLarge { given, allowed: allowed.amount, limit: allowed.set_by });
             }
             (None, Some(bytes), allowed) if allowed.as_ref().is_none_or(|allowed| bytes <= allowed.amount) => {
-                resources.memory = from_record(bytes);
+                limits.memory = from_record(bytes);
             }
             _ => {}
         }
-        Ok(resources)
+        Ok(limits)
     }
 
     pub fn log(&self) {
@@ -155,8 +155,8 @@ pub fn index_memory(memory: u64) -> u64 {
 
 /// Blames the limit that decided, where the cap that was too small is one that nobody gave.
 pub fn blame_default(error: Error, options: &Options) -> Error {
-    match (&error, Resources::here(options, &Options::default())) {
-        (&Error::BudgetTooSmall { given, smallest }, Ok(Resources { memory, .. }))
+    match (&error, Limits::here(options, &Options::default())) {
+        (&Error::BudgetTooSmall { given, smallest }, Ok(Limits { memory, .. }))
             if options.max_mem.is_none() && memory.amount == given =>
         {
             let (needed, cap) = (Size(smallest).rounded_up(), Size(given));
@@ -192,7 +192,7 @@ mod tests {
     #[test]
     fn a_recorded_cap_applies_only_where_it_fits() {
         let recorded = |bytes| Options { max_mem: Some(bytes), ..Options::default() };
-        let memory = |given: &Options, bytes| Resources::here(given, &recorded(bytes)).unwrap().memory.amount;
+        let memory = |given: &Options, bytes| Limits::here(given, &recorded(bytes)).unwrap().memory.amount;
         assert_eq!(memory(&Options::default(), 50 * MIB), 50 * MIB);
         assert_eq!(memory(&recorded(60 * MIB), 50 * MIB), 60 * MIB);
         assert!(memory(&Options::default(), u64::MAX) < u64::MAX);

@@ -15,7 +15,7 @@ pub struct Merged {
 pub fn merge(given: &JobSpec, record: Option<Record>, purpose: Purpose) -> Result<Merged> {
     let own_limits = |spec| Merged { spec, recorded: Options::default() };
     let Some(record) = record else { return Ok(own_limits(given.clone())) };
-    let stands_alone = given.options.has_layout();
+    let stands_alone = given.options.has_request();
     Ok(match purpose {
         Purpose::Plan | Purpose::Init if stands_alone => own_limits(given.clone()),
         Purpose::Plan | Purpose::Init => {

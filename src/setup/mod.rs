@@ -15,9 +15,9 @@ mod spec;
 mod survey;
 
 pub use costs::{ArrayPlan, Plan, predict};
-pub use division::{Layout, Output, TurnPlan};
+pub use division::{Division, Output, TurnPlan};
 pub use fit::{fit, within_cap};
-pub use limits::{Resources, blame_default, upload_rate};
+pub use limits::{Limits, blame_default, upload_rate};
 pub use open::Setup;
 pub use recall::read_replaceable;
 pub use scratch::Scratch;

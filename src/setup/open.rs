@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use super::checks::{check_names, check_options, task_number};
-use super::limits::Resources;
+use super::limits::Limits;
 use super::merge::{Merged, merge};
 use super::recall::Recall;
 use super::source::Source;
 use super::spec::{JobSpec, Purpose};
 use crate::error::{Error, Result};
 use crate::events::Meter;
-use crate::record::State;
+use crate::record::RecordFolder;
 use crate::store::Policy;
 use crate::target::Destination;
 use crate::units::MIB;
@@ -20,14 +20,14 @@ pub struct Setup {
     pub purpose: Purpose,
     /// With what the record adds to it.
     pub spec: JobSpec,
-    pub limits: Resources,
+    pub limits: Limits,
     pub policy: Policy,
     pub source: Source,
     /// The one task to run, counted from 0.
     pub task: Option<u32>,
     pub is_recorded: bool,
     /// A plan may have no target, and needs no record if it says what it wants.
-    places: Option<(Destination, State)>,
+    places: Option<(Destination, RecordFolder)>,
 }
 
 impl Setup {
@@ -36,7 +36,7 @@ impl Setup {
         let destination = destination(given, purpose)?;
         let one_store_per_task = destination.as_ref().is_some_and(|destination| destination.template.is_some());
         let (places, is_recorded, record) = match destination {
-            Some(destination) if purpose != Purpose::Plan || !given.options.has_layout() => {
+            Some(destination) if purpose != Purpose::Plan || !given.options.has_request() => {
                 let Recall { folder, is_recorded, record } = Recall::read(given, &destination, purpose, meter).await?;
                 (Some((destination, folder)), is_recorded, record)
             }
@@ -48,7 +48,7 @@ impl Setup {
         if let Some((destination, _)) = written {
             check_names(&spec, destination, 0..u32::from(!one_store_per_task))?;
         }
-        let limits = Resources::new(&spec.options, &recorded, purpose)?;
+        let limits = Limits::new(&spec.options, &recorded, purpose)?;
         let chosen = if purpose == Purpose::Run { spec.chosen_task()? } else { None };
         if purpose != Purpose::Verify {
             let searched_in_vain = written.filter(|_| !is_recorded).map(|(_, folder)| folder);
@@ -76,7 +76,7 @@ impl Setup {
     }
 
     /// Where the job writes, and the folder of its record.
-    pub fn places(&self) -> Result<&(Destination, State)> {
+    pub fn places(&self) -> Result<&(Destination, RecordFolder)> {
         self.places.as_ref().ok_or_else(Destination::missing)
     }
 }

@@ -2,17 +2,17 @@
 
 use std::sync::Arc;
 
-use super::limits::Resources;
+use super::limits::Limits;
 use super::merge::is_task;
 use super::spec::{JobSpec, Purpose};
 use crate::error::{Error, Result};
 use crate::events::Meter;
-use crate::record::{Options, Record, State};
+use crate::record::{Options, Record, RecordFolder};
 use crate::target::{Destination, Targets, is_abandoned};
 
 /// What a job's record said when it was first looked for.
 pub struct Recall {
-    pub folder: State,
+    pub folder: RecordFolder,
     pub is_recorded: bool,
     /// The record to take options from.
     pub record: Option<Record>,
@@ -26,13 +26,13 @@ impl Recall {
         purpose: Purpose,
         meter: &Arc<Meter>,
     ) -> Result<Self> {
-        let limits = Resources::new(&given.options, &Options::default(), purpose)?;
+        let limits = Limits::new(&given.options, &Options::default(), purpose)?;
         let policy = limits.policy(&given.options, meter);
         let targets = destination.open(&policy).await?;
         if purpose != Purpose::Plan {
             targets.store(0).check_readable().await?;
         }
-        let folder = destination.open_state(&policy).await?;
+        let folder = destination.open_record(&policy).await?;
         let reading = async {
             folder.check_size(limits.for_metadata(given.is_remote())).await.map_err(|error| limits.restate(error))?;
             if purpose.writes() { read_replaceable(given, &folder).await } else { folder.read().await }
@@ -57,11 +57,11 @@ impl Recall {
 
 /// Whether `given` is one task, and asks for another target than `record` does.
 fn is_task_of_another(given: &JobSpec, record: &Record) -> Result<bool> {
-    Ok(given.options.has_layout() && given.options.request != record.options.request && is_task(given, record)?)
+    Ok(given.options.has_request() && given.options.request != record.options.request && is_task(given, record)?)
 }
 
 /// The record as it is now, unless it was abandoned.
-async fn still_standing(record: Record, folder: &State, targets: &Targets) -> Result<Option<Record>> {
+async fn still_standing(record: Record, folder: &RecordFolder, targets: &Targets) -> Result<Option<Record>> {
     if is_abandoned(&record, folder, targets).await? {
         return Ok(None);
     }
@@ -71,7 +71,7 @@ async fn still_standing(record: Record, folder: &State, targets: &Targets) -> Re
 }
 
 /// The record that is there. `--overwrite` passes over a damaged one, but only in the folder that is this tool's by name.
-pub async fn read_replaceable(spec: &JobSpec, folder: &State) -> Result<Option<Record>> {
+pub async fn read_replaceable(spec: &JobSpec, folder: &RecordFolder) -> Result<Option<Record>> {
     match folder.read().await {
         Err(Error::Metadata { .. }) if spec.overwrite && spec.state.is_none() => Ok(None),
         other => other,

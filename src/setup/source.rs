@@ -1,6 +1,6 @@
 //! A source, and what is wanted of it.
 
-use super::limits::{Resources, index_memory};
+use super::limits::{Limits, index_memory};
 use super::overhead::Overhead;
 use super::spec::{JobSpec, Purpose};
 use crate::error::{Error, Result};
@@ -27,7 +27,7 @@ impl Source {
         spec: &JobSpec,
         one_store_per_task: bool,
         purpose: Purpose,
-        limits: &Resources,
+        limits: &Limits,
         policy: &Policy,
     ) -> Result<Self> {
         let memory = limits.for_metadata(spec.is_remote());

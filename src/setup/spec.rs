@@ -2,7 +2,7 @@
 
 use crate::error::Result;
 use crate::events::Cancel;
-use crate::record::{Element, Options, Stage};
+use crate::record::{Options, SchedulerTask, Stage};
 use crate::store::Location;
 
 /// What the caller said of a job.
@@ -44,7 +44,7 @@ impl JobSpec {
 
     /// The id of the one task to run, and the variable that gave it, if a scheduler did.
     pub fn chosen_task(&self) -> Result<Option<(u32, Option<String>)>> {
-        match (self.task_id, Element::current()) {
+        match (self.task_id, SchedulerTask::current()) {
             (Some(id), _) => Ok(Some((id, None))),
             (None, Some(element)) if self.task_id_from_scheduler && self.options.has_tasks() => {
                 Ok(Some((element.task_id()?, Some(element.variable))))

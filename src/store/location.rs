@@ -20,13 +20,13 @@ const URL_PATH: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'#').add(b'%').ad
 /// It parses from a path, or from a `file://`, `s3://`, `gs://`, `az://` or `http(s)://` URL.
 #[derive(Debug, Clone)]
 pub struct Location {
-    pub(super) place: Place,
+    pub(super) kind: StoreKind,
     path: String,
     access: Access,
 }
 
 #[derive(Debug, Clone)]
-pub(super) enum Place {
+pub(super) enum StoreKind {
     Disk,
     /// A local path that is not Unicode, which is refused when it is opened.
     NotUnicode,
@@ -43,7 +43,7 @@ pub(super) enum Cloud {
     Azure,
 }
 
-impl Place {
+impl StoreKind {
     pub fn url(&self, path: &str) -> String {
         match self {
             Self::Disk | Self::NotUnicode => path.to_owned(),
@@ -59,7 +59,7 @@ impl Place {
 impl Location {
     /// The folder `prefix` of a store that you have configured yourself.
     pub fn in_store(store: Arc<dyn ObjectStore>, prefix: &str) -> Self {
-        Self::new(Place::Custom(store), prefix)
+        Self::new(StoreKind::Custom(store), prefix)
     }
 
     /// Sets the endpoint and the credentials.
@@ -69,12 +69,12 @@ impl Location {
         self
     }
 
-    fn new(place: Place, path: &str) -> Self {
-        let path = match place {
-            Place::Disk | Place::NotUnicode => path.to_owned(),
+    fn new(kind: StoreKind, path: &str) -> Self {
+        let path = match kind {
+            StoreKind::Disk | StoreKind::NotUnicode => path.to_owned(),
             _ => path.split('/').filter(|name| !name.is_empty()).collect::<Vec<_>>().join("/"),
         };
-        Self { place, path, access: Access::default() }
+        Self { kind, path, access: Access::default() }
     }
 
     pub(crate) fn access(&self) -> &Access {
@@ -88,7 +88,7 @@ impl Location {
 
     /// Another path of the same disk or bucket.
     pub(crate) fn with_path(&self, path: &str) -> Self {
-        Self::new(self.place.clone(), path).with_access(self.access.clone())
+        Self::new(self.kind.clone(), path).with_access(self.access.clone())
     }
 
     pub(crate) fn local_path(&self) -> Option<&Path> {
@@ -96,12 +96,12 @@ impl Location {
     }
 
     pub(crate) fn is_remote(&self) -> bool {
-        !matches!(self.place, Place::Disk | Place::NotUnicode)
+        !matches!(self.kind, StoreKind::Disk | StoreKind::NotUnicode)
     }
 
     /// Whether it is in the caller's own store.
     pub(crate) fn is_custom(&self) -> bool {
-        matches!(self.place, Place::Custom(_))
+        matches!(self.kind, StoreKind::Custom(_))
     }
 
     /// One spelling for one place, with symbolic links followed as far as the path exists.
@@ -112,10 +112,10 @@ impl Location {
     /// Whether one of the two is, or lies inside, the other, as far as their names tell. Buckets of one name that
     /// are reached in different ways may be on different servers.
     pub(crate) fn overlaps(&self, other: &Self) -> bool {
-        let same_store = match (&self.place, &other.place) {
-            (Place::Custom(a), Place::Custom(b)) => Arc::ptr_eq(a, b),
-            (Place::Custom(_), _) | (_, Place::Custom(_)) => false,
-            (Place::Bucket(..), _) => self.access.server() == other.access.server(),
+        let same_store = match (&self.kind, &other.kind) {
+            (StoreKind::Custom(a), StoreKind::Custom(b)) => Arc::ptr_eq(a, b),
+            (StoreKind::Custom(_), _) | (_, StoreKind::Custom(_)) => false,
+            (StoreKind::Bucket(..), _) => self.access.server() == other.access.server(),
             _ => true,
         };
         let (a, b) = (self.canonical(), other.canonical());
@@ -147,8 +147,8 @@ impl From<&Path> for Location {
             path = follow_links(folder).join(name).components().collect();
         }
         match path.to_str().or(given.to_str()) {
-            Some(path) => Self::new(Place::Disk, path),
-            None => Self::new(Place::NotUnicode, &path.to_string_lossy()),
+            Some(path) => Self::new(StoreKind::Disk, path),
+            None => Self::new(StoreKind::NotUnicode, &path.to_string_lossy()),
         }
     }
 }
@@ -198,7 +198,7 @@ fn parse(text: &str) -> Result<Location, String> {
     {
         return Err(NO_SECRETS.into());
     }
-    checked(Location::new(Place::Bucket(cloud, bucket.to_owned()), path))
+    checked(Location::new(StoreKind::Bucket(cloud, bucket.to_owned()), path))
 }
 
 const NO_SECRETS: &str = "a URL must not hold credentials or a query; put keys in a file and name it with --env-file";
@@ -267,7 +267,7 @@ fn parse_web_url(text: &str) -> Result<Location, String> {
         return Err(NO_SECRETS.into());
     }
     let url = Url::parse(text).map_err(|error| error.to_string())?;
-    checked(Location::new(Place::Web(url.origin().ascii_serialization()), &decode(url.path())?))
+    checked(Location::new(StoreKind::Web(url.origin().ascii_serialization()), &decode(url.path())?))
 }
 
 fn decode(path: &str) -> Result<String, String> {
@@ -276,7 +276,7 @@ fn decode(path: &str) -> Result<String, String> {
 
 impl Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.place.url(&self.path))
+        f.write_str(&self.kind.url(&self.path))
     }
 }
 

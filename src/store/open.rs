@@ -6,7 +6,7 @@ use super::backend::Backend;
 use super::entry::Entry;
 use super::handle::Store;
 use super::local::Disk;
-use super::location::{Location, Place};
+use super::location::{Location, StoreKind};
 use super::policy::Policy;
 use super::remote::Remote;
 use super::span::Part;
@@ -20,9 +20,9 @@ impl Store {
         if let Some(Err(problem)) = location.access().endpoint.as_deref().map(credentials::endpoint_url) {
             return Err(Error::Access { location: format!("the {role} {location}"), problem });
         }
-        let backend: Arc<dyn Backend> = match &location.place {
-            Place::Disk => Arc::new(Disk::new(policy)),
-            Place::NotUnicode => {
+        let backend: Arc<dyn Backend> = match &location.kind {
+            StoreKind::Disk => Arc::new(Disk::new(policy)),
+            StoreKind::NotUnicode => {
                 return Err(Error::invalid("path", location, "it is not UTF-8: rename it, or link to it"));
             }
             _ => Arc::new(Remote::open(location, role, policy).await?),

@@ -14,7 +14,7 @@ use tracing::{debug, info, warn};
 
 use crate::budget::lock;
 use crate::error::{Error, Result};
-use crate::record::{HEARTBEAT, Presence, Pulse, STALLED_AFTER, read_json, write_json};
+use crate::record::{HEARTBEAT, Liveness, Presence, STALLED_AFTER, read_json, write_json};
 use crate::store::{Fence, Store};
 use crate::workers::Spawned;
 
@@ -30,14 +30,14 @@ const PARTING: Duration = Duration::from_millis(400);
 
 /// Whom a claim shares the target with.
 #[derive(Clone, PartialEq)]
-pub enum Scope {
+pub enum Sharing {
     /// Every process of the job whose fingerprint has this id.
     Job(String),
     /// Nobody.
     Alone,
 }
 
-impl Scope {
+impl Sharing {
     fn prefix(&self) -> String {
         match self {
             Self::Job(id) => format!("{CLAIM}{id}."),
@@ -61,11 +61,11 @@ struct Holder {
     id: String,
     /// Its files, without their endings. The last is in force. Locked while they are written.
     names: tokio::sync::Mutex<Vec<String>>,
-    state: Mutex<State>,
+    tenure: Mutex<Tenure>,
 }
 
 #[derive(Clone, Copy)]
-enum State {
+enum Tenure {
     Unraised,
     /// By two clocks: one stands still while the machine sleeps, and the other can be set.
     Renewed(Instant, SystemTime),
@@ -75,15 +75,15 @@ enum State {
 /// Another process's claim. It has no pulse if a crash left the file unreadable.
 struct Rival {
     name: String,
-    pulse: Option<Pulse>,
+    pulse: Option<Liveness>,
 }
 
 impl Claim {
     /// A claim on `target` that is to be kept in `folder`. Writes nothing yet.
     pub fn new(folder: &Store, target: String) -> Self {
-        let (folder, state) = (folder.transient(), Mutex::new(State::Unraised));
+        let (folder, tenure) = (folder.transient(), Mutex::new(Tenure::Unraised));
         let (above, presence) = (folder.nearest_existing(), Presence::new());
-        let holder = Holder { folder, above, target, id: presence.id.clone(), names: Default::default(), state };
+        let holder = Holder { folder, above, target, id: presence.id.clone(), names: Default::default(), tenure };
         Self { holder: Arc::new(holder), beating: Mutex::default(), _presence: presence }
     }
 
@@ -93,18 +93,18 @@ impl Claim {
     }
 
     /// Returns once this process has the right to the target, and refuses if a rival has.
-    pub async fn raise(&self, scope: &Scope) -> Result<()> {
+    pub async fn raise(&self, sharing: &Sharing) -> Result<()> {
         let holder = &self.holder;
         // Looking first spares a job at work the sight of a claim that is bound to lose.
-        for rival in holder.rivals(scope).await? {
+        for rival in holder.rivals(sharing).await? {
             holder.outwait(rival).await?;
         }
-        holder.store(scope).await?;
+        holder.store(sharing).await?;
         let beating = holder.clone();
         *lock(&self.beating) = Some(Spawned::new(async move { beating.keep_beating().await }));
 
         let started = Instant::now();
-        while let Some(rival) = holder.living_rival(scope).await? {
+        while let Some(rival) = holder.living_rival(sharing).await? {
             if rival.id < holder.id || started.elapsed() > CONTEST {
                 return Err(in_use(&holder.target, &rival));
             }
@@ -114,8 +114,8 @@ impl Claim {
     }
 
     /// Lets the other processes of a job in, without a moment in which anyone else could come.
-    pub async fn share(&self, scope: &Scope) -> Result<()> {
-        self.holder.store(scope).await?;
+    pub async fn share(&self, sharing: &Sharing) -> Result<()> {
+        self.holder.store(sharing).await?;
         self.holder.renew().await?;
         let mut names = self.holder.names.lock().await;
         self.holder.remove(&names[0]).await?;
@@ -125,8 +125,8 @@ impl Claim {
 
     /// Removes the claims that killed processes left.
     pub async fn sweep(&self) -> Result<()> {
-        for rival in self.holder.rivals(&Scope::Alone).await? {
-            if rival.pulse.as_ref().is_none_or(Pulse::is_dead) {
+        for rival in self.holder.rivals(&Sharing::Alone).await? {
+            if rival.pulse.as_ref().is_none_or(Liveness::is_dead) {
                 self.holder.remove(&rival.name).await?;
             }
         }
@@ -148,8 +148,8 @@ impl Claim {
 impl Drop for Claim {
     /// A library's process lives on when a run is dropped, and others would take its claim for a living one.
     fn drop(&mut self) {
-        let was = std::mem::replace(&mut *lock(&self.holder.state), State::Over);
-        if let (State::Renewed(..), Ok(runtime)) = (was, tokio::runtime::Handle::try_current()) {
+        let was = std::mem::replace(&mut *lock(&self.holder.tenure), Tenure::Over);
+        if let (Tenure::Renewed(..), Ok(runtime)) = (was, tokio::runtime::Handle::try_current()) {
             let holder = self.holder.clone();
             runtime.spawn(async move { holder.end().await });
         }
@@ -157,14 +157,14 @@ impl Drop for Claim {
 }
 
 impl Holder {
-    async fn store(&self, scope: &Scope) -> Result<()> {
-        let name = format!("{}{}", scope.prefix(), self.id);
+    async fn store(&self, sharing: &Sharing) -> Result<()> {
+        let name = format!("{}{}", sharing.prefix(), self.id);
         let mut names = self.names.lock().await;
         names.push(name.clone());
         if names.len() == 1 {
-            *lock(&self.state) = State::now();
+            *lock(&self.tenure) = Tenure::now();
         }
-        write_json(&self.folder, &format!("{name}{PULSE}"), &Pulse::of(&self.id)).await?;
+        write_json(&self.folder, &format!("{name}{PULSE}"), &Liveness::of(&self.id)).await?;
         self.folder.put(&format!("{name}{TOKEN}"), Bytes::new()).await?;
         drop(names);
         if self.check().is_err() { self.renew().await } else { Ok(()) }
@@ -180,7 +180,7 @@ impl Holder {
     }
 
     async fn end(&self) -> Result<()> {
-        *lock(&self.state) = State::Over;
+        *lock(&self.tenure) = Tenure::Over;
         let mut names = self.names.lock().await;
         while let Some(name) = names.pop() {
             self.remove(&name).await?;
@@ -198,9 +198,10 @@ impl Holder {
         }
     }
 
-    async fn rivals(&self, scope: &Scope) -> Result<Vec<Rival>> {
-        let is_friend =
-            |name: &str| name.ends_with(&self.id) || (*scope != Scope::Alone && name.starts_with(&scope.prefix()));
+    async fn rivals(&self, sharing: &Sharing) -> Result<Vec<Rival>> {
+        let is_friend = |name: &str| {
+            name.ends_with(&self.id) || (*sharing != Sharing::Alone && name.starts_with(&sharing.prefix()))
+        };
         'listing: loop {
             let mut rivals = Vec::new();
             for file in self.folder.children("").await?.files {
@@ -209,7 +210,7 @@ impl Holder {
                 match read_json(&self.folder, &file).await? {
                     Some(pulse) => rivals.push(Rival { name: name.to_owned(), pulse }),
                     // It may have been shared meanwhile, and then goes on under a name that was not listed.
-                    None if name.starts_with(&Scope::Alone.prefix()) && self.is_unlisted(&file).await? => {
+                    None if name.starts_with(&Sharing::Alone.prefix()) && self.is_unlisted(&file).await? => {
                         continue 'listing;
                     }
                     None => {}
@@ -223,20 +224,20 @@ impl Holder {
         Ok(!self.folder.children("").await?.files.contains(file))
     }
 
-    async fn pulse_of(&self, name: &str) -> Result<Option<Pulse>> {
+    async fn pulse_of(&self, name: &str) -> Result<Option<Liveness>> {
         Ok(read_json(&self.folder, &format!("{name}{PULSE}")).await?.flatten())
     }
 
     /// Refuses a rival that lives. Of one on another machine, only waiting shows whether it does.
     async fn outwait(&self, Rival { name, pulse }: Rival) -> Result<()> {
-        let Some(first) = pulse.filter(Pulse::holds_on) else { return Ok(()) };
+        let Some(first) = pulse.filter(Liveness::holds_on) else { return Ok(()) };
         if first.is_alive().is_none() {
             info!("waiting up to a minute to see whether the run on {} is still at work", first.process.host);
         }
         let (started, mut latest) = (Instant::now(), first.clone());
         while latest.is_alive().is_none() && latest.at == first.at && started.elapsed() <= STALLED_AFTER {
             sleep(Duration::from_secs(1)).await;
-            match self.pulse_of(&name).await?.filter(Pulse::holds_on) {
+            match self.pulse_of(&name).await?.filter(Liveness::holds_on) {
                 Some(pulse) => latest = pulse,
                 None => return Ok(()),
             }
@@ -249,8 +250,8 @@ impl Holder {
     }
 
     /// Takes the place of the rivals that are silent, and returns one that is not.
-    async fn living_rival(&self, scope: &Scope) -> Result<Option<Pulse>> {
-        for Rival { name, pulse } in self.rivals(scope).await? {
+    async fn living_rival(&self, sharing: &Sharing) -> Result<Option<Liveness>> {
+        for Rival { name, pulse } in self.rivals(sharing).await? {
             let living = match pulse {
                 Some(pulse) if pulse.holds_on() => Some(pulse),
                 silent => self.evict(&name, silent.as_ref()).await?,
@@ -264,7 +265,7 @@ impl Holder {
 
     /// Removes a claim, unless it has a newer pulse than `silent`, which is then returned. Its holder writes the pulse
     /// and then looks for the token, and this does the reverse: so one of the two notices the other.
-    async fn evict(&self, name: &str, silent: Option<&Pulse>) -> Result<Option<Pulse>> {
+    async fn evict(&self, name: &str, silent: Option<&Liveness>) -> Result<Option<Liveness>> {
         self.folder.delete(vec![format!("{name}{TOKEN}")]).await?;
         let newer = self.pulse_of(name).await?.filter(|now| silent.is_none_or(|was| was.at != now.at));
         if newer.is_none() {
@@ -278,7 +279,7 @@ impl Holder {
     }
 }
 
-impl State {
+impl Tenure {
     fn now() -> Self {
         Self::Renewed(Instant::now(), SystemTime::now())
     }
@@ -287,34 +288,34 @@ impl State {
 #[async_trait]
 impl Fence for Holder {
     fn check(&self) -> Result<()> {
-        match *lock(&self.state) {
-            State::Unraised => Ok(()),
-            State::Renewed(steady, wall) if steady.elapsed().max(wall.elapsed().unwrap_or_default()) < TERM => Ok(()),
+        match *lock(&self.tenure) {
+            Tenure::Unraised => Ok(()),
+            Tenure::Renewed(steady, wall) if steady.elapsed().max(wall.elapsed().unwrap_or_default()) < TERM => Ok(()),
             _ => Err(self.displaced()),
         }
     }
 
     async fn renew(&self) -> Result<()> {
         let names = self.names.lock().await;
-        let is_over = matches!(*lock(&self.state), State::Over);
+        let is_over = matches!(*lock(&self.tenure), Tenure::Over);
         let name = names.last().filter(|_| !is_over).ok_or_else(|| self.displaced())?;
-        let started = State::now();
-        write_json(&self.folder, &format!("{name}{PULSE}"), &Pulse::of(&self.id)).await?;
+        let started = Tenure::now();
+        write_json(&self.folder, &format!("{name}{PULSE}"), &Liveness::of(&self.id)).await?;
         let mut is_held = true;
         for name in &*names {
             is_held &= self.folder.head(&format!("{name}{TOKEN}")).await?.is_some();
         }
-        let mut state = lock(&self.state);
-        if !is_held || matches!(*state, State::Over) {
-            *state = State::Over;
+        let mut tenure = lock(&self.tenure);
+        if !is_held || matches!(*tenure, Tenure::Over) {
+            *tenure = Tenure::Over;
             return Err(self.displaced());
         }
-        *state = started;
+        *tenure = started;
         Ok(())
     }
 }
 
-pub fn in_use(target: &str, Pulse { process, .. }: &Pulse) -> Error {
+pub fn in_use(target: &str, Liveness { process, .. }: &Liveness) -> Error {
     let problem = format!(
         "another run is writing it (process {} on {}). Let it finish, or stop it first",
         process.pid, process.host
@@ -330,11 +331,11 @@ mod tests {
     /// As if its process had been frozen for two minutes, on another machine.
     async fn fall_silent(claim: &Claim) {
         let (holder, pause) = (&claim.holder, Duration::from_secs(120));
-        let mut pulse = Pulse::of(&holder.id);
+        let mut pulse = Liveness::of(&holder.id);
         pulse.process.host += ".elsewhere";
         pulse.at -= pause.as_secs();
         write_json(&holder.folder, &format!("{}{PULSE}", holder.names.lock().await[0]), &pulse).await.unwrap();
-        *lock(&holder.state) = State::Renewed(Instant::now(), SystemTime::now() - pause);
+        *lock(&holder.tenure) = Tenure::Renewed(Instant::now(), SystemTime::now() - pause);
     }
 
     #[tokio::test]
@@ -345,13 +346,13 @@ mod tests {
             let store = Store::open(&location, "target", &Policy::default()).await.unwrap();
             let [first, second] = [(); 2].map(|()| Claim::new(&store.sub("record"), "target".to_owned()));
             let fenced = store.with_fence(first.fence());
-            first.raise(&Scope::Alone).await.unwrap();
-            assert!(matches!(second.raise(&Scope::Alone).await, Err(Error::TargetInTheWay { .. })));
+            first.raise(&Sharing::Alone).await.unwrap();
+            assert!(matches!(second.raise(&Sharing::Alone).await, Err(Error::TargetInTheWay { .. })));
 
             fall_silent(&first).await;
             fenced.put("chunk", "first".into()).await.unwrap();
             fall_silent(&first).await;
-            second.raise(&Scope::Alone).await.unwrap();
+            second.raise(&Sharing::Alone).await.unwrap();
             for change in [fenced.delete(vec!["chunk".to_owned()]).await, fenced.put("chunk", "late".into()).await] {
                 assert!(matches!(change, Err(Error::Displaced { .. })), "{change:?}");
             }

@@ -22,7 +22,7 @@ const COMPARED_BYTES: u64 = MIB / 4;
 pub type Owned = Arc<dyn Fn(u32) -> Cells + Send + Sync>;
 
 /// A target store, with what the record says of it.
-pub struct Site {
+pub struct TargetStore {
     pub store: Store,
     pub ledger: Ledger,
     pub manifest: Arc<Manifest>,
@@ -32,7 +32,7 @@ pub struct Site {
     pub owned: Option<Owned>,
 }
 
-pub struct Standing {
+pub struct Contents {
     /// For each array, the objects that exist and are not empty files.
     pub objects: Vec<ChunkSet>,
     /// The job's own documents that exist.
@@ -51,26 +51,26 @@ pub struct Standing {
     link: Option<String>,
 }
 
-impl Site {
+impl TargetStore {
     /// Judges at least the markers of `tasks`, and all of them if the store holds any document.
-    pub async fn standing(&self, tasks: &Range<u32>) -> Result<Standing> {
+    pub async fn contents(&self, tasks: &Range<u32>) -> Result<Contents> {
         let first = self.look(tasks).await?;
         // A sibling may have published during the listing. Its marker was there by then, so a second look is sure.
         if first.documents.is_empty() || first.finished { Ok(first) } else { self.look(&self.tasks).await }
     }
 
     /// Markers are listed first, so that whatever they cover was there before the listing of the store began.
-    async fn look(&self, tasks: &Range<u32>) -> Result<Standing> {
+    async fn look(&self, tasks: &Range<u32>) -> Result<Contents> {
         let marked = self.ledger.marked(|turn| turn.stage == Stage::Gather && tasks.contains(&turn.task)).await?;
-        let mut standing = self.inventory().await?;
+        let mut contents = self.inventory().await?;
         let empty_sets = || self.manifest.arrays.iter().map(|array| ChunkSet::new(&array.grid)).collect::<Vec<_>>();
         let mut covered = (marked.len() == self.tasks.len()).then(empty_sets);
         let judge = |turn: Turn, done: Done| {
             let owned = self.owned.as_ref().map(|owned| owned(turn.task));
-            if !(is_all_there(&done, &standing.objects) && self.is_sound(&done, owned.as_ref())) {
-                return standing.stale.push(turn);
+            if !(is_all_there(&done, &contents.objects) && self.is_sound(&done, owned.as_ref())) {
+                return contents.stale.push(turn);
             }
-            standing.done.insert(turn.task, done.written.values().map(ChunkSet::len).sum());
+            contents.done.insert(turn.task, done.written.values().map(ChunkSet::len).sum());
             match (done.covers.or(owned), &mut covered) {
                 (Some(cells), Some(sets)) => cells.iter().for_each(|(&array, cells)| sets[array].insert_all(cells)),
                 // The marker is from version 0.1.0, and only the source could say what that task owned.
@@ -79,14 +79,14 @@ impl Site {
         };
         self.ledger.visit_markers(marked, judge).await?;
 
-        if let Some(covered) = covered.filter(|_| standing.done.len() == self.tasks.len()) {
+        if let Some(covered) = covered.filter(|_| contents.done.len() == self.tasks.len()) {
             let mut arrays = covered.iter().zip(&self.manifest.arrays);
-            standing.hole = arrays.find_map(|(set, array)| Some(array.key(&set.first_missing()?)));
-            standing.done.retain(|_, _| standing.hole.is_none());
+            contents.hole = arrays.find_map(|(set, array)| Some(array.key(&set.first_missing()?)));
+            contents.done.retain(|_, _| contents.hole.is_none());
         }
-        standing.finished = standing.done.len() == self.tasks.len();
-        standing.published = standing.documents.len() == self.manifest.documents.len();
-        Ok(standing)
+        contents.finished = contents.done.len() == self.tasks.len();
+        contents.published = contents.documents.len() == self.manifest.documents.len();
+        Ok(contents)
     }
 
     /// Whether a marker lies within the target's grids, and is for the objects that its task owns.
@@ -104,10 +104,10 @@ impl Site {
         }
     }
 
-    async fn inventory(&self) -> Result<Standing> {
+    async fn inventory(&self) -> Result<Contents> {
         let Manifest { arrays, documents } = &*self.manifest;
         let documents: HashSet<&str> = documents.iter().map(|document| document.key.as_str()).collect();
-        let mut standing = Standing {
+        let mut contents = Contents {
             objects: arrays.iter().map(|array| ChunkSet::new(&array.grid)).collect(),
             documents: HashSet::new(),
             temporaries: Vec::new(),
@@ -121,40 +121,40 @@ impl Site {
         };
         let mut visit = |Entry { key, size, through_link, .. }: Entry| {
             if through_link {
-                standing.link.get_or_insert(key);
+                contents.link.get_or_insert(key);
             } else if is_temporary(&key) {
-                standing.temporaries.extend((standing.temporaries.len() < MAX_TEMPORARIES).then_some(key));
+                contents.temporaries.extend((contents.temporaries.len() < MAX_TEMPORARIES).then_some(key));
             } else if size == 0 {
                 // No object or document is empty: a machine went down before this one reached the disk.
             } else if let Some((array, index)) = self.manifest.object_at(&key) {
-                standing.objects[array].insert(&index);
+                contents.objects[array].insert(&index);
             } else if documents.contains(key.as_str()) {
-                standing.documents.insert(key);
+                contents.documents.insert(key);
             } else if is_metadata_key(&key) {
-                standing.other_metadata.get_or_insert(key);
+                contents.other_metadata.get_or_insert(key);
             }
             ControlFlow::Continue(())
         };
         self.store.list("", &mut visit).await?;
-        Ok(standing)
+        Ok(contents)
     }
 
-    pub fn check_no_hole(&self, standing: &Standing) -> Result<()> {
-        let Some(key) = &standing.hole else { return Ok(()) };
+    pub fn check_no_hole(&self, contents: &Contents) -> Result<()> {
+        let Some(key) = &contents.hole else { return Ok(()) };
         let problem = "every task is marked as done, but none has covered this object, so the target stays closed. \
                        Run all the tasks again with one version of rechunk: they skip what is there";
         Err(Error::Store { location: self.store.url(key), problem: problem.to_owned() })
     }
 
     /// Refuses a store that has this job's record beside it, but was written by something else.
-    pub async fn check_is_ours(&self, standing: &Standing) -> Result<()> {
-        let problem = if let Some(key) = &standing.link {
+    pub async fn check_is_ours(&self, contents: &Contents) -> Result<()> {
+        let problem = if let Some(key) = &contents.link {
             format!("{key} is, or lies behind, a symbolic link, and nothing is written through links. Remove it")
-        } else if let Some(key) = standing.other_metadata.as_ref().filter(|_| !standing.published) {
+        } else if let Some(key) = contents.other_metadata.as_ref().filter(|_| !contents.published) {
             format!("it holds {key}, which this job does not write. Choose another target, or add --overwrite")
-        } else if let Some((key, field)) = self.foreign_document(standing).await? {
+        } else if let Some((key, field)) = self.foreign_document(contents).await? {
             format!("'{field}' in its {key} is not what this job writes. Choose another target, or add --overwrite")
-        } else if standing.objects.iter().any(|objects| !objects.is_empty()) && !self.was_started().await? {
+        } else if contents.objects.iter().any(|objects| !objects.is_empty()) && !self.was_started().await? {
             "it holds chunks, but no task of this job has run. Choose another target, or add --overwrite".to_owned()
         } else {
             return Ok(());
@@ -169,10 +169,10 @@ impl Site {
     }
 
     /// A document that describes another array than ours. Attributes are the user's to edit.
-    async fn foreign_document(&self, standing: &Standing) -> Result<Option<(String, &'static str)>> {
+    async fn foreign_document(&self, contents: &Contents) -> Result<Option<(String, &'static str)>> {
         const LAYOUT: [&str; 6] = ["shape", "chunks", "chunk_grid", "dtype", "data_type", "node_type"];
         let compared = self.manifest.documents.iter().enumerate().filter(|(_, document)| {
-            standing.documents.contains(&document.key)
+            contents.documents.contains(&document.key)
                 && [".zarray", "zarr.json"].iter().any(|end| document.key.ends_with(end))
         });
         let compared: Vec<usize> = compared.map(|(at, _)| at).take(COMPARED_DOCUMENTS).collect();

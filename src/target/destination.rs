@@ -7,7 +7,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use crate::error::{Error, Result};
 use crate::key;
-use crate::record::State;
+use crate::record::RecordFolder;
 use crate::store::{Fence, Location, Policy, SMALL_REQUESTS, Store};
 
 const PLACEHOLDER: &str = "{task";
@@ -102,8 +102,8 @@ impl Destination {
         Ok(Targets { base: Store::open(&self.base, "target", policy).await?, destination: self.clone() })
     }
 
-    pub async fn open_state(&self, policy: &Policy) -> Result<State> {
-        Ok(State::new(Store::open(&self.state, "job's record", policy).await?))
+    pub async fn open_record(&self, policy: &Policy) -> Result<RecordFolder> {
+        Ok(RecordFolder::new(Store::open(&self.state, "job's record", policy).await?))
     }
 }
 

@@ -78,8 +78,8 @@ impl Intermediate {
     }
 
     pub async fn remove(&self) -> Result<()> {
-        for filed in self.ledger.attempts(|turn| turn.stage == Stage::Scatter).await? {
-            filed.abort_uploads(&self.store).await;
+        for file in self.ledger.attempts(|turn| turn.stage == Stage::Scatter).await? {
+            file.abort_uploads(&self.store).await;
         }
         self.store.delete_where("", |_| true).await
     }

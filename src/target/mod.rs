@@ -10,8 +10,8 @@ mod parts;
 mod publish;
 mod recorder;
 
-pub use claim::{Claim, Scope};
-pub use contents::{Site, Standing};
+pub use claim::{Claim, Sharing};
+pub use contents::{Contents, TargetStore};
 pub use destination::{Destination, Targets};
 pub use intermediate::{Intermediate, Scattered};
 pub use overlap::{check_outside, keep_apart};

@@ -11,7 +11,7 @@ use super::destination::Targets;
 use super::overlap::Doomed;
 use crate::error::{Error, Result};
 use crate::key;
-use crate::record::{FORMAT, Manifest, Pulse, Record, State, read_json, write_json};
+use crate::record::{FORMAT, Liveness, Manifest, Record, RecordFolder, read_json, write_json};
 use crate::store::{Entry, SMALL_REQUESTS, Store, is_temporary};
 use crate::zarr::{Attributes, Dataset, is_chunk_name, is_metadata_key};
 
@@ -32,14 +32,14 @@ pub struct Clearing {
 
 impl Clearing {
     /// The one that a killed overwrite left.
-    pub async fn interrupted(state: &State) -> Result<Option<Self>> {
-        Ok(read_json(&state.store, CLEARING).await?.flatten())
+    pub async fn interrupted(folder: &RecordFolder) -> Result<Option<Self>> {
+        Ok(read_json(&folder.store, CLEARING).await?.flatten())
     }
 
     /// Refuses to work on the remains of a killed overwrite. If only its last steps are left, any run but a task
     /// may take them, and gets the overwrite to finish.
-    pub async fn check_none(state: &State, targets: &Targets, is_task: bool) -> Result<Option<Self>> {
-        let Some(clearing) = Self::interrupted(state).await? else { return Ok(None) };
+    pub async fn check_none(folder: &RecordFolder, targets: &Targets, is_task: bool) -> Result<Option<Self>> {
+        let Some(clearing) = Self::interrupted(folder).await? else { return Ok(None) };
         let target = match targets.occupant(clearing.stores.iter().copied()).await? {
             Some((target, _)) => target,
             None if is_task => targets.destination.location(clearing.stores.first().copied().unwrap_or(0)),
@@ -58,7 +58,7 @@ impl Clearing {
     /// Reads only: checks that everything in the stores of these task ids, and of the old record's, may be deleted.
     /// The chunks of `arrays`, and the objects that `own` has, count as Zarr even without their metadata.
     pub async fn prepare(
-        state: &State,
+        folder: &RecordFolder,
         old: Option<&Record>,
         arrays: Vec<String>,
         own: &Manifest,
@@ -66,14 +66,14 @@ impl Clearing {
         ids: Range<u32>,
         memory: u64,
     ) -> Result<Self> {
-        let mut clearing = Self { format: FORMAT, ..Self::interrupted(state).await?.unwrap_or_default() };
+        let mut clearing = Self { format: FORMAT, ..Self::interrupted(folder).await?.unwrap_or_default() };
         clearing.arrays.extend(arrays);
         let old_ids = old.map_or(0..0, |record| record.fingerprint.ids());
         clearing.stores.extend(targets.destination.distinct(ids.chain(old_ids)));
         if let Some(record) = old {
-            let ledger = state.ledger(&record.fingerprint);
+            let ledger = folder.ledger(&record.fingerprint);
             // Any other has lost its claim to this process, and can write no more.
-            if let Some(pulse) = ledger.live_attempt(|attempt| !attempt.has_claim).await?.filter(Pulse::holds_on) {
+            if let Some(pulse) = ledger.live_attempt(|attempt| !attempt.has_claim).await?.filter(Liveness::holds_on) {
                 return Err(in_use(&targets.destination.name(), &pulse));
             }
             clearing.arrays.extend(record.fingerprint.arrays.keys().cloned());
@@ -186,9 +186,9 @@ impl Clearing {
     }
 
     /// Deletes the metadata, then the chunks, then the record.
-    pub async fn carry_out(&self, state: &State, targets: &Targets) -> Result<()> {
-        write_json(&state.store, CLEARING, self).await?;
-        state.store.sync().await?;
+    pub async fn carry_out(&self, folder: &RecordFolder, targets: &Targets) -> Result<()> {
+        write_json(&folder.store, CLEARING, self).await?;
+        folder.store.sync().await?;
         let mut documents: Vec<String> = self.documents.iter().cloned().collect();
         // The reverse of publishing: consolidated metadata, then nodes from the root down, then attributes.
         let rank = |key: &String| (key.ends_with(".zattrs"), !key.ends_with(".zmetadata"), key.matches('/').count());
@@ -203,8 +203,8 @@ impl Clearing {
             store.delete_where("", |key| self.is_chunk(key) || is_temporary(key)).await?;
             store.sync().await?;
         }
-        state.remove_ledgers(None).await?;
-        state.remove_record().await?;
-        state.store.delete(vec![CLEARING.to_owned()]).await
+        folder.remove_ledgers(None).await?;
+        folder.remove_record().await?;
+        folder.store.delete(vec![CLEARING.to_owned()]).await
     }
 }

@@ -3,7 +3,7 @@
 use super::destination::{PARTS_RECORD, Template, without_slash};
 use crate::error::Result;
 use crate::key;
-use crate::record::{Record, State};
+use crate::record::{Record, RecordFolder};
 use crate::store::{Location, Policy, Store};
 
 /// Every part of the `{task}` job that wrote `part`, in task order, if that job's record is in its usual place.
@@ -20,7 +20,7 @@ pub async fn expected_parts(part: &Location, policy: &Policy) -> Result<Option<V
         let above = store.with_path(without_slash(prefix));
         let Ok(Some(children)) = above.try_children("").await else { continue };
         for folder in children.folders.iter().filter(|folder| folder.starts_with(PARTS_RECORD)) {
-            let Some(record) = State::new(above.sub(folder)).read().await? else { continue };
+            let Some(record) = RecordFolder::new(above.sub(folder)).read().await? else { continue };
             let names = part_names(&record);
             if names.iter().any(|expected| expected == name) {
                 return Ok(Some(names.iter().map(|name| part.with_path(&format!("{prefix}{name}"))).collect()));

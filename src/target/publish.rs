@@ -1,25 +1,25 @@
 //! Writing a finished store's metadata, which makes it open, and taking it back.
 
-use super::contents::{Site, Standing};
+use super::contents::{Contents, TargetStore};
 use super::intermediate::Intermediate;
 use crate::error::{Error, Result};
-use crate::record::{Filed, Stage};
+use crate::record::{AttemptFile, Stage};
 use crate::store::{Store, temporary_owner};
 
 const DOCUMENTS_AT_ONCE: usize = 1024;
 
-impl Site {
+impl TargetStore {
     /// Publishes a finished store, if it is not yet, and removes what its attempts left behind.
-    pub async fn conclude(&self, standing: &Standing, intermediate: Option<&Intermediate>) -> Result<()> {
+    pub async fn conclude(&self, contents: &Contents, intermediate: Option<&Intermediate>) -> Result<()> {
         // A run that was killed may have left its last document unsynced.
-        let publishing = if standing.published { self.store.sync().await } else { self.publish().await };
+        let publishing = if contents.published { self.store.sync().await } else { self.publish().await };
         match publishing {
             // Two last tasks publish at once, and the first to finish may sweep away the other's temporary file.
-            Err(Error::Store { .. }) if !standing.published && self.standing(&self.tasks).await?.published => {
+            Err(Error::Store { .. }) if !contents.published && self.contents(&self.tasks).await?.published => {
                 self.store.sync().await?;
             }
             // The documents may be garbled on the disk, and the next run would find them there and be content.
-            Err(lost @ Error::WriteBack { .. }) if !standing.published => {
+            Err(lost @ Error::WriteBack { .. }) if !contents.published => {
                 self.unpublish().await.ok();
                 return Err(lost);
             }
@@ -31,12 +31,12 @@ impl Site {
         let attempts = self.ledger.attempts(|turn| self.tasks.contains(&turn.task)).await?;
         let (live, over): (Vec<_>, Vec<_>) = attempts
             .into_iter()
-            .partition(|filed| filed.attempt.as_ref().is_some_and(|attempt| attempt.is_surely_alive()));
-        let is_live = |key: &String| live.iter().any(|filed| temporary_owner(key) == Some(&filed.id));
-        self.store.delete(standing.temporaries.iter().filter(|key| !is_live(key)).cloned().collect()).await?;
-        for filed in &over {
-            let store = (filed.turn.stage == Stage::Gather).then_some(&self.store);
-            self.clear_attempt(filed, store, &[]).await?;
+            .partition(|file| file.attempt.as_ref().is_some_and(|attempt| attempt.is_surely_alive()));
+        let is_live = |key: &String| live.iter().any(|file| temporary_owner(key) == Some(&file.id));
+        self.store.delete(contents.temporaries.iter().filter(|key| !is_live(key)).cloned().collect()).await?;
+        for file in &over {
+            let store = (file.turn.stage == Stage::Gather).then_some(&self.store);
+            self.clear_attempt(file, store, &[]).await?;
         }
         Ok(())
     }
@@ -63,12 +63,12 @@ impl Site {
     }
 
     /// Removes an attempt's uploads and temporary files from the store that it wrote to, and then its own file.
-    pub async fn clear_attempt(&self, filed: &Filed, store: Option<&Store>, temporaries: &[String]) -> Result<()> {
+    pub async fn clear_attempt(&self, file: &AttemptFile, store: Option<&Store>, temporaries: &[String]) -> Result<()> {
         if let Some(store) = store {
-            filed.abort_uploads(store).await;
-            let own = temporaries.iter().filter(|key| temporary_owner(key) == Some(&filed.id)).cloned().collect();
+            file.abort_uploads(store).await;
+            let own = temporaries.iter().filter(|key| temporary_owner(key) == Some(&file.id)).cloned().collect();
             store.delete(own).await?;
         }
-        self.ledger.remove_attempt(filed.turn, &filed.id).await
+        self.ledger.remove_attempt(file.turn, &file.id).await
     }
 }

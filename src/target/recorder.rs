@@ -4,13 +4,13 @@ use std::time::Duration;
 
 use super::destination::Targets;
 use crate::error::{Error, Result};
-use crate::record::{Attempt, Fingerprint, Record, State};
+use crate::record::{Attempt, Fingerprint, Record, RecordFolder};
 
 /// How long tasks that may each have recorded their own intermediate wait for the last to land.
 const SETTLING_TIME: Duration = Duration::from_secs(1);
 
 pub struct Recorder<'a> {
-    pub state: &'a State,
+    pub folder: &'a RecordFolder,
     pub targets: &'a Targets,
     pub fingerprint: &'a Fingerprint,
     /// Whether this is one task of several, which has less right to replace a record.
@@ -26,7 +26,7 @@ pub enum Found {
 
 impl Recorder<'_> {
     fn changed(&self, difference: String) -> Error {
-        Error::JobChanged { state: self.state.url(), difference }
+        Error::JobChanged { state: self.folder.url(), difference }
     }
 
     /// Reads only.
@@ -42,11 +42,11 @@ impl Recorder<'_> {
     /// The target is listed before the record is read: a sibling records its job before it writes a chunk.
     async fn find(&self) -> Result<Found> {
         let is_ours = |record: &Record| record.fingerprint == *self.fingerprint;
-        if let Some(record) = self.state.read().await?.filter(is_ours) {
+        if let Some(record) = self.folder.read().await?.filter(is_ours) {
             return Ok(Found::Ours(record));
         }
         let occupant = self.targets.occupant(self.fingerprint.ids()).await?;
-        let record = match (self.state.read().await?, &occupant) {
+        let record = match (self.folder.read().await?, &occupant) {
             (Some(record), _) if is_ours(&record) => return Ok(Found::Ours(record)),
             (Some(record), _) => record,
             (None, None) => return Ok(Found::Vacant(None)),
@@ -54,7 +54,7 @@ impl Recorder<'_> {
                 let problem = format!(
                     "it holds {key}, and no job is recorded at {}. Choose another target, or replace a Zarr store \
                      with --overwrite",
-                    self.state.url()
+                    self.folder.url()
                 );
                 return Err(Error::TargetInTheWay { target: target.to_string(), problem });
             }
@@ -63,7 +63,7 @@ impl Recorder<'_> {
             return Ok(Found::Vacant(Some(record)));
         }
         // A sibling may have replaced it meanwhile, and taken away the signs that it was stale.
-        match self.state.read().await?.filter(is_ours) {
+        match self.folder.read().await?.filter(is_ours) {
             Some(record) => Ok(Found::Ours(record)),
             None => Err(self.changed(record.fingerprint.difference(self.fingerprint).unwrap_or_default())),
         }
@@ -71,9 +71,9 @@ impl Recorder<'_> {
 
     async fn may_replace(&self, record: &Record) -> Result<bool> {
         if self.is_task {
-            return is_abandoned(record, self.state, self.targets).await;
+            return is_abandoned(record, self.folder, self.targets).await;
         }
-        Ok(self.state.ledger(&record.fingerprint).live_attempt(|_| true).await?.is_none()
+        Ok(self.folder.ledger(&record.fingerprint).live_attempt(|_| true).await?.is_none()
             && self.targets.occupant(record.fingerprint.ids()).await?.is_none())
     }
 
@@ -82,18 +82,18 @@ impl Recorder<'_> {
         if let Found::Ours(siblings) = self.look().await? {
             return Ok(siblings);
         }
-        self.state.write(&record).await?;
-        self.state.remove_ledgers(Some(self.fingerprint)).await?;
+        self.folder.write(&record).await?;
+        self.folder.remove_ledgers(Some(self.fingerprint)).await?;
         if !(self.is_task && record.is_staged()) {
             return Ok(record);
         }
         tokio::time::sleep(SETTLING_TIME).await;
-        Ok(self.state.read().await?.filter(|last| last.fingerprint == record.fingerprint).unwrap_or(record))
+        Ok(self.folder.read().await?.filter(|last| last.fingerprint == record.fingerprint).unwrap_or(record))
     }
 
     /// Fails if `record` has been removed or replaced since it was read.
     pub async fn check_stands(&self, record: &Record) -> Result<()> {
-        let now = self.state.read().await?;
+        let now = self.folder.read().await?;
         let difference = match &now {
             None => "the record was deleted during this run".to_owned(),
             Some(Record { spoiled_by: Some(array), .. }) => return Err(Error::SourceChanged { array: array.clone() }),
@@ -112,10 +112,9 @@ impl Recorder<'_> {
 /// Whether even a single task may replace `record`: its objects were deleted, or all that it ever did was fail.
 ///
 /// An empty target is not enough, for that is also how a job looks whose tasks are about to start.
-pub async fn is_abandoned(record: &Record, state: &State, targets: &Targets) -> Result<bool> {
-    let ledger = state.ledger(&record.fingerprint);
-    let attempts: Vec<Attempt> =
-        ledger.attempts(|_| true).await?.into_iter().filter_map(|filed| filed.attempt).collect();
+pub async fn is_abandoned(record: &Record, folder: &RecordFolder, targets: &Targets) -> Result<bool> {
+    let ledger = folder.ledger(&record.fingerprint);
+    let attempts: Vec<Attempt> = ledger.attempts(|_| true).await?.into_iter().filter_map(|file| file.attempt).collect();
     let had_objects =
         attempts.iter().any(|attempt| attempt.has_written) || !ledger.marked_with_objects().await?.is_empty();
     let only_failed = !record.by_init && !attempts.is_empty() && ledger.marked(|_| true).await?.is_empty();

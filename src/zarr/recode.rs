@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::codec::{Codec, Compressor};
 use super::data_type::DataType;
 use super::format::ZarrFormat;
-use super::steps::{Config, Place, Role, Step};
+use super::steps::{Config, Role, Section, Step};
 use super::storage::Storage;
 use crate::grid::product;
 use crate::json::{Object, Raw, raw};
@@ -43,7 +43,7 @@ impl<'a> Recoder<'a> {
                 Role::Packing(..) if !packed => "not every value can be packed again",
                 Role::Dropped(_) => "applied to other chunks it would change them",
                 Role::Layout | Role::Framing => "",
-                _ if retyped && step.place() < Place::Bytes => "it depends on another that is left out",
+                _ if retyped && step.section() < Section::Bytes => "it depends on another that is left out",
                 Role::Lossless { width, .. } if !len.is_multiple_of(width) => {
                     "its element size does not divide the chunks"
                 }
@@ -77,9 +77,9 @@ impl<'a> Recoder<'a> {
     /// way to ones that every reader has.
     pub fn translate(&mut self, to: ZarrFormat, portable: bool) -> Result<(), String> {
         (self.format, self.changed) = (to, true);
-        let mut reached = Place::Array;
+        let mut reached = Section::Array;
         for step in std::mem::take(&mut self.steps) {
-            let in_order = to == ZarrFormat::V2 || reached == Place::Array || step.place() == Place::Bytes;
+            let in_order = to == ZarrFormat::V2 || reached == Section::Array || step.section() == Section::Bytes;
             let translated = match (to, step.name.as_str()) {
                 (_, "transpose" | "bytes") => continue,
                 (ZarrFormat::V2, "crc32c") if portable => None,
@@ -96,7 +96,7 @@ impl<'a> Recoder<'a> {
             };
             match translated {
                 Some(step) => {
-                    reached = step.place();
+                    reached = step.section();
                     self.steps.push(step);
                 }
                 None if matches!(step.role, Role::Framing | Role::Packing(..)) => {
@@ -130,12 +130,12 @@ impl<'a> Recoder<'a> {
 
     pub fn v3_codecs(&self) -> Raw {
         let mut codecs: Vec<Raw> = self.steps.iter().map(|step| step.written.clone()).collect();
-        if self.steps.iter().all(|step| step.place() != Place::Serializer) {
+        if self.steps.iter().all(|step| step.section() != Section::Serializer) {
             let mut bytes = json!({"name": "bytes"});
             if self.moved.word() > 1 {
                 bytes["configuration"] = json!({"endian": if self.moved.big_endian { "big" } else { "little" }});
             }
-            codecs.insert(self.steps.iter().take_while(|step| step.place() == Place::Array).count(), raw(&bytes));
+            codecs.insert(self.steps.iter().take_while(|step| step.section() == Section::Array).count(), raw(&bytes));
         }
         raw(&codecs)
     }

@@ -43,7 +43,7 @@ pub enum Role {
 
 /// Where in a v3 list of codecs a step belongs.
 #[derive(Debug, Clone, Copy, PartialEq, PartialOrd)]
-pub enum Place {
+pub enum Section {
     Array,
     Serializer,
     Bytes,
@@ -96,7 +96,7 @@ impl Step {
             _ => flow.lossless(&full_name, &config, true),
         };
         let step = Self { name: name.to_owned(), written, role: role? };
-        flow.serialised |= step.place() > Place::Array;
+        flow.serialised |= step.section() > Section::Array;
         Ok(step)
     }
 
@@ -108,12 +108,12 @@ impl Step {
         Some(Self { name: name.trim_start_matches("numcodecs.").to_owned(), written, role })
     }
 
-    pub fn place(&self) -> Place {
+    pub fn section(&self) -> Section {
         match (&self.role, self.name.as_str()) {
-            (Role::Framing, _) | (_, "bytes" | "pcodec") => Place::Serializer,
-            (Role::Lossless { .. }, "delta" | "packbits") => Place::Array,
-            (Role::Lossless { .. }, _) => Place::Bytes,
-            _ => Place::Array,
+            (Role::Framing, _) | (_, "bytes" | "pcodec") => Section::Serializer,
+            (Role::Lossless { .. }, "delta" | "packbits") => Section::Array,
+            (Role::Lossless { .. }, _) => Section::Bytes,
+            _ => Section::Array,
         }
     }
 

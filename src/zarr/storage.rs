@@ -9,7 +9,7 @@ use super::format::ZarrFormat;
 use super::keys::Keys;
 use super::nested::WholeShard;
 use super::shards::Shards;
-use super::steps::{Config, Flow, Place, Role, Step, name_and_config};
+use super::steps::{Config, Flow, Role, Section, Step, name_and_config};
 use super::{fill, limits};
 use crate::json::{Object, Raw, excerpt};
 
@@ -143,7 +143,7 @@ impl Storage {
                 }
                 _ => Step::parse(written, &mut flow)?,
             };
-            if serialised != (step.place() == Place::Bytes) {
+            if serialised != (step.section() == Section::Bytes) {
                 return Err(format!("its codec '{}' is out of place in the list", excerpt(&name)));
             }
             if let Some(codecs) = &mut self.whole_shard {

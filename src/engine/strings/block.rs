@@ -9,10 +9,10 @@ use super::packed::{Loaded, Packed};
 use super::{framing, too_large};
 use crate::block::{self, Layout};
 use crate::budget::footprint;
-use crate::engine::array::Array;
+use crate::engine::array::ArrayRun;
 use crate::engine::load::Crop;
 use crate::engine::reader::Reader;
-use crate::engine::resources::Resources;
+use crate::engine::shared::Shared;
 use crate::error::{Error, Result};
 use crate::events::Counter;
 use crate::grid::{Region, Tiling, product};
@@ -31,7 +31,7 @@ const SHARED_BUFFER: u64 = 32 * KIB;
 const CHUNKS_AT_ONCE: usize = 16;
 
 pub struct StringBlock {
-    pub array: Arc<Array>,
+    pub array: Arc<ArrayRun>,
     tiling: Tiling,
     /// For each source chunk: the handles of its crop, then the strings that they point at.
     tiles: Packed,
@@ -43,21 +43,21 @@ impl StringBlock {
     }
 
     /// `None` if the block does not fit.
-    pub async fn load(resources: &Resources, array: &Arc<Array>, region: &Region) -> Result<Option<Self>> {
+    pub async fn load(shared: &Shared, array: &Arc<ArrayRun>, region: &Region) -> Result<Option<Self>> {
         let (steps, held) = (array.spec().steps(region), Counter::default());
-        let fits = |bytes: u64| held.add(bytes) <= resources.hold.capacity();
+        let fits = |bytes: u64| held.add(bytes) <= shared.hold.capacity();
         if steps.len() >= 1 << (63 - OFFSET_BITS) || !fits(steps.len() * TILE_HEAP) {
             return Ok(None);
         }
         // The error is `None` for a block that does not fit, so that either stops the rest.
         let load = async |number: u64| {
             let crop = Crop::new(array, region, &steps.index_at(number));
-            let decoded = read_chunk(resources, array, |array| &array.source, &crop.chunk).await.map_err(Some)?;
+            let decoded = read_chunk(shared, array, |array| &array.source, &crop.chunk).await.map_err(Some)?;
             let handles_len = Self::handles_len(&crop.within.shape());
             let strings_len = decoded.as_ref().map_or(0, |chunk| framing::len(cropped(array, &crop.within, chunk)));
             let mut tile = match handles_len + strings_len {
                 len @ ..=SMALL_TILE => Loaded::Small(vec![0; len as usize]),
-                len if fits(footprint(len)) => Loaded::Large(resources.hold.buffer(len).await.map_err(Some)?),
+                len if fits(footprint(len)) => Loaded::Large(shared.hold.buffer(len).await.map_err(Some)?),
                 _ => return Err(None),
             };
             let array = array.clone();
@@ -75,7 +75,7 @@ impl StringBlock {
                 });
                 Ok(tile)
             };
-            resources.workers.run(keep).await.map_err(Some)
+            shared.workers.run(keep).await.map_err(Some)
         };
         let pack = async {
             let mut tiles = Packed::default();
@@ -83,7 +83,7 @@ impl StringBlock {
             while let Some(tile) = loads.try_next().await? {
                 if matches!(&tile, Loaded::Small(bytes) if !tiles.has_room_for(bytes)) {
                     fits(footprint(SHARED_BUFFER)).then_some(()).ok_or(None)?;
-                    tiles.open(resources.hold.buffer(SHARED_BUFFER).await.map_err(Some)?);
+                    tiles.open(shared.hold.buffer(SHARED_BUFFER).await.map_err(Some)?);
                 }
                 tiles.push(tile);
             }
@@ -123,7 +123,7 @@ impl StringBlock {
 }
 
 /// The strings of a decoded source chunk that lie `within` it, in stored order.
-fn cropped<'a>(array: &'a Array, within: &'a Region, chunk: &'a [u8]) -> impl Iterator<Item = &'a [u8]> {
+fn cropped<'a>(array: &'a ArrayRun, within: &'a Region, chunk: &'a [u8]) -> impl Iterator<Item = &'a [u8]> {
     let source = &array.transfer.source;
     let inside = move |mut position: u64| {
         source.order.iter().rev().all(|&axis| {
@@ -137,12 +137,12 @@ fn cropped<'a>(array: &'a Array, within: &'a Region, chunk: &'a [u8]) -> impl It
 
 /// Reads and decodes one chunk, with more room each time that it does not fit.
 pub async fn read_chunk(
-    resources: &Resources,
-    array: &Arc<Array>,
-    side: fn(&Array) -> &Reader,
+    shared: &Shared,
+    array: &Arc<ArrayRun>,
+    side: fn(&ArrayRun) -> &Reader,
     chunk: &[u64],
 ) -> Result<Option<Bytes>> {
-    let (reader, pool, meter) = (side(array), &resources.input, &*resources.meter);
+    let (reader, pool, meter) = (side(array), &shared.input, &*shared.meter);
     let (encoding, capacity) = (&reader.encoding, pool.capacity());
     let size = match (reader.largest(), &encoding.shards) {
         (_, Some(_)) => capacity / 2,
@@ -171,7 +171,7 @@ pub async fn read_chunk(
             framing::check(&decoded[..used], product(&reader.encoding.chunks)).map_err(fail)?;
             Ok(Some(decoded.freeze().slice(..used)))
         };
-        match resources.workers.run(decode).await? {
+        match shared.workers.run(decode).await? {
             None if len < wanted => return Err(reader.error(chunk, too_large(len))),
             None => growth *= 8,
             decoded => return Ok(decoded),

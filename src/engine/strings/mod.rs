@@ -9,17 +9,17 @@ mod packed;
 
 use std::sync::Arc;
 
-use self::block::{StringBlock, read_chunk};
 use super::Mode;
-use super::array::Array;
+use super::array::ArrayRun;
 use super::compare::first_difference;
-use super::resources::Resources;
+use super::shared::Shared;
 use super::writer::{Encoded, Writer};
 use crate::budget::footprint;
 use crate::error::{Error, Result};
 use crate::grid::{Region, product};
 use crate::plan::{Pools, TaskPlan};
 use crate::units::Size;
+use block::{StringBlock, read_chunk};
 
 pub fn pools(plan: &TaskPlan) -> Pools {
     let all = plan.pools.total() - plan.pools.parts;
@@ -30,25 +30,25 @@ fn too_large(room: u64) -> String {
     format!("its strings need more than the {} that --max-mem leaves them; raise it", Size(room))
 }
 
-pub async fn run(resources: &Arc<Resources>, arrays: Vec<Arc<Array>>) -> Result<()> {
-    resources.meter.enter(resources.mode.stage());
-    let mut writer = Writer::new(resources);
+pub async fn run(shared: &Arc<Shared>, arrays: Vec<Arc<ArrayRun>>) -> Result<()> {
+    shared.meter.enter(shared.mode.stage());
+    let mut writer = Writer::new(shared);
     for array in arrays {
         let one_chunk = vec![1; array.spec().chunks.len()];
         for block in array.write_blocks(&array.region) {
             let mut regions = vec![block];
             while let Some(region) = regions.pop() {
-                let Some(block) = StringBlock::load(resources, &array, &region).await?.map(Arc::new) else {
+                let Some(block) = StringBlock::load(shared, &array, &region).await?.map(Arc::new) else {
                     regions.extend(halves(&array, &region).ok_or_else(|| {
                         let chunk = region.cells_touched(&array.spec().chunks).start();
-                        array.target.error(&chunk, too_large(resources.hold.capacity()) + ", or choose smaller chunks")
+                        array.target.error(&chunk, too_large(shared.hold.capacity()) + ", or choose smaller chunks")
                     })?);
                     continue;
                 };
                 for chunk in array.batches(&region, &one_chunk) {
-                    match resources.mode {
-                        Mode::Write => write(resources, &mut writer, &array, &block, chunk).await?,
-                        Mode::Verify => verify(resources, &array, &block, chunk).await?,
+                    match shared.mode {
+                        Mode::Write => write(shared, &mut writer, &array, &block, chunk).await?,
+                        Mode::Verify => verify(shared, &array, &block, chunk).await?,
                     }
                 }
             }
@@ -59,7 +59,7 @@ pub async fn run(resources: &Arc<Resources>, arrays: Vec<Arc<Array>>) -> Result<
 }
 
 /// Cuts between objects if there are several, else between chunks. The second half comes first, for a stack.
-fn halves(array: &Array, region: &Region) -> Option<[Region; 2]> {
+fn halves(array: &ArrayRun, region: &Region) -> Option<[Region; 2]> {
     [array.spec().object(), &array.spec().chunks].into_iter().find_map(|unit| {
         let counts = region.split_counts(unit);
         let axis = (0..counts.len()).filter(|&axis| counts[axis] > 1).max_by_key(|&axis| counts[axis])?;
@@ -70,7 +70,7 @@ fn halves(array: &Array, region: &Region) -> Option<[Region; 2]> {
     })
 }
 
-fn fitting(array: &Array, chunk: &[u64], lens: &[u64], room: u64) -> Result<(), Error> {
+fn fitting(array: &ArrayRun, chunk: &[u64], lens: &[u64], room: u64) -> Result<(), Error> {
     if lens.iter().map(|&len| footprint(len)).sum::<u64>() <= room {
         return Ok(());
     }
@@ -78,9 +78,9 @@ fn fitting(array: &Array, chunk: &[u64], lens: &[u64], room: u64) -> Result<(), 
 }
 
 async fn write(
-    resources: &Resources,
+    shared: &Shared,
     writer: &mut Writer,
-    array: &Arc<Array>,
+    array: &Arc<ArrayRun>,
     block: &Arc<StringBlock>,
     region: Region,
 ) -> Result<()> {
@@ -88,24 +88,24 @@ async fn write(
     let index = region.cells_touched(&target.chunks).start();
     let admitted = writer.admit(array, &region).await?;
     let handles_len = StringBlock::handles_len(&target.chunks);
-    fitting(array, &index, &[handles_len], resources.output.capacity())?;
+    fitting(array, &index, &[handles_len], shared.output.capacity())?;
 
     // Once to measure and once to write, because a unit must reserve its whole peak at once.
-    let mut handles = resources.output.buffer(handles_len).await?;
+    let mut handles = shared.output.buffer(handles_len).await?;
     let (strings, part) = (block.clone(), region.clone());
     let measure = move || {
         let target = &strings.array.transfer.target;
         let items = strings.gather(&part, &mut handles);
         Ok((!target.has_fill || items.clone().any(|item| item != target.fill)).then(|| framing::len(items)))
     };
-    let Some(len) = resources.workers.run(measure).await? else {
+    let Some(len) = shared.workers.run(measure).await? else {
         admitted.write(async { Ok(Encoded { chunks: vec![(index, None)], bytes: Default::default() }) });
         return Ok(());
     };
     let lens = [handles_len, len, target.codecs.max_encoded(len), target.codecs.encode_scratch(len)];
-    fitting(array, &index, &lens, resources.output.capacity())?;
-    let mut room = resources.output.reserve(&lens).await?;
-    let (workers, strings) = (resources.workers.clone(), block.clone());
+    fitting(array, &index, &lens, shared.output.capacity())?;
+    let mut room = shared.output.reserve(&lens).await?;
+    let (workers, strings) = (shared.workers.clone(), block.clone());
     let encode = move || {
         let (array, target) = (&strings.array, &strings.array.transfer.target);
         let [handles, framed, encoded, scratch] = lens.map(|len| room.take(len));
@@ -119,12 +119,12 @@ async fn write(
     Ok(())
 }
 
-async fn verify(resources: &Resources, array: &Arc<Array>, block: &Arc<StringBlock>, region: Region) -> Result<()> {
+async fn verify(shared: &Shared, array: &Arc<ArrayRun>, block: &Arc<StringBlock>, region: Region) -> Result<()> {
     let chunks = &array.spec().chunks;
     let index = region.cells_touched(chunks).start();
-    let found = read_chunk(resources, array, |array| &array.target, &index).await?;
-    let mut handles = resources.output.buffer(StringBlock::handles_len(chunks)).await?;
-    resources.meter.data_bytes.add(array.spec().bytes(&region.shape()));
+    let found = read_chunk(shared, array, |array| &array.target, &index).await?;
+    let mut handles = shared.output.buffer(StringBlock::handles_len(chunks)).await?;
+    shared.meter.data_bytes.add(array.spec().bytes(&region.shape()));
     let strings = block.clone();
     let compare = move || {
         let (array, target) = (&strings.array, &strings.array.transfer.target);
@@ -134,5 +134,5 @@ async fn verify(resources: &Resources, array: &Arc<Array>, block: &Arc<StringBlo
         array.count_moved(&region);
         first_difference(array, &index, found.is_some(), items, show)
     };
-    resources.workers.run(compare).await
+    shared.workers.run(compare).await
 }

@@ -17,7 +17,7 @@ use crate::json::excerpt;
 use crate::key;
 use crate::store::access::Access;
 use crate::store::handle::Store;
-use crate::store::location::{Location, Place, is_metadata_service, redact};
+use crate::store::location::{Location, StoreKind, is_metadata_service, redact};
 use crate::store::policy::Policy;
 
 /// Buckets and hosts. Each has a client, with connections of its own.
@@ -80,11 +80,11 @@ impl Origins {
 
     /// Like [`Self::open`], but gives up soon on a server that nothing has been read from: it holds up no job.
     pub async fn open_unless_down(&self, location: &Location) -> Result<Option<Store>> {
-        let origin = location.place.url("");
+        let origin = location.kind.url("");
         if lock(&self.down).contains(&origin) {
             return Ok(None);
         }
-        if origin != self.home.place.url("") && !self.others.lock().await.contains_key(&origin) {
+        if origin != self.home.kind.url("") && !self.others.lock().await.contains_key(&origin) {
             let greeting = async { self.open(location).await?.head(".zarray").await };
             // A refusal is an answer.
             if !matches!(timeout(GREETING, greeting).await, Ok(Ok(_) | Err(Error::Store { .. }))) {
@@ -101,8 +101,8 @@ impl Origins {
 
     /// The store at a place that [`Self::locate`] gave.
     async fn open(&self, location: &Location) -> Result<Store> {
-        let origin = location.place.url("");
-        let store = if origin == self.home.place.url("") {
+        let origin = location.kind.url("");
+        let store = if origin == self.home.kind.url("") {
             self.home_store.clone()
         } else {
             let mut others = self.others.lock().await;
@@ -113,7 +113,7 @@ impl Origins {
                         format!("they name over {MAX_ORIGINS} buckets and hosts"),
                     ));
                 }
-                let location = location.clone().with_access(access_for(&self.home, &location.place));
+                let location = location.clone().with_access(access_for(&self.home, &location.kind));
                 others.insert(origin.clone(), Store::open(&location, "source", &self.policy).await?);
             }
             others[&origin].clone()
@@ -125,9 +125,9 @@ impl Origins {
         let refuse =
             |problem: &str| Error::metadata(self.home(), format!("they name {}: {problem}", excerpt(&redact(url))));
         // fsspec leaves out the scheme when it is given separately.
-        let at_home = match &self.home.place {
-            Place::Bucket(_, bucket) => url.strip_prefix(bucket).and_then(|rest| rest.strip_prefix('/')),
-            Place::Custom(_) => url.strip_prefix("store:///"),
+        let at_home = match &self.home.kind {
+            StoreKind::Bucket(_, bucket) => url.strip_prefix(bucket).and_then(|rest| rest.strip_prefix('/')),
+            StoreKind::Custom(_) => url.strip_prefix("store:///"),
             _ => None,
         };
         if let Some(path) = at_home.filter(|path| key::stays_inside(path)) {
@@ -137,7 +137,7 @@ impl Origins {
             Error::Invalid { problem, .. } => refuse(&problem),
             other => other,
         })?;
-        if matches!(&location.place, Place::Web(origin) if Url::parse(origin).is_ok_and(|url| is_metadata_service(&url)))
+        if matches!(&location.kind, StoreKind::Web(origin) if Url::parse(origin).is_ok_and(|url| is_metadata_service(&url)))
         {
             return Err(refuse("that is the address of a cloud's metadata service, not of data"));
         }
@@ -157,14 +157,14 @@ impl Origins {
 
 /// The source's credentials serve the cloud that holds the references, or any cloud if the references are local.
 /// References on the web get only those that were named for them, never the environment's. Web hosts get none.
-fn access_for(home: &Location, place: &Place) -> Access {
+fn access_for(home: &Location, place: &StoreKind) -> Access {
     let given = home.access().clone();
     let named = given.profile.is_some() || given.env_file.is_some() || given.instance_credentials;
-    match (&home.place, place) {
-        (_, Place::Web(_)) => Access::default(),
-        (Place::Disk, _) => given,
-        (Place::Bucket(own, _), Place::Bucket(cloud, _)) if own == cloud => given,
-        (Place::Web(_) | Place::Custom(_), _) if named => given,
+    match (&home.kind, place) {
+        (_, StoreKind::Web(_)) => Access::default(),
+        (StoreKind::Disk, _) => given,
+        (StoreKind::Bucket(own, _), StoreKind::Bucket(cloud, _)) if own == cloud => given,
+        (StoreKind::Web(_) | StoreKind::Custom(_), _) if named => given,
         _ => Access { endpoint: given.endpoint, region: given.region, ..Access::default().anon(true) },
     }
 }
@@ -186,7 +186,7 @@ mod tests {
             ("https://host.invalid/refs", &ambient, "s3://b/k", &anon),
             ("https://host.invalid/refs", &profile, "s3://b/k", &profile),
         ] {
-            assert_eq!(&access_for(&at(home).with_access(given.clone()), &at(url).place), expected, "{home} to {url}");
+            assert_eq!(&access_for(&at(home).with_access(given.clone()), &at(url).kind), expected, "{home} to {url}");
         }
     }
 }

@@ -13,7 +13,7 @@ use crate::error::{Error, Result};
 use crate::store::backend::{Backend, Parts, UNLISTED, Visit, Writing};
 use crate::store::credentials::Identity;
 use crate::store::entry::{Children, Entry};
-use crate::store::location::{Cloud, Location, Place};
+use crate::store::location::{Cloud, Location, StoreKind};
 use crate::store::policy::Policy;
 use crate::store::span::{Sink, Span};
 
@@ -27,7 +27,7 @@ impl Remote {
         let mut inner = Connection::new(location, location.access(), role, policy)?;
         // AWS has an address for each region, and tells which one a bucket is in.
         let Identity { own_endpoint, region, .. } = &inner.client.identity;
-        if matches!(location.place, Place::Bucket(Cloud::S3, _))
+        if matches!(location.kind, StoreKind::Bucket(Cloud::S3, _))
             && !own_endpoint
             && location.access().region.is_none()
             && let Some(found) = inner.true_region(location.path()).await?
@@ -42,7 +42,7 @@ impl Remote {
 #[async_trait]
 impl Backend for Remote {
     fn url(&self, path: &str) -> String {
-        self.0.place.url(path)
+        self.0.kind.url(path)
     }
 
     fn describe(&self) -> String {
@@ -59,10 +59,10 @@ impl Backend for Remote {
     }
 
     fn why_unlisted(&self) -> String {
-        let permission = match self.0.place {
-            Place::Bucket(Cloud::S3, _) => "the permission s3:ListBucket",
-            Place::Bucket(Cloud::Google, _) => "the permission storage.objects.list",
-            Place::Bucket(Cloud::Azure, _) => "the permission List",
+        let permission = match self.0.kind {
+            StoreKind::Bucket(Cloud::S3, _) => "the permission s3:ListBucket",
+            StoreKind::Bucket(Cloud::Google, _) => "the permission storage.objects.list",
+            StoreKind::Bucket(Cloud::Azure, _) => "the permission List",
             _ => return UNLISTED.to_owned(),
         };
         format!(

@@ -13,11 +13,11 @@ use crate::store::access::Access;
 use crate::store::backend::{Writing, read_only};
 use crate::store::credentials::{Identity, Variables};
 use crate::store::entry::Entry;
-use crate::store::location::{Location, Place};
+use crate::store::location::{Location, StoreKind};
 use crate::store::policy::Policy;
 
 pub struct Connection {
-    pub(super) place: Place,
+    pub(super) kind: StoreKind,
     pub(super) role: &'static str,
     pub(super) client: Client,
     pub(super) retrier: Retrier,
@@ -26,17 +26,17 @@ pub struct Connection {
 
 impl Connection {
     pub(super) fn new(location: &Location, access: &Access, role: &'static str, policy: &Policy) -> Result<Self> {
-        let client = match &location.place {
-            Place::Custom(store) => {
+        let client = match &location.kind {
+            StoreKind::Custom(store) => {
                 Ok(Client { bulk_delete: Some(store.clone()), ..Client::plain(store.clone(), Identity::default()) })
             }
-            Place::Web(origin) => Client::web(origin, &Variables::load(access)?, policy),
-            Place::Bucket(cloud, name) => Client::bucket(*cloud, name, access, &Variables::load(access)?, policy),
-            Place::Disk | Place::NotUnicode => Err("it is not an object store".into()),
+            StoreKind::Web(origin) => Client::web(origin, &Variables::load(access)?, policy),
+            StoreKind::Bucket(cloud, name) => Client::bucket(*cloud, name, access, &Variables::load(access)?, policy),
+            StoreKind::Disk | StoreKind::NotUnicode => Err("it is not an object store".into()),
         };
         let client = client.map_err(|problem| Error::Access { location: format!("the {role} {location}"), problem })?;
-        let retrier = Retrier::new(role, policy, !matches!(location.place, Place::Custom(_)));
-        Ok(Self { place: location.place.clone(), role, client, retrier, policy: policy.clone() })
+        let retrier = Retrier::new(role, policy, !matches!(location.kind, StoreKind::Custom(_)));
+        Ok(Self { kind: location.kind.clone(), role, client, retrier, policy: policy.clone() })
     }
 
     pub(super) fn error(&self, path: &str, gave_up: GaveUp) -> Error {
@@ -44,7 +44,7 @@ impl Connection {
     }
 
     fn explain(&self, path: &str, GaveUp { failure, waited }: GaveUp, writing: bool) -> Error {
-        let (location, problem) = (self.place.url(path), self.client.identity.explain(self.role, &failure, writing));
+        let (location, problem) = (self.kind.url(path), self.client.identity.explain(self.role, &failure, writing));
         match (failure, waited) {
             (Failure::Fenced(error), _) => error,
             (Failure::Object(problem), _) => Error::Chunk { key: location, problem },
@@ -65,8 +65,8 @@ impl Connection {
     where
         F: Future<Output = Result<T, Failure>>,
     {
-        if matches!(self.place, Place::Web(_)) {
-            return Err(read_only(self.place.url(path)));
+        if matches!(self.kind, StoreKind::Web(_)) {
+            return Err(read_only(self.kind.url(path)));
         }
         self.retrier.run(attempt).await.map_err(|gave_up| self.explain(path, gave_up, true))
     }
@@ -89,11 +89,11 @@ impl Connection {
 
     /// Keeps the text as it is, where `Path::from` would percent-encode it.
     pub(super) fn parse(&self, path: &str) -> Result<Path> {
-        Path::parse(path).map_err(|error| Error::Store { location: self.place.url(path), problem: error.to_string() })
+        Path::parse(path).map_err(|error| Error::Store { location: self.kind.url(path), problem: error.to_string() })
     }
 
     pub(super) fn is_custom(&self) -> bool {
-        matches!(self.place, Place::Custom(_))
+        matches!(self.kind, StoreKind::Custom(_))
     }
 
     /// What an upload is given. The caller's store can only be paced a whole request at a time, and gets a copy,

@@ -8,7 +8,7 @@ use super::connection::{Connection, unless_absent};
 use super::failure::Failure;
 use super::retry::Pulse;
 use crate::error::Result;
-use crate::store::location::{Cloud, Place};
+use crate::store::location::{Cloud, StoreKind};
 use crate::store::span::{Part, Sink, Span};
 
 impl Connection {
@@ -26,7 +26,7 @@ impl Connection {
             Part::Whole { .. } => None,
             _ if part.room() == 0 => return self.fetch_by_size(object, part, *at, sink).await,
             // Azure has no suffix ranges.
-            Part::Last(_) if matches!(self.place, Place::Bucket(Cloud::Azure, _)) => {
+            Part::Last(_) if matches!(self.kind, StoreKind::Bucket(Cloud::Azure, _)) => {
                 return self.fetch_by_size(object, part, *at, sink).await;
             }
             Part::First(len) => Some(GetRange::Bounded(0..*len)),

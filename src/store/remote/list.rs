@@ -14,7 +14,7 @@ use crate::error::Result;
 use crate::key;
 use crate::store::backend::Visit;
 use crate::store::entry::Children;
-use crate::store::location::Place;
+use crate::store::location::StoreKind;
 
 impl Connection {
     pub(super) async fn list(&self, folder: &str, visit: Visit<'_>) -> Result<bool> {
@@ -22,7 +22,7 @@ impl Connection {
             let each = |page: ListResult| page.objects.into_iter().map(entry).try_for_each(&mut *visit);
             return self.pages(pages.as_ref(), folder, false, each).await;
         }
-        if matches!(self.place, Place::Web(_)) {
+        if matches!(self.kind, StoreKind::Web(_)) {
             return Ok(false);
         }
         // A stream promises no order, so it can be started again only until its first entry.
@@ -47,9 +47,9 @@ impl Connection {
             children.files.extend(page.objects.iter().filter_map(|object| name(&object.location)));
             ControlFlow::Continue(())
         };
-        let listed = match (&self.client.pages, &self.place) {
+        let listed = match (&self.client.pages, &self.kind) {
             (Some(pages), _) => self.pages(pages.as_ref(), folder, true, add).await?,
-            (None, Place::Web(_)) => false,
+            (None, StoreKind::Web(_)) => false,
             (None, _) => {
                 let prefix = self.parse(folder)?;
                 let list = || async { Ok(self.client.objects.list_with_delimiter(Some(&prefix)).await?) };

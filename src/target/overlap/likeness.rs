@@ -15,13 +15,18 @@ use crate::zarr::{Dataset, ZarrFormat, is_chunk_name};
 const COMPARED_BYTES: u64 = 32 * KIB;
 
 /// Which array documents a target and a source have in common.
-pub struct Shared {
+pub struct InCommon {
     pub any: bool,
     /// As when one of the two lies inside the other.
     pub all_of_either: bool,
 }
 
-pub async fn shared_documents(target: &Store, nodes: &[&str], source: &Store, dataset: &Dataset) -> Result<Shared> {
+pub async fn documents_in_common(
+    target: &Store,
+    nodes: &[&str],
+    source: &Store,
+    dataset: &Dataset,
+) -> Result<InCommon> {
     let name = if dataset.format == ZarrFormat::V2 { ".zarray" } else { "zarr.json" };
     let held = digests(target, nodes, name).await?;
     // Where only the consolidated metadata can be read, a node says nothing either way.
@@ -36,7 +41,7 @@ pub async fn shared_documents(target: &Store, nodes: &[&str], source: &Store, da
     let any = !held.is_disjoint(&arrays);
     let holds_source = !held.is_empty() && arrays.is_subset(&held);
     let lies_in_source = any && held.iter().all(|document| arrays.contains(document) || groups.contains(document));
-    Ok(Shared { any, all_of_either: holds_source || lies_in_source })
+    Ok(InCommon { any, all_of_either: holds_source || lies_in_source })
 }
 
 /// Whether one of the target's `nodes` has a chunk like any of `objects`, under the same key.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::likeness::{holds_any, shared_documents};
+use super::likeness::{documents_in_common, holds_any};
 use super::origins::Batches;
 use crate::error::{Error, Result};
 use crate::key;
@@ -71,9 +71,9 @@ impl Doomed<'_> {
         if !sightings.contains(&Sighting::Refused) {
             return Ok(());
         }
-        let shared = shared_documents(&self.store, self.nodes, source, dataset).await?;
+        let common = documents_in_common(&self.store, self.nodes, source, dataset).await?;
         // An earlier result often has a coordinate just as its source has it, and must remain easy to overwrite.
-        let is_alike = shared.all_of_either || shared.any && !self.is_recorded;
+        let is_alike = common.all_of_either || common.any && !self.is_recorded;
         if is_alike { Err(self.looks_like_source()) } else { Ok(()) }
     }
 

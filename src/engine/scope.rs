@@ -10,7 +10,7 @@ use tokio_util::task::TaskTracker;
 use crate::error::{Error, Result};
 
 #[derive(Clone)]
-pub struct Tasks {
+pub struct Scope {
     tracker: TaskTracker,
     stop: CancellationToken,
     failures: mpsc::Sender<Error>,
@@ -26,16 +26,16 @@ impl<T> Pending<T> {
     }
 }
 
-impl Tasks {
+impl Scope {
     /// Runs `body`, then waits for all that it spawned. The first error stops everything.
-    pub async fn scope<F: Future<Output = Result<()>>>(body: impl FnOnce(Self) -> F) -> Result<()> {
+    pub async fn run<F: Future<Output = Result<()>>>(body: impl FnOnce(Self) -> F) -> Result<()> {
         let (failures, mut failure) = mpsc::channel(1);
-        let tasks = Self { tracker: TaskTracker::new(), stop: CancellationToken::new(), failures };
-        let _stop = tasks.stop.clone().drop_guard();
+        let scope = Self { tracker: TaskTracker::new(), stop: CancellationToken::new(), failures };
+        let _stop = scope.stop.clone().drop_guard();
         let all = async {
-            body(tasks.clone()).await?;
-            tasks.tracker.close();
-            tasks.tracker.wait().await;
+            body(scope.clone()).await?;
+            scope.tracker.close();
+            scope.tracker.wait().await;
             Ok(())
         };
         let outcome = tokio::select! {
@@ -72,12 +72,12 @@ mod tests {
     #[tokio::test(flavor = "multi_thread")]
     async fn the_first_failure_is_reported_and_stops_the_rest() {
         let (held, released) = oneshot::channel::<()>();
-        let outcome = Tasks::scope(|tasks| async move {
-            tasks.spawn(async move {
+        let outcome = Scope::run(|scope| async move {
+            scope.spawn(async move {
                 let _held = held;
                 std::future::pending::<Result<()>>().await
             });
-            tasks.spawn(async { Err::<(), _>(Error::chunk("0.0", "damaged")) }).get().await
+            scope.spawn(async { Err::<(), _>(Error::chunk("0.0", "damaged")) }).get().await
         });
         assert!(matches!(outcome.await, Err(Error::Chunk { .. })));
         assert!(released.await.is_err());

@@ -2,11 +2,12 @@
 
 use std::collections::HashMap;
 
+use super::Request;
 use super::chunks::{Chunks, Length, Spec};
 use super::fill::{Room, fill};
 use super::names::{Names, axis_name, is_dimension_coordinate, title};
 use super::select::length;
-use super::{Request, Slabs};
+use super::slabs::Slabs;
 use crate::error::{Error, Result};
 use crate::grid::{gcd, product};
 use crate::text::tuple;

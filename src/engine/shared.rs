@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use super::tasks::Tasks;
+use super::scope::Scope;
 use super::{Context, Mode};
 use crate::budget::Pool;
 use crate::error::{Error, Result};
@@ -15,7 +15,7 @@ use crate::workers::Workers;
 /// Picks the counters of one store.
 pub type Side = fn(&Meter) -> &Traffic;
 
-pub struct Resources {
+pub struct Shared {
     pub input: Pool,
     pub hold: Pool,
     pub output: Pool,
@@ -25,12 +25,12 @@ pub struct Resources {
     pub writes: Slots,
     pub open_objects: Slots,
     pub workers: Workers,
-    pub tasks: Tasks,
+    pub scope: Scope,
     pub meter: Arc<Meter>,
     pub mode: Mode,
 }
 
-impl Resources {
+impl Shared {
     /// Runs `body` and all that it spawns. On success their memory is free again, for whatever comes next.
     pub async fn scope<F>(
         plan: &TaskPlan,
@@ -42,11 +42,11 @@ impl Resources {
         F: Future<Output = Result<()>>,
     {
         let (workers, threads) = Workers::new(plan.threads)?;
-        Tasks::scope(|tasks| body(Arc::new(Self::new(plan, pools, context, workers, tasks)))).await?;
+        Scope::run(|scope| body(Arc::new(Self::new(plan, pools, context, workers, scope)))).await?;
         threads.join().await
     }
 
-    fn new(plan: &TaskPlan, pools: Pools, context: &Context, workers: Workers, tasks: Tasks) -> Self {
+    fn new(plan: &TaskPlan, pools: Pools, context: &Context, workers: Workers, scope: Scope) -> Self {
         Self {
             input: Pool::new(pools.input),
             hold: Pool::new(pools.hold),
@@ -57,7 +57,7 @@ impl Resources {
             writes: Slots::new(plan.requests),
             open_objects: Slots::new(plan.open_objects),
             workers,
-            tasks,
+            scope,
             meter: context.meter.clone(),
             mode: context.mode,
         }
