@@ -15,7 +15,7 @@ pub async fn finalize(spec: &RecordedSpec) -> Result<()> {
 }
 
 async fn publish(seen: OpenRecord<'_>, claim: &Claim) -> Result<()> {
-    let opened = claim_target(seen, claim).await.map_err(Error::into_refusal)?;
+    let opened = claim_and_read_again(seen, claim).await.map_err(Error::into_refusal)?;
     let stores = finished_stores(&opened).await.map_err(Error::into_refusal)?;
     let intermediate = opened.intermediate().await.unwrap_or_else(|error| {
         tracing::warn!("the intermediate stays: {error}");
@@ -31,7 +31,7 @@ async fn publish(seen: OpenRecord<'_>, claim: &Claim) -> Result<()> {
 }
 
 /// Raises the claim, and reads the record again: only then can no other job change it.
-async fn claim_target<'a>(seen: OpenRecord<'a>, claim: &Claim) -> Result<OpenRecord<'a>> {
+async fn claim_and_read_again<'a>(seen: OpenRecord<'a>, claim: &Claim) -> Result<OpenRecord<'a>> {
     claim.raise(&Sharing::Job(seen.record.fingerprint.id())).await?;
     let record = seen.folder.read().await?.filter(|now| now.fingerprint == seen.record.fingerprint);
     let record = record.ok_or_else(|| not_ready("its record has just been replaced".to_owned()))?;

@@ -1,21 +1,30 @@
-//! A job from its options to a published target: tasks, the record, resuming and publishing.
+//! What a job does: one file for each verb, and the steps of a run.
 //!
-//! `docs/job-record.md` describes what is stored and the order in which it is read and written.
+//! A run is [`prepared`], looks at its target to choose an [`action`], goes on record ([`claiming`], [`start`]), and then
+//! takes each [`turn`].
 
-mod entry;
+mod action;
+mod claiming;
+mod execute;
+mod explain;
 mod finalize;
+mod init;
 mod plan;
 mod prepared;
 mod recorded;
+mod resume;
+mod review;
 mod run;
+mod start;
 mod status;
 mod turn;
 mod verify;
-mod verify_metadata;
+mod watch;
 
 pub use finalize::finalize;
+pub use init::init;
 pub use plan::plan;
 pub use recorded::RecordedSpec;
-pub use run::{init, run};
+pub use run::run;
 pub use status::{Status, TaskState, TaskStatus, status};
 pub use verify::verify;

@@ -2,41 +2,57 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use tokio::time::{sleep, timeout};
 use tracing::{debug, info};
 
-use super::run::Run;
+use super::execute::{Execution, StepArray};
+use super::explain::explain;
+use super::resume::{left_whole_files, settled_objects, skip_blocks};
+use super::watch::SourceWatch;
 use crate::budget::lock;
-use crate::engine::{self, Context, Mode, Outcome, Work};
+use crate::engine::{Mode, Outcome, Stored};
 use crate::error::{Error, Result};
+use crate::events::Cancel;
 use crate::grid::ChunkSet;
-use crate::machine::Process;
-use crate::plan::{ArraySpec, Route};
-use crate::record::{Attempt, AttemptFile, Checkpoint, Done, HEARTBEAT, Heartbeat, OpenUploads, Stage, Turn};
+use crate::plan::{ArraySpec, Budget};
+use crate::record::{Attempt, Checkpoint, Done, HEARTBEAT, Heartbeat, OpenUploads, Record, Stage, Turn};
 use crate::runtime::until;
-use crate::setup::{Output, TurnPlan};
-use crate::store::Store;
-use crate::target::{Contents, Scattered, TargetStore};
+use crate::setup::{Division, Output, Scratch, TurnPlan};
+use crate::store::{Policy, Store};
+use crate::target::{Contents, Intermediate, Recorder, Scattered, TargetStore};
 
 const CHECKPOINT: Duration = Duration::from_secs(30);
 /// How long an attempt that is stopping tries to leave its checkpoint and its reason.
 const LAST_WORDS: Duration = Duration::from_millis(1000);
 
-/// A turn, and what was found of the stores before it.
-pub struct Taking<'a> {
-    pub run: &'a Run<'a>,
-    pub target: &'a TargetStore,
-    pub output: &'a Output,
-    pub specs: &'a [ArraySpec],
-    pub contents: &'a Contents,
-    pub scattered: Option<&'a Scattered>,
+/// A turn, and all that it needs of its run.
+pub struct TurnRunner<'a> {
     pub turn: Turn,
     /// Whether its marker may be the one that completes the target, and so waits for a check of the source.
     pub is_last: bool,
+    pub division: &'a Division,
+    pub output: &'a Output,
+    pub specs: &'a [ArraySpec],
+
+    pub source: &'a Store,
+    pub stored: &'a [Arc<Stored>],
+    pub watch: &'a SourceWatch<'a>,
+
+    // The stores that it may write to, each with what was found there before it.
+    pub target: &'a TargetStore,
+    pub contents: &'a Contents,
+    pub intermediate: Option<&'a Intermediate>,
+    pub scattered: Option<&'a Scattered>,
+
+    pub record: &'a Record,
+    pub recorder: Recorder<'a>,
+    pub budget: &'a Budget,
+    pub scratch: &'a Scratch,
+    pub policy: &'a Policy,
+    pub cancel: &'a Cancel,
 }
 
 /// An attempt that is on record.
@@ -48,14 +64,14 @@ struct Begun {
     blocks: BTreeMap<usize, Range<u64>>,
 }
 
-impl Taking<'_> {
-    pub async fn take(&self) -> Result<()> {
-        let cancel = &self.run.prepared.setup.spec.cancel;
+impl TurnRunner<'_> {
+    pub async fn run(&self) -> Result<()> {
+        let cancel = self.cancel;
         let begun = until(cancel, self.begin()).await?;
         let Err(mut error) = until(cancel, self.work(&begun)).await else { return Ok(()) };
         // A chunk that is rewritten or removed under a reader looks damaged.
         if let Error::Chunk { .. } = error
-            && let Err(changed @ Error::SourceChanged { .. }) = until(cancel, self.run.check_source()).await
+            && let Err(changed @ Error::SourceChanged { .. }) = until(cancel, self.watch.check(self.record)).await
         {
             error = changed;
         }
@@ -89,7 +105,7 @@ impl Taking<'_> {
 
     /// The store that this turn writes to.
     fn store(&self) -> &Store {
-        let intermediate = self.run.intermediate.as_ref().filter(|_| self.turn.stage == Stage::Scatter);
+        let intermediate = self.intermediate.filter(|_| self.turn.stage == Stage::Scatter);
         intermediate.map_or(&self.target.store, |intermediate| &intermediate.store)
     }
 
@@ -100,7 +116,7 @@ impl Taking<'_> {
     /// Whether a marker that counts has appeared.
     pub async fn is_done(&self) -> Result<bool> {
         let task = self.turn.task;
-        if let Some(intermediate) = self.run.intermediate.as_ref().filter(|_| self.turn.stage == Stage::Scatter)
+        if let Some(intermediate) = self.intermediate.filter(|_| self.turn.stage == Stage::Scatter)
             && intermediate.scattered(|other| other == task).await?.done.contains(&task)
         {
             return Ok(true);
@@ -114,7 +130,7 @@ impl Taking<'_> {
     }
 
     async fn begin(&self) -> Result<Begun> {
-        let (prepared, ledger) = (&self.run.prepared, &self.target.ledger);
+        let ledger = &self.target.ledger;
         let earlier = ledger.attempts(|turn| turn == self.turn).await?;
         let (is_local, mount) = (self.store().local_path().is_some(), self.store().mount_id());
         let doubts = is_local && !earlier.iter().all(|file| left_whole_files(file, mount));
@@ -124,22 +140,23 @@ impl Taking<'_> {
             // This attempt's checkpoint is about to vouch for them.
             self.store().sync().await?;
         }
-        let mut routes = prepared.division.routes(self.output, self.specs, &self.run.record.stagings, self.turn);
-        let blocks = self.skip_blocks(&mut routes, doubts);
-        let checkpoint = self.take_over(&routes, &earlier, doubts);
+        let mut routes = self.division.routes(self.output, self.specs, &self.record.stagings, self.turn);
+        let blocks = self.scattered.map(|scattered| skip_blocks(&mut routes, scattered, doubts)).unwrap_or_default();
+        let checkpoint = settled_objects(self.output, &routes, self.contents, &earlier, doubts);
+        self.policy.meter.resumed.add(checkpoint.len());
         let outcome = |(&array, written): (&usize, &ChunkSet)| {
             (array, Arc::new(Mutex::new(Outcome { written: written.clone(), empty: checkpoint.empty[&array].clone() })))
         };
         let outcomes = checkpoint.written.iter().map(outcome).collect();
-        let plan = TurnPlan::new(self.specs, routes, &self.run.budget)?;
-        let scratch = self.run.scratch.store_for(plan.plan.scratch, &prepared.setup.policy).await?;
-        self.run.explain(self.output, &plan);
+        let plan = TurnPlan::new(self.specs, routes, self.budget)?;
+        let scratch = self.scratch.store_for(plan.plan.scratch, self.policy).await?;
+        explain(self.output, &plan, self.scratch);
 
         // The attempt is on disk before its first chunk, and before anything that it takes over is removed.
-        let meter = prepared.setup.policy.meter.clone();
+        let meter = self.policy.meter.clone();
         let heartbeat = Arc::new(Heartbeat::new(ledger.clone(), self.turn, checkpoint, doubts, mount, meter));
         heartbeat.beat().await?;
-        if let Err(error) = prepared.recorder().check_stands(&self.run.record).await {
+        if let Err(error) = self.recorder.check_stands(self.record).await {
             ledger.remove_attempt(self.turn, heartbeat.id()).await?;
             return Err(error);
         }
@@ -156,67 +173,21 @@ impl Taking<'_> {
         Ok(Begun { heartbeat, plan, scratch, outcomes, blocks })
     }
 
-    /// Takes the blocks that exist out of a scatter, and returns all that it is answerable for.
-    fn skip_blocks(&self, routes: &mut Vec<(usize, Route)>, doubts: bool) -> BTreeMap<usize, Range<u64>> {
-        let (mut all, mut skipped) = (BTreeMap::new(), 0);
-        routes.retain_mut(|(array, route)| {
-            let (Route::Scatter(_, blocks), Some(scattered)) = (route, self.scattered) else { return true };
-            let count = blocks.len();
-            all.insert(*array, blocks[0]..blocks[count - 1] + 1);
-            blocks.retain(|&block| doubts || !scattered.holds(*array, block));
-            skipped += count - blocks.len();
-            !blocks.is_empty()
-        });
-        if skipped > 0 {
-            info!("resuming: skipping {skipped} blocks of the intermediate that an earlier run wrote");
-        }
-        all
-    }
-
-    /// The objects of this turn that need no more work, with an entry for each of its arrays.
-    fn take_over(&self, routes: &[(usize, Route)], earlier: &[AttemptFile], doubts: bool) -> Checkpoint {
-        let (mut settled, mut owned) = (Checkpoint::default(), 0u64);
-        for (array, route) in routes {
-            let encoding = &self.output.transfers[*array].target;
-            let none = || ChunkSet::new(&encoding.objects());
-            let written = settled.written.entry(*array).or_insert_with(none);
-            let empty = settled.empty.entry(*array).or_insert_with(none);
-            let (Route::Own(region) | Route::Gather(_, region)) = route else { continue };
-            let cells = region.cells_touched(encoding.object());
-            owned = owned.saturating_add(cells.len());
-            let mut vouched = none();
-            for Attempt { checkpoint, .. } in earlier.iter().filter_map(|file| file.attempt.as_ref()) {
-                checkpoint.written.get(array).inspect(|set| vouched.add(set));
-                checkpoint.empty.get(array).inspect(|set| empty.add(set));
-            }
-            for index in self.contents.objects[*array].within(&cells).filter(|index| !doubts || vouched.contains(index))
-            {
-                written.insert(&index);
-            }
-        }
-        let skipped: u64 = settled.written.values().chain(settled.empty.values()).map(ChunkSet::len).sum();
-        if skipped > 0 {
-            info!("resuming: skipping {skipped} of {owned} target objects that an earlier run finished");
-            self.run.prepared.setup.policy.meter.resumed.add(skipped);
-        }
-        settled
-    }
-
     async fn work(&self, begun: &Begun) -> Result<()> {
-        let (prepared, ledger, heartbeat) = (&self.run.prepared, &self.target.ledger, &begun.heartbeat);
+        let (ledger, heartbeat) = (&self.target.ledger, &begun.heartbeat);
         let moving = async {
-            self.run.has_read_unchecked.store(true, Relaxed);
+            self.watch.note_reading();
             self.run_engine(begun).await?;
-            prepared.setup.policy.meter.enter("syncing");
+            self.policy.meter.enter("syncing");
             self.store().sync().await?;
-            if self.is_last { self.run.check_source().await } else { Ok(()) }
+            if self.is_last { self.watch.check(self.record).await } else { Ok(()) }
         };
         tokio::select! {
             outcome = moving => outcome?,
             replaced = self.keep_beating(heartbeat) => return Err(replaced),
             failure = self.keep_checkpoints(begun) => return Err(failure),
         }
-        prepared.recorder().check_stands(&self.run.record).await?;
+        self.recorder.check_stands(self.record).await?;
         ledger.put_marker(self.turn, &self.marker(begun)?).await?;
 
         // A twin elsewhere that loses its files now finds the task done.
@@ -230,8 +201,7 @@ impl Taking<'_> {
 
     /// The marker of this turn, once every object that it owns is settled.
     fn marker(&self, Begun { heartbeat, outcomes, blocks, .. }: &Begun) -> Result<Done> {
-        let covers =
-            (self.turn.stage == Stage::Gather).then(|| self.run.prepared.division.owned(self.output, self.turn.task));
+        let covers = (self.turn.stage == Stage::Gather).then(|| self.division.owned(self.output, self.turn.task));
         for (array, cells) in covers.iter().flatten() {
             let (grid, outcome) = (&self.output.manifest.arrays[*array], lock(&outcomes[array]));
             let mut unsettled = ChunkSet::new(&grid.grid);
@@ -250,40 +220,30 @@ impl Taking<'_> {
     }
 
     async fn run_engine(&self, Begun { heartbeat, plan, scratch, outcomes, .. }: &Begun) -> Result<()> {
-        let prepared = &self.run.prepared;
         let uploads = Arc::new(OpenUploads(Arc::downgrade(heartbeat)));
         let own = |store: &Store| store.with_attempt(heartbeat.id()).with_upload_log(uploads.clone());
-        let target = own(&self.target.store);
-        let work = |&array: &usize| {
-            let outcome = outcomes[&array].clone();
-            let mut finished = lock(&outcome).written.clone();
-            finished.add(&lock(&outcome).empty);
-            Work {
-                array,
-                transfer: self.output.transfers[array].clone(),
-                stored: prepared.survey.stored[array].clone(),
-                source: prepared.setup.source.store.clone(),
-                target: target.clone(),
-                finished: Arc::new(finished),
-                outcome,
-            }
+        let step_array = |&number: &usize| StepArray {
+            number,
+            transfer: self.output.transfers[number].clone(),
+            stored: self.stored[number].clone(),
+            outcome: outcomes[&number].clone(),
         };
-        let work = plan.arrays.iter().map(work).collect();
-        let context = Context {
-            meter: prepared.setup.policy.meter.clone(),
+        let execution = Execution {
             mode: Mode::Write,
+            meter: &self.policy.meter,
+            source: self.source,
+            target: own(&self.target.store),
             scratch: scratch.clone(),
-            compress_scratch: crate::spill::outgrows_page_cache(plan.plan.scratch),
-            shared_scratch: self.run.intermediate.as_ref().map(|intermediate| own(&intermediate.store)),
+            shared_scratch: self.intermediate.map(|intermediate| own(&intermediate.store)),
         };
-        engine::run(&plan.plan, work, &context).await
+        execution.run(&plan.plan, plan.arrays.iter().map(step_array).collect()).await
     }
 
     /// Returns only if the job is no longer the recorded one. A missed beat is no reason to stop the work.
     async fn keep_beating(&self, heartbeat: &Heartbeat) -> Error {
         loop {
             sleep(HEARTBEAT).await;
-            match self.run.prepared.recorder().check_stands(&self.run.record).await {
+            match self.recorder.check_stands(self.record).await {
                 Err(replaced @ (Error::JobChanged { .. } | Error::SourceChanged { .. })) => return replaced,
                 _ => heartbeat.beat().await.unwrap_or_else(|error| debug!("missed a heartbeat: {error}")),
             }
@@ -292,7 +252,7 @@ impl Taking<'_> {
 
     /// Returns only if a sync fails.
     async fn keep_checkpoints(&self, begun: &Begun) -> Error {
-        let meter = &self.run.prepared.setup.policy.meter;
+        let meter = &self.policy.meter;
         let mut settled = 0;
         loop {
             sleep(CHECKPOINT).await;
@@ -317,14 +277,4 @@ impl Taking<'_> {
         begun.heartbeat.update(|attempt| attempt.checkpoint = checkpoint);
         Ok(())
     }
-}
-
-/// Whether every local file that an attempt gave its name is whole. Under one running kernel and one mount it is,
-/// synced or not, unless a write-back failed.
-fn left_whole_files(file: &AttemptFile, mount: Option<u64>) -> bool {
-    file.attempt.as_ref().is_some_and(|attempt| {
-        !attempt.doubts
-            && Process::current().shares_kernel_with(&attempt.worker.pulse.process)
-            && attempt.mount.is_none_or(|was| Some(was) == mount)
-    })
 }

@@ -26,6 +26,12 @@ pub struct Checkpoint {
     pub empty: BTreeMap<usize, ChunkSet>,
 }
 
+impl Checkpoint {
+    pub fn len(&self) -> u64 {
+        self.written.values().chain(self.empty.values()).map(ChunkSet::len).sum()
+    }
+}
+
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Attempt {
     #[serde(flatten)]

@@ -1,14 +1,14 @@
-//! Comparing a target with its source: first the metadata, then every value.
+//! Compares each store of a job with the part of the source that it should hold.
 
 use std::sync::{Arc, Mutex};
 
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::verify_metadata::{compare_consolidated, compare_nodes, different, parse_documents};
-use crate::engine::{self, Context, Mode, Outcome, Stored, Work, describe_check};
+use super::metadata::{compare_consolidated, compare_nodes, different, parse_documents};
+use crate::engine::{Mode, Outcome, Stored, describe_check};
 use crate::error::{Error, Result};
 use crate::events::Meter;
-use crate::grid::ChunkSet;
+use crate::job::execute::{Execution, StepArray};
 use crate::plan::{Route, TaskPlan};
 use crate::runtime::until;
 use crate::setup::{JobSpec, Purpose, Scratch, Setup, survey_objects, within_cap};
@@ -33,7 +33,8 @@ async fn compare_all(given: &JobSpec, meter: &Arc<Meter>) -> Result<()> {
     let Setup { spec, limits, source, .. } = &setup;
     let check = Check { setup: &setup, scratch: &Scratch::find(&spec.options).await? };
     if targets.destination.template.is_none() {
-        return check.compare(check.prepare(&targets.store(0), source.resolved.choices.clone()).await?).await;
+        let planned = check.prepare(&targets.store(0), source.resolved.choices.clone()).await?;
+        return check.compare(targets.store(0), planned).await;
     }
     let (base, mut needed) = (spec.options.task_base.unwrap_or(0), None);
     for task in 0..source.tasks {
@@ -44,7 +45,7 @@ async fn compare_all(given: &JobSpec, meter: &Arc<Meter>) -> Result<()> {
                 continue;
             }
             Ok(_) if needed.is_some() => continue,
-            Ok(prepared) => check.compare(prepared).await,
+            Ok(planned) => check.compare(targets.store(base + task), planned).await,
             Err(error) => Err(error),
         };
         compared.map_err(|error| match error {
@@ -59,7 +60,7 @@ async fn compare_all(given: &JobSpec, meter: &Arc<Meter>) -> Result<()> {
 
 impl Check<'_> {
     /// Compares the metadata of one store, and plans the comparison of its values.
-    async fn prepare(&self, target: &Store, choices: Vec<Choice>) -> Result<(TaskPlan, Vec<Work>)> {
+    async fn prepare(&self, target: &Store, choices: Vec<Choice>) -> Result<(TaskPlan, Vec<StepArray>)> {
         self.setup.policy.meter.enter("checking");
         let transfers = self.metadata(target, choices).await.map_err(|error| self.setup.limits.restate(error))?;
         crate::machine::release_free_heap();
@@ -71,37 +72,24 @@ impl Check<'_> {
         let stored: Vec<(Stored, _)> =
             stream::iter(0..transfers.len()).map(survey).buffered(SMALL_REQUESTS).try_collect().await?;
 
-        let (mut steps, mut work) = (Vec::new(), Vec::new());
-        for (array, (transfer, (stored, _))) in transfers.iter().zip(stored).enumerate() {
+        let (mut steps, mut arrays) = (Vec::new(), Vec::new());
+        for (number, (transfer, (stored, _))) in transfers.iter().zip(stored).enumerate() {
             let (spec, objects) = (describe_check(transfer, &stored), transfer.target.objects());
             let route = Route::Own(spec.whole());
             steps.push((spec, route));
-            work.push(Work {
-                array,
-                transfer: transfer.clone(),
-                stored: Arc::new(stored),
-                source: self.setup.source.store.clone(),
-                target: target.clone(),
-                finished: Arc::new(ChunkSet::new(&objects)),
-                outcome: Arc::new(Mutex::new(Outcome::new(&objects))),
-            });
+            let outcome = Arc::new(Mutex::new(Outcome::new(&objects)));
+            arrays.push(StepArray { number, transfer: transfer.clone(), stored: Arc::new(stored), outcome });
         }
         let budget = |memory| self.setup.budget(memory, self.scratch.cap);
         let budget = within_cap(self.setup.limits.memory.amount, |memory| TaskPlan::check(&steps, &budget(memory)))?;
-        Ok((TaskPlan::new(steps, &budget)?, work))
+        Ok((TaskPlan::new(steps, &budget)?, arrays))
     }
 
-    async fn compare(&self, (plan, work): (TaskPlan, Vec<Work>)) -> Result<()> {
-        let scratch = self.scratch.store_for(plan.scratch, &self.setup.policy).await?;
-        let compress_scratch = crate::spill::outgrows_page_cache(plan.scratch);
-        let context = Context {
-            meter: self.setup.policy.meter.clone(),
-            mode: Mode::Verify,
-            scratch,
-            compress_scratch,
-            shared_scratch: None,
-        };
-        engine::run(&plan, work, &context).await
+    async fn compare(&self, target: Store, (plan, arrays): (TaskPlan, Vec<StepArray>)) -> Result<()> {
+        let Setup { policy, source, .. } = self.setup;
+        let (meter, source, scratch) =
+            (&policy.meter, &source.store, self.scratch.store_for(plan.scratch, policy).await?);
+        Execution { mode: Mode::Verify, meter, source, target, scratch, shared_scratch: None }.run(&plan, arrays).await
     }
 
     /// Compares the metadata, and returns the transfers that would have made the target as it really is.

@@ -1,0 +1,105 @@
+//! From a prepared job to one that is on record: claiming the target, clearing it, and leaving.
+
+use tracing::warn;
+
+use super::action::{FirstLook, TargetAction};
+use super::prepared::Prepared;
+use crate::error::{Error, Result};
+use crate::plan::Staging;
+use crate::record::{Record, Stage};
+use crate::setup::Setup;
+use crate::store::Store;
+use crate::target::{Clearing, Intermediate, Sharing, check_outside};
+
+/// Claims the target, and decides what to do now that no other job can change it. Leaves only the claim.
+pub async fn claim_target(prepared: &Prepared, look: &FirstLook) -> Result<TargetAction> {
+    check_places(prepared, look.recorded.is_none()).await?;
+    prepared.claim.raise(&if look.may_delete { Sharing::Alone } else { with_siblings(prepared) }).await?;
+    match TargetAction::decide(prepared).await? {
+        TargetAction::Overwrite { .. } if !look.may_delete => {
+            Err(Clearing::unfinished(prepared.targets.destination.name()))
+        }
+        action => Ok(action),
+    }
+}
+
+/// Carries out `action` and records the job. Returns the record that stands, which may be a sibling's.
+pub async fn put_on_record(
+    prepared: &Prepared,
+    look: &FirstLook,
+    action: TargetAction,
+    stagings: Vec<Option<Staging>>,
+) -> Result<Record> {
+    let record = match action {
+        TargetAction::Resume(record) => record,
+        TargetAction::Start { stale } => {
+            release(prepared, stale).await?;
+            prepared.recorder().take(prepared.new_record(stagings)).await?
+        }
+        TargetAction::Overwrite { clearing, old } => {
+            release(prepared, old).await?;
+            clearing.carry_out(&prepared.folder, &prepared.targets).await?;
+            if prepared.setup.spec.overwrite {
+                prepared.ledger().begin_overwriting().await?;
+            }
+            prepared.recorder().take(prepared.new_record(stagings)).await?
+        }
+    };
+    if look.may_delete {
+        prepared.claim.share(&with_siblings(prepared)).await?;
+    }
+    // An equal fingerprint, but not a second copy.
+    Ok(Record { fingerprint: prepared.fingerprint.clone(), ..record })
+}
+
+/// Gives up the claim. A failed write-back is reported only once, so the record has to remember it.
+pub async fn leave<T>(prepared: &Prepared, outcome: Result<T>) -> Result<T> {
+    if let Err(Error::WriteBack { .. }) = outcome {
+        prepared.ledger().doubt_attempts().await.unwrap_or_else(|error| {
+            warn!("the failure could not be recorded, so check the finished target with `rechunk verify`: {error}");
+        });
+    }
+    prepared.claim.lower(&outcome).await;
+    outcome
+}
+
+fn with_siblings(prepared: &Prepared) -> Sharing {
+    Sharing::Job(prepared.fingerprint.id())
+}
+
+/// Checks that each place can be written, and for a new job that none is the source. Leaves nothing behind.
+async fn check_places(prepared: &Prepared, is_new: bool) -> Result<()> {
+    let Setup { spec, policy, source, .. } = &prepared.setup;
+    let target = prepared.targets.store(prepared.id(prepared.tasks().start));
+    let mut places = vec![("target", target), ("job's record", prepared.folder.store.clone())];
+    if let Some(location) = &spec.shared_scratch {
+        places.push(("shared scratch", Store::open(location, "shared scratch", policy).await?));
+    }
+    for (role, store) in places {
+        store.check_writable().await?;
+        if is_new {
+            check_outside(role, &store, &source.store).await?;
+        }
+    }
+    Ok(())
+}
+
+/// Frees what a job that is being replaced holds outside its target's keys: uploads and an intermediate.
+async fn release(prepared: &Prepared, old: Option<Record>) -> Result<()> {
+    let Some(old) = old else { return Ok(()) };
+    let Prepared { setup, fingerprint, claim, folder, targets, .. } = prepared;
+    let ledger = folder.ledger(&old.fingerprint);
+    for file in ledger.attempts(|turn| turn.stage == Stage::Gather).await? {
+        file.abort_uploads(&targets.store(old.fingerprint.task_base.saturating_add(file.turn.task))).await;
+    }
+    let same_place = old.fingerprint.shared_scratch == fingerprint.shared_scratch;
+    let given = setup.spec.shared_scratch.as_ref().filter(|_| same_place);
+    let removal = async {
+        match Intermediate::open(&old, ledger, given, &setup.policy).await? {
+            Some(intermediate) => intermediate.with_fence(claim.fence()).remove().await,
+            None => Ok(()),
+        }
+    };
+    removal.await.unwrap_or_else(|error| warn!("the earlier job's intermediate stays: {error}"));
+    Ok(())
+}

@@ -1,0 +1,6 @@
+//! Comparing a target with its source: first the metadata, then every value.
+
+mod metadata;
+mod stores;
+
+pub use stores::verify;
