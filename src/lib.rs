@@ -41,6 +41,7 @@ mod record;
 mod refs;
 mod request;
 mod runtime;
+mod settings_file;
 mod setup;
 mod spill;
 mod store;
@@ -48,20 +49,22 @@ mod target;
 #[cfg(test)]
 mod testing;
 mod text;
+mod typed_units;
 mod units;
 mod version;
 mod workers;
 mod zarr;
 
 pub use api::{
-    Element, Job, Recorded, info, info_async, read_region, read_region_async, write_array, write_array_async,
+    Element, Job, Recorded, References, info, info_async, read_region, read_region_async, write_array,
+    write_array_async,
 };
 pub use error::{Error, ErrorKind, Result};
 pub use events::{Cancel, Progress, Report};
 pub use job::{Status, TaskState, TaskStatus};
 pub use plan::Strategy;
 pub use record::Stage;
-pub use refs::{References, ReferencesSummary};
+pub use refs::ReferencesSummary;
 pub use request::{Chunks, Selection, Split};
 pub use setup::{ArrayPlan, Plan};
 pub use store::{Access, Location};

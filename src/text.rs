@@ -1,12 +1,8 @@
 //! Text that people typed or saved, and text for them to read.
 
 use std::fmt::Display;
-use std::io::Read;
-use std::path::Path;
 
-use crate::error::{Error, Result};
-
-const MAX_SETTINGS_FILE: u64 = 4 << 20;
+use crate::error::Result;
 
 /// Decodes a saved file: UTF-8 or UTF-16, with or without a byte order mark, with any line ending.
 pub fn decode(bytes: &[u8]) -> Option<String> {
@@ -23,19 +19,6 @@ pub fn decode(bytes: &[u8]) -> Option<String> {
     };
     let text = text.trim_start_matches('\u{feff}').trim_end_matches('\u{1a}');
     Some(text.replace("\r\n", "\n").replace('\r', "\n"))
-}
-
-/// Reads the small text file that `option` names.
-pub fn read_file(option: &'static str, path: &Path) -> Result<String> {
-    let invalid = |problem: &dyn Display| Error::invalid(option, path.display(), problem);
-    let mut bytes = Vec::new();
-    std::fs::File::open(path)
-        .and_then(|file| file.take(MAX_SETTINGS_FILE + 1).read_to_end(&mut bytes))
-        .map_err(|error| invalid(&error))?;
-    if bytes.len() as u64 > MAX_SETTINGS_FILE {
-        return Err(invalid(&"it is over 4 MiB, so it is not a settings file"));
-    }
-    decode(&bytes).ok_or_else(|| invalid(&"it is not text: save it as UTF-8"))
 }
 
 /// Strips spaces and one pair of quotes.

@@ -1,6 +1,7 @@
 //! Where the elements of a region lie in a buffer, and the copy between two such layouts.
 
-use super::strided::{self, Axis};
+use super::rows::Axis;
+use super::strided;
 use crate::grid::{Region, product};
 
 /// A region stored as whole cells, one after another in C order.

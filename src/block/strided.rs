@@ -1,19 +1,9 @@
 //! A copy between two strided views: merge what is contiguous, then pick a kernel.
 
+use super::rows::{Axis, rows};
 use super::transpose::transpose;
 
-/// `count` steps, of `from` bytes in the source and `to` bytes in the target.
-#[derive(Debug, Clone, Copy)]
-pub struct Axis {
-    pub count: usize,
-    pub from: usize,
-    pub to: usize,
-}
-
 const ONCE: Axis = Axis { count: 1, from: 0, to: 0 };
-
-/// Rows are visited in squares of this side, so that short rows use whole cache lines on both sides.
-const SQUARE: usize = 32;
 
 pub fn copy(source: &[u8], target: &mut [u8], mut axes: Vec<Axis>, item: usize) {
     axes.retain(|axis| axis.count > 1);
@@ -55,26 +45,6 @@ fn for_each_offset(axes: &[Axis], from: usize, to: usize, visit: &mut impl FnMut
         None => visit(from, to),
         Some((outer, inner)) => {
             (0..outer.count).for_each(|i| for_each_offset(inner, from + i * outer.from, to + i * outer.to, visit));
-        }
-    }
-}
-
-/// Copies rows of `N` to `2 * N` bytes as two moves of `N`, which beats calling `memcpy`. `N = 0` calls it.
-pub(super) fn rows<const N: usize>(source: &[u8], target: &mut [u8], inner: Axis, outer: Axis, row: usize) {
-    for outer_start in (0..outer.count).step_by(SQUARE) {
-        for inner_start in (0..inner.count).step_by(SQUARE) {
-            for j in outer_start..outer.count.min(outer_start + SQUARE) {
-                for i in inner_start..inner.count.min(inner_start + SQUARE) {
-                    let from = &source[i * inner.from + j * outer.from..][..row];
-                    let to = &mut target[i * inner.to + j * outer.to..][..row];
-                    if N == 0 {
-                        to.copy_from_slice(from);
-                    } else {
-                        to[..N].copy_from_slice(&from[..N]);
-                        to[row - N..].copy_from_slice(&from[row - N..]);
-                    }
-                }
-            }
         }
     }
 }

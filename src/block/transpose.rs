@@ -1,6 +1,6 @@
 //! Transposition of single items, a square of one vector's width at a time.
 
-use super::strided::{Axis, rows};
+use super::rows::{Axis, rows};
 
 /// The width of the vectors that every x86-64 and AArch64 processor has.
 const VECTOR: usize = 16;

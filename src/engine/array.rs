@@ -3,9 +3,9 @@
 use std::ops::{ControlFlow, Range};
 use std::sync::{Arc, Mutex};
 
-use super::describe::stays_sparse;
+use super::describe::{Stored, stays_sparse};
 use super::reader::Reader;
-use super::{Context, Mode, Outcome, Stored, Work};
+use super::work::{Context, Mode, Outcome, Work};
 use crate::budget::lock;
 use crate::error::Result;
 use crate::events::Meter;

@@ -9,8 +9,9 @@ use super::pieces::SpillFile;
 use super::scope::Pending;
 use super::shared::{Shared, Slot};
 use super::tile::{Tile, Tiles};
+use super::work::Mode;
 use super::writer::Writer;
-use super::{Mode, batch, compare};
+use super::{batch, compare};
 use crate::error::Result;
 use crate::grid::{Region, Tiling};
 

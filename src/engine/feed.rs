@@ -6,9 +6,10 @@ use tokio::sync::{mpsc, oneshot};
 
 use super::array::ArrayRun;
 use super::drain::{Block, Outlet};
+use super::load;
 use super::pieces::{SpillFile, SpillReader};
 use super::shared::Shared;
-use super::{Context, load};
+use super::work::Context;
 use crate::error::{Error, Result};
 use crate::grid::Region;
 use crate::plan::{Route, SpillGrid};

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::scope::Scope;
-use super::{Context, Mode};
+use super::work::{Context, Mode};
 use crate::budget::Pool;
 use crate::error::{Error, Result};
 use crate::events::{Meter, Traffic};

@@ -2,8 +2,6 @@
 
 use std::ops::Range;
 
-use super::gcd;
-
 /// Maps target positions to source chunks through a selection.
 ///
 /// A selection is one range of the source, or two across the longitude seam. The source chunks that it
@@ -142,6 +140,10 @@ fn multiples_among(first: u64, step: u64, count: u64, divisor: u64) -> u64 {
     }
     let first_hit = (-(i128::from(first / common) % period) * inverses.0).rem_euclid(period) as u64;
     count.saturating_sub(first_hit).div_ceil(period as u64)
+}
+
+pub fn gcd(a: u64, b: u64) -> u64 {
+    if b == 0 { a } else { gcd(b, a % b) }
 }
 
 #[cfg(test)]

@@ -7,7 +7,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use roaring::RoaringTreemap;
 use serde::{Deserialize, Serialize};
 
-use super::{Region, product, ravel, unravel};
+use super::region::{Region, product, ravel, unravel};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(into = "Stored", try_from = "Stored")]

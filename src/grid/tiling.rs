@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Region, product, ravel, unravel};
+use super::region::{Region, product, ravel, unravel};
 
 /// A region cut along each axis. Its tiles are numbered in C order.
 #[derive(Debug, Clone)]

@@ -75,3 +75,12 @@ impl Process {
         visible.then(|| start_tick(other.pid) == other.start_tick)
     }
 }
+
+/// Gives the system the pages of the heap that are free, which the pools could not use where they are.
+pub fn release_free_heap() {
+    // SAFETY: `malloc_trim` takes an integer, and may be called from any thread.
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    unsafe {
+        libc::malloc_trim(0);
+    }
+}

@@ -7,6 +7,7 @@
 mod divide;
 mod memory;
 mod search;
+mod shared;
 mod spec;
 mod staging;
 mod step;
@@ -17,7 +18,8 @@ mod units;
 
 pub use divide::{Share, divide};
 pub use memory::{Budget, Pools, baseline, max_requests};
+pub use shared::{block_limits, stage};
 pub use spec::{ArraySpec, Coding, Content, Grain};
-pub use staging::{SpillGrid, Staging, block_limits, stage};
+pub use staging::{SpillGrid, Staging};
 pub use step::{Costs, Route, Step, Strategy};
 pub use task::TaskPlan;

@@ -3,7 +3,7 @@
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::Value;
 
-use super::PARTS_AT_ONCE;
+use super::find::PARTS_AT_ONCE;
 use super::part::Part;
 use crate::error::Result;
 use crate::grid::{Region, product};

@@ -4,8 +4,8 @@ use std::str::Utf8Error;
 
 use serde_json::{Map, Value, json};
 
+use super::file::File;
 use super::opening::url;
-use super::write::File;
 use super::yaml;
 use crate::error::{Error, Result};
 use crate::units::MIB;

@@ -5,12 +5,14 @@ use std::collections::{HashMap, HashSet};
 use futures::{StreamExt, TryStreamExt, stream};
 use glob::{MatchOptions, Pattern};
 
-use super::PARTS_AT_ONCE;
 use crate::error::{Error, Result};
 use crate::key;
 use crate::store::{Children, Location, Policy, Store};
 use crate::target::expected_parts;
 use crate::zarr::is_metadata_key;
+
+/// How many parts are read at once.
+pub const PARTS_AT_ONCE: usize = 8;
 
 const RECORD_ENDING: &str = ".rechunk";
 

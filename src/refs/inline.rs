@@ -2,8 +2,9 @@
 
 use futures::{StreamExt, TryStreamExt, stream};
 
+use super::agree;
+use super::find::PARTS_AT_ONCE;
 use super::part::Part;
-use super::{PARTS_AT_ONCE, agree};
 use crate::error::Result;
 use crate::grid::{Region, product};
 use crate::request::cf::{Coordinate, Number, NumberType, TimeScale};

@@ -4,8 +4,7 @@ use std::cmp::Ordering;
 
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::PARTS_AT_ONCE;
-use super::find::numbered_pieces;
+use super::find::{PARTS_AT_ONCE, numbered_pieces};
 use super::part::Part;
 use crate::error::Result;
 use crate::grid::Region;

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::PARTS_AT_ONCE;
+use super::find::PARTS_AT_ONCE;
 use super::joined::{Content, Joined, JoinedArray, encode};
 use super::opening::url;
 use super::part::Part;

@@ -1,40 +1,62 @@
 //! The steps from a list of parts to references that open. Earlier ones open until the new ones are whole.
 
+use std::time::Duration;
+
 use futures::{StreamExt, TryStreamExt, stream};
+use serde::Serialize;
 
 use super::catalog::Catalog;
+use super::file::File;
+use super::find::{self, PARTS_AT_ONCE};
 use super::joined::Joined;
 use super::opening::{self, Reach};
 use super::part::Part;
 use super::replace::{INDEX, Replacement};
 use super::rows::{Counts, FillStore};
-use super::{PARTS_AT_ONCE, References, ReferencesSummary, agree, find, json, order, parquet};
+use super::{agree, json, order, parquet};
 use crate::error::{Error, Result};
 use crate::events::Cancel;
 use crate::grid::product;
-use crate::key;
 use crate::runtime::until;
-use crate::store::{Location, Policy, Store};
+use crate::store::{Location, Policy};
 use crate::target::{Claim, Sharing};
 
 /// Past this, writing would take days, and no reader could use the result.
 const MAX_REFERENCES: u64 = 10_000_000_000;
 
-/// A name in a folder.
-pub struct File {
-    pub folder: Store,
-    pub name: String,
+/// What the caller said of the references.
+#[derive(Debug, Clone)]
+pub struct ReferencesSpec {
+    pub parts: Vec<Location>,
+    pub dim: String,
+    pub output: Location,
+    pub catalog: Option<Location>,
+    pub catalog_name: Option<String>,
+    pub catalog_anon: bool,
+    pub retry_for: Option<Duration>,
+    pub cancel: Cancel,
 }
 
-impl File {
-    async fn open(location: &Location, role: &'static str, policy: &Policy) -> Result<Self> {
-        let folder = Store::open(&location.with_path(find::folder_of(location.path())), role, policy).await?;
-        Ok(Self { folder, name: key::base_name(location.path()).to_owned() })
-    }
-
-    pub fn url(&self) -> String {
-        opening::url(&self.folder, &self.name)
-    }
+/// What [`References::write`](crate::References::write) wrote.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct ReferencesSummary {
+    /// The parts, in the order in which they are joined.
+    pub parts: Vec<String>,
+    /// How many arrays the joined dataset has.
+    pub arrays: u64,
+    /// The length of the joined dimension.
+    pub length: u64,
+    /// How many chunks have a reference or are held inline.
+    pub references: u64,
+    /// How many chunks no part stores. They read as the fill value.
+    pub absent_chunks: u64,
+    /// The name of the catalog's entry, if a catalog was written.
+    pub catalog_name: Option<String>,
+    /// One line of Python that opens the dataset as `ds`. It holds no secret.
+    pub python: String,
+    /// What was odd but not wrong. Each is also logged.
+    pub warnings: Vec<String>,
 }
 
 enum Format {
@@ -52,9 +74,11 @@ struct Checked {
     python: String,
 }
 
-pub async fn write(request: &References, policy: &Policy) -> Result<ReferencesSummary> {
+pub async fn write(spec: &ReferencesSpec) -> Result<ReferencesSummary> {
+    let usual = Policy::default();
+    let policy = &Policy { retry_for: spec.retry_for.unwrap_or(usual.retry_for), ..usual };
     let mut warnings = Vec::new();
-    let (cancel, preparing) = (&request.cancel, prepare(request, policy, &mut warnings));
+    let (cancel, preparing) = (&spec.cancel, prepare(spec, policy, &mut warnings));
     let Checked { joined, output, format, beside_parts, catalog, python } =
         until(cancel, preparing).await.map_err(Error::into_refusal)?;
     warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
@@ -114,11 +138,11 @@ async fn write_parquet(joined: &Joined, output: &File, beside_parts: bool, cance
     outcome
 }
 
-async fn prepare(request: &References, policy: &Policy, warnings: &mut Vec<String>) -> Result<Checked> {
-    if request.catalog.is_none() && request.catalog_name.is_some() {
+async fn prepare(spec: &ReferencesSpec, policy: &Policy, warnings: &mut Vec<String>) -> Result<Checked> {
+    if spec.catalog.is_none() && spec.catalog_name.is_some() {
         return Err(Error::Missing { option: "--catalog", reason: "--catalog-name names an entry in it".to_owned() });
     }
-    let output = File::open(&request.output, "output", policy).await?;
+    let output = File::open(&spec.output, "output", policy).await?;
     let (stem, format) = match output.name.rsplit_once('.') {
         Some((stem, "json")) => {
             (stem, json::check_replaceable(&output.folder, &output.name).await.map(|()| Format::Json)?)
@@ -126,22 +150,21 @@ async fn prepare(request: &References, policy: &Policy, warnings: &mut Vec<Strin
         Some((stem, "parq" | "parquet")) => {
             (stem, parquet::earlier_files(&output.folder.sub(&output.name)).await.map(|_| Format::Parquet)?)
         }
-        _ => return Err(Error::invalid("--output", &request.output, "its name must end in .parq, .parquet or .json")),
+        _ => return Err(Error::invalid("--output", &spec.output, "its name must end in .parq, .parquet or .json")),
     };
     if matches!(format, Format::Parquet) && output.url().contains(".json") {
         return Err(Error::invalid("--output", output.url(), "fsspec takes any path with '.json' in it for JSON"));
     }
-    let joined = Joined::new(open_parts(request, policy, warnings).await?).await?;
+    let joined = Joined::new(open_parts(spec, policy, warnings).await?).await?;
     let count = joined.arrays.iter().map(|array| product(&array.grid)).fold(0, u64::saturating_add);
     if count > MAX_REFERENCES {
         return Err(joined.parts[0]
             .place
             .refuse(format!("the parts have {count} chunks, and the limit is {MAX_REFERENCES}")));
     }
-    let reach = |store| Reach::new(store, request.catalog_anon);
+    let reach = |store| Reach::new(store, spec.catalog_anon);
     let (to_output, to_parts) = (reach(&output.folder), reach(&joined.parts[0].place.store));
-    if let Some(part) = joined.parts.iter().find(|part| Reach::new(&part.place.store, request.catalog_anon) != to_parts)
-    {
+    if let Some(part) = joined.parts.iter().find(|part| Reach::new(&part.place.store, spec.catalog_anon) != to_parts) {
         let first = &joined.parts[0].place.location;
         return Err(part
             .place
@@ -152,13 +175,13 @@ async fn prepare(request: &References, policy: &Policy, warnings: &mut Vec<Strin
             .push("the parts are local files, so the references open only where those have the same paths".to_owned());
     }
     let options = opening::storage_options(&to_output, &to_parts);
-    let (catalog, python) = match &request.catalog {
+    let (catalog, python) = match &spec.catalog {
         None => (None, opening::with_xarray(&output.url(), options)),
         Some(location) => {
             let file = File::open(location, "catalog", policy).await?;
-            let name = request.catalog_name.clone().unwrap_or_else(|| stem.to_owned());
-            let python = opening::with_intake(&file.url(), Reach::new(&file.folder, request.catalog_anon), &name);
-            let description = format!("{} Zarr stores joined along {}", joined.parts.len(), request.dim);
+            let name = spec.catalog_name.clone().unwrap_or_else(|| stem.to_owned());
+            let python = opening::with_intake(&file.url(), Reach::new(&file.folder, spec.catalog_anon), &name);
+            let description = format!("{} Zarr stores joined along {}", joined.parts.len(), spec.dim);
             let catalog = Catalog::prepare(file, name, description, &output.url(), options).await?;
             catalog.file.folder.check_writable().await?;
             (Some(catalog), python)
@@ -169,23 +192,23 @@ async fn prepare(request: &References, policy: &Policy, warnings: &mut Vec<Strin
 }
 
 /// The parts in order, each with the list of its objects.
-async fn open_parts(request: &References, policy: &Policy, warnings: &mut Vec<String>) -> Result<Vec<Part>> {
-    let places = find::parts(&request.parts, &request.output, policy).await?;
-    let output = ("the output", &request.output);
-    let catalog = request.catalog.as_ref().map(|catalog| ("the catalog", catalog));
+async fn open_parts(spec: &ReferencesSpec, policy: &Policy, warnings: &mut Vec<String>) -> Result<Vec<Part>> {
+    let places = find::parts(&spec.parts, &spec.output, policy).await?;
+    let output = ("the output", &spec.output);
+    let catalog = spec.catalog.as_ref().map(|catalog| ("the catalog", catalog));
     let kept = places.iter().map(|place| ("the part", &place.location));
     let pairs = kept.flat_map(|part| catalog.into_iter().chain([output]).map(move |written| (written, part)));
     if let Some((written, kept)) = pairs.chain(catalog.zip(Some(output))).find(|(a, b)| a.1.overlaps(b.1)) {
         let [written, kept] = [written, kept].map(|(role, location)| format!("{role} {location}"));
         return Err(Error::Overlap { written, kept });
     }
-    let open = |place| Part::open(place, &request.dim);
+    let open = |place| Part::open(place, &spec.dim);
     let mut parts: Vec<Part> = stream::iter(places.clone()).map(open).buffered(PARTS_AT_ONCE).try_collect().await?;
     warnings.extend(find::check_against_records(&places, policy).await?);
     parts.iter().try_for_each(|part| agree::structure(&parts[0], part))?;
     if parts.iter().any(|part| part.length() > 0) {
         parts.retain(|part| part.length() > 0);
     }
-    let parts = order::sort(parts, &request.dim, warnings).await?;
+    let parts = order::sort(parts, &spec.dim, warnings).await?;
     stream::iter(parts).map(Part::list).buffered(PARTS_AT_ONCE).try_collect().await
 }

@@ -2,12 +2,12 @@
 
 use std::collections::HashMap;
 
-use super::Request;
 use super::chunks::{Chunks, Length, Spec};
 use super::fill::{Room, fill};
 use super::names::{Names, axis_name, is_dimension_coordinate, title};
 use super::select::length;
 use super::slabs::Slabs;
+use super::spec::Request;
 use crate::error::{Error, Result};
 use crate::grid::{gcd, product};
 use crate::text::tuple;

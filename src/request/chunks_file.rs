@@ -6,13 +6,12 @@ use serde_json::{Map, Value};
 
 use super::chunks::{Chunks, Length, Spec};
 use crate::error::{Error, Result};
-use crate::text;
 
 impl Chunks {
     /// Reads rechunker's `target_chunks`, saved as JSON: a list of lengths, an object of lengths by dimension, or
     /// an object that gives each array one of those, or `null` to keep its chunks.
     pub fn from_file(path: &Path) -> Result<Vec<Self>> {
-        let json = text::read_file("--chunks-file", path)?;
+        let json = crate::settings_file::read_file("--chunks-file", path)?;
         parse(&json).map_err(|problem| Error::invalid("--chunks-file", path.display(), problem))
     }
 }
@@ -64,6 +63,7 @@ fn names_arrays(members: &Map<String, Value>, outermost: bool) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::text;
 
     #[test]
     fn every_form_of_target_chunks() {

@@ -5,23 +5,13 @@ use std::ops::Range;
 use super::cf::{Coordinate, Label};
 use super::longitude;
 use super::names::title;
-use super::selection::Labels;
+use super::selection::{Invalid, Labels, Run};
 use super::source::Source;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::zarr::Array;
 
 /// Searching a longer coordinate would look like a hang.
 const MAX_LENGTH: u64 = 1 << 32;
-
-/// Makes the error for a problem with the selection at hand.
-pub type Invalid<'a> = &'a (dyn Fn(String) -> Error + Sync);
-
-/// Consecutive source indices, and the degrees to add to their longitudes.
-#[derive(Debug, Clone, PartialEq)]
-pub struct Run {
-    pub indices: Range<u64>,
-    pub shift: f64,
-}
 
 pub struct Found {
     /// In the target's order.

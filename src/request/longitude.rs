@@ -3,9 +3,8 @@
 use std::sync::Arc;
 
 use super::cf::{Coordinate, Label, Number};
-use super::labels::{Invalid, Run};
 use super::names::{text_attribute, title};
-use super::selection::Labels;
+use super::selection::{Invalid, Labels, Run};
 use super::source::Source;
 use super::syntax::plain_number;
 use crate::error::Result;

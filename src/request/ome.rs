@@ -5,7 +5,8 @@ use std::collections::{HashMap, HashSet};
 use serde_json::Value;
 
 use super::names::{Names, axis_name};
-use super::{Request, Slabs};
+use super::slabs::Slabs;
+use super::spec::Request;
 use crate::error::{Error, Result};
 use crate::key;
 use crate::text::join;

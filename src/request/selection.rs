@@ -153,6 +153,16 @@ impl fmt::Display for Split {
     }
 }
 
+/// Makes the error for a problem with the selection at hand.
+pub type Invalid<'a> = &'a (dyn Fn(String) -> Error + Sync);
+
+/// Consecutive source indices, and the degrees to add to their longitudes.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Run {
+    pub indices: Range<u64>,
+    pub shift: f64,
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

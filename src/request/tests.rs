@@ -4,8 +4,10 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::*;
-use crate::store::Policy;
+use crate::error::Result;
+use crate::store::{Policy, Store};
 use crate::text::{join, tuple};
+use crate::zarr::{Choice, Dataset};
 
 struct Fixture(TempDir);
 

@@ -2,10 +2,11 @@
 
 use serde_json::Value;
 
+use super::dimensions::dimension_names;
 use super::encoding::Encoding;
 use super::format::ZarrFormat;
+use super::limits;
 use super::storage::Storage;
-use super::{limits, xarray};
 use crate::error::{Error, Result};
 use crate::json::{Object, excerpt};
 use crate::key;
@@ -59,7 +60,7 @@ impl Array {
             Ok(storage) => (storage.chunks.clone(), storage.data_type.numpy()),
             Err(_) => (object, written_type(&fields)),
         };
-        let dims = xarray::dimension_names(format, &fields, &attributes).filter(|names| names.len() == shape.len());
+        let dims = dimension_names(format, &fields, &attributes).filter(|names| names.len() == shape.len());
         let encoding = storage.as_ref().map_err(Error::clone);
         Ok(Self {
             path: path.to_owned(),

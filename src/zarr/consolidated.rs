@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 
 use serde_json::json;
 
-use super::documents::group_fields;
 use super::format::ZarrFormat;
 use super::keys::{V2_GROUP, V3_NODE};
 use super::limits;
@@ -88,4 +87,13 @@ impl Consolidated {
     pub fn resident_bytes(&self) -> u64 {
         self.0.iter().map(|(key, document)| (key.len() + document.get().len() + 96) as u64).sum()
     }
+}
+
+pub fn group_fields(format: ZarrFormat) -> Object {
+    let mut fields = Object::default();
+    fields.set("zarr_format", json!(format));
+    if format == ZarrFormat::V3 {
+        fields.set("node_type", json!("group"));
+    }
+    fields
 }

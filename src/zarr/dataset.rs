@@ -1,16 +1,10 @@
 //! The metadata of a whole dataset.
 
-use std::ops::ControlFlow;
-
 use bytes::Bytes;
 
 use super::array::Array;
 use super::format::ZarrFormat;
-use super::{discover, ome};
-use crate::error::Result;
-use crate::grid::product;
 use crate::json::Object;
-use crate::store::Store;
 
 #[derive(Debug, Clone)]
 pub struct Group {
@@ -54,23 +48,6 @@ impl Dataset {
         }
     }
 
-    /// Reads the metadata of the array or group at the store's root. It is refused unless it fits in `memory`
-    /// together with the target's metadata that will be made from it.
-    pub async fn open(store: &Store, memory: u64) -> Result<Self> {
-        let mut dataset = discover::discover(store, memory).await?;
-        dataset.arrays.shrink_to_fit();
-        dataset.arrays.sort_unstable_by(|a, b| a.path.cmp(&b.path));
-        dataset.groups.sort_unstable_by(|a, b| a.path.cmp(&b.path));
-        dataset.files.sort();
-        dataset.groups.iter().for_each(|group| ome::name_axes(group, &mut dataset.arrays));
-        for array in &mut dataset.arrays {
-            if array.packing_needs_every_chunk() && has_every_chunk(store, array).await? {
-                array.set_complete();
-            }
-        }
-        Ok(dataset)
-    }
-
     pub fn resident_bytes(&self) -> u64 {
         let files = self.files.iter().map(|(_, bytes)| bytes.len() as u64);
         self.arrays
@@ -92,14 +69,4 @@ impl Dataset {
     pub(super) fn has_names(&self) -> bool {
         self.arrays.iter().any(|array| array.dims.iter().any(Option::is_some))
     }
-}
-
-async fn has_every_chunk(store: &Store, array: &Array) -> Result<bool> {
-    let encoding = array.values()?;
-    let mut count = 0;
-    let mut visit = |entry: crate::store::Entry| {
-        count += u64::from(encoding.index_of(&entry.key).is_some());
-        ControlFlow::Continue(())
-    };
-    Ok(store.sub(&array.path).try_list("", &mut visit).await? && count == product(&encoding.objects()))
 }

@@ -1,6 +1,7 @@
 //! Finds the nodes of a dataset by walking its groups. It never looks inside an array.
 
 use std::collections::BTreeSet;
+use std::ops::ControlFlow;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use bytes::Bytes;
@@ -15,6 +16,7 @@ use super::format::ZarrFormat;
 use super::keys::{OME_XML, V2_ARRAY, V2_ATTRIBUTES, V2_CONSOLIDATED, V2_GROUP, V3_NODE};
 use super::{foreign, limits, ome};
 use crate::error::{Error, Result};
+use crate::grid::product;
 use crate::json::{Object, excerpt};
 use crate::key;
 use crate::store::{Children, Store};
@@ -64,7 +66,26 @@ struct Walk<'a> {
     consolidated: Option<Consolidated>,
 }
 
-pub async fn discover(store: &Store, memory: u64) -> Result<Dataset> {
+impl Dataset {
+    /// Reads the metadata of the array or group at the store's root. It is refused unless it fits in `memory`
+    /// together with the target's metadata that will be made from it.
+    pub async fn open(store: &Store, memory: u64) -> Result<Self> {
+        let mut dataset = discover(store, memory).await?;
+        dataset.arrays.shrink_to_fit();
+        dataset.arrays.sort_unstable_by(|a, b| a.path.cmp(&b.path));
+        dataset.groups.sort_unstable_by(|a, b| a.path.cmp(&b.path));
+        dataset.files.sort();
+        dataset.groups.iter().for_each(|group| ome::name_axes(group, &mut dataset.arrays));
+        for array in &mut dataset.arrays {
+            if array.packing_needs_every_chunk() && has_every_chunk(store, array).await? {
+                array.set_complete();
+            }
+        }
+        Ok(dataset)
+    }
+}
+
+async fn discover(store: &Store, memory: u64) -> Result<Dataset> {
     if let Some(error) = foreign::by_file(store).await {
         return Err(error);
     }
@@ -295,4 +316,14 @@ impl Walk<'_> {
             Found::Group(group) => dataset.groups.extend(self.hold(group.resident_bytes()).then_some(group)),
         }
     }
+}
+
+pub async fn has_every_chunk(store: &Store, array: &Array) -> Result<bool> {
+    let encoding = array.values()?;
+    let mut count = 0;
+    let mut visit = |entry: crate::store::Entry| {
+        count += u64::from(encoding.index_of(&entry.key).is_some());
+        ControlFlow::Continue(())
+    };
+    Ok(store.sub(&array.path).try_list("", &mut visit).await? && count == product(&encoding.objects()))
 }

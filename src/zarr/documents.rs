@@ -3,9 +3,8 @@
 use std::collections::HashSet;
 
 use bytes::Bytes;
-use serde_json::json;
 
-use super::consolidated;
+use super::consolidated::{self, group_fields};
 use super::dataset::Dataset;
 use super::format::ZarrFormat;
 use super::keys::{self, V2_ARRAY, V2_ATTRIBUTES, V2_CONSOLIDATED, V2_GROUP, V3_NODE};
@@ -40,15 +39,6 @@ impl Node {
         self.fields.set_raw("attributes", raw(&self.attributes));
         self.fields
     }
-}
-
-pub fn group_fields(format: ZarrFormat) -> Object {
-    let mut fields = Object::default();
-    fields.set("zarr_format", json!(format));
-    if format == ZarrFormat::V3 {
-        fields.set("node_type", json!("group"));
-    }
-    fields
 }
 
 /// The documents of `arrays`, which were made from some of the dataset's, and of the groups that go with them.

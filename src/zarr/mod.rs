@@ -6,6 +6,7 @@ mod consolidated;
 mod convert;
 mod data_type;
 mod dataset;
+mod dimensions;
 mod discover;
 mod documents;
 mod encoding;

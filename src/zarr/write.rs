@@ -7,10 +7,10 @@ use super::array::Array;
 use super::codec::Compressor;
 use super::convert::{Choice, convert};
 use super::dataset::Dataset;
+use super::dimensions::DIMENSIONS;
 use super::encoding::Encoding;
 use super::format::ZarrFormat;
 use super::read::zeroed;
-use super::xarray;
 use crate::block::{self, Layout};
 use crate::error::{Error, Result};
 use crate::grid::{Region, product};
@@ -57,7 +57,7 @@ impl NewArray<'_> {
         fields.set("order", json!("C"));
         fields.set("fill_value", Value::Null);
         if self.dims.len() == self.shape.len() {
-            attributes.set(xarray::DIMENSIONS, json!(self.dims));
+            attributes.set(DIMENSIONS, json!(self.dims));
         } else if !self.dims.is_empty() {
             return Err(invalid(format!(
                 "the names {} do not suit the shape {}",

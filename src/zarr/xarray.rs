@@ -9,19 +9,13 @@ use serde_json::{Value, json};
 
 use super::array::Array;
 use super::data_type::{DataType, Kind};
+use super::dimensions::{DIMENSIONS, dimension_names};
 use super::fill;
 use super::format::ZarrFormat;
 use super::storage::Storage;
 use crate::json::Object;
 
-pub const DIMENSIONS: &str = "_ARRAY_DIMENSIONS";
 const MASK: &str = "_FillValue";
-
-pub fn dimension_names(format: ZarrFormat, fields: &Object, attributes: &Object) -> Option<Vec<Option<String>>> {
-    let native = (format == ZarrFormat::V3).then(|| fields.field("dimension_names").ok()).flatten();
-    let names: Vec<Option<String>> = native.or_else(|| attributes.field(DIMENSIONS).ok())?;
-    Some(names.into_iter().map(|name| name.filter(|name| !name.is_empty())).collect())
-}
 
 /// Adapts the attributes of a v2 array to v3, and returns its `dimension_names`.
 pub fn to_v3(array: &Array, storage: &Storage, attributes: &mut Object) -> Option<Value> {

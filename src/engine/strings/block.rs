@@ -5,8 +5,9 @@ use std::sync::Arc;
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt};
 
+use super::framing;
 use super::packed::{Loaded, Packed};
-use super::{framing, too_large};
+use super::run::too_large;
 use crate::block::{self, Layout};
 use crate::budget::footprint;
 use crate::engine::array::ArrayRun;

@@ -4,17 +4,20 @@ mod oracle;
 
 use std::collections::HashSet;
 use std::ops::ControlFlow;
+use std::sync::{Arc, Mutex};
 
 use fastrand::Rng;
 use object_store::memory::InMemory;
 
 use super::*;
 use crate::error::Error;
-use crate::grid::{Region, product};
-use crate::plan::{ArraySpec, Budget, Costs, Route, Strategy, divide, stage};
-use crate::store::{Location, Policy};
+use crate::error::Result;
+use crate::events::Meter;
+use crate::grid::{ChunkSet, Region, product};
+use crate::plan::{ArraySpec, Budget, Costs, Route, Strategy, TaskPlan, divide, stage};
+use crate::store::{Location, Policy, Store};
 use crate::zarr::codec::Chain;
-use crate::zarr::{Compressor, Encoding, Keys, Shards};
+use crate::zarr::{Compressor, Encoding, Keys, Shards, Transfer};
 use oracle::Ids;
 
 const CASES: u64 = 240;

@@ -34,7 +34,8 @@ pub fn google(access: &Access, variables: &Variables) -> Result<Resolved<GoogleC
         let path = layer.map_or(login.as_deref(), |_| named.map(Path::new).filter(|path| path.exists()));
         let (text, origin) = match (path, layer) {
             (Some(path), _) => {
-                let text = crate::text::read_file("Google key file", path).map_err(|error| error.to_string())?;
+                let text =
+                    crate::settings_file::read_file("Google key file", path).map_err(|error| error.to_string())?;
                 (text, path.display().to_string())
             }
             (None, Some(layer)) => match named.filter(|text| text.starts_with('{')).or(layer.get(KEY_TEXT)) {

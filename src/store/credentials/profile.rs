@@ -14,7 +14,7 @@ pub fn load(name: &str, variables: &Variables) -> Result<Option<Layer>, String> 
     {
         let path = variables.get(&[variable]).map(PathBuf::from).or_else(|| variables.in_home(default));
         let Some(path) = path.filter(|path| path.exists()) else { continue };
-        let text = crate::text::read_file("AWS profile file", &path).map_err(|error| error.to_string())?;
+        let text = crate::settings_file::read_file("AWS profile file", &path).map_err(|error| error.to_string())?;
         let found = section(&text, name).map_err(|line| format!("{} is malformed near line {line}", path.display()))?;
         if let Some(values) = found {
             let layer: &mut Layer = profile.get_or_insert_default();

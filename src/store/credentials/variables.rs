@@ -44,7 +44,7 @@ impl Variables {
         let values = std::env::vars_os().filter_map(|(name, value)| text(name).zip(text(value))).collect();
         let mut file = Layer::default();
         if let Some(path) = &access.env_file {
-            let values = key_file::parse(&crate::text::read_file("--env-file", path)?);
+            let values = key_file::parse(&crate::settings_file::read_file("--env-file", path)?);
             file.values = values.map_err(|problem| Error::invalid("--env-file", path.display(), problem))?;
             file.origin = format!("the key file {}", path.display());
         }

@@ -3,7 +3,7 @@
 use bzip2::Compression;
 use bzip2::bufread::{BzEncoder, MultiBzDecoder};
 
-use super::{Written, read_all};
+use super::output::{Written, read_all};
 
 /// Four bytes for each of the largest block's 900,000, and the tables.
 pub const DECODE_WORKSPACE: u64 = 3_800_000;

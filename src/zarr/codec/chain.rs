@@ -5,7 +5,8 @@ use std::ops::Range;
 
 use super::blosc::Blosc;
 use super::checksum::{self, Checksum};
-use super::{Codec, Failure, Written, copy, first};
+use super::kinds::Codec;
+use super::output::{Failure, Written, copy, first, undecodable, wrong_length};
 
 /// Codecs in encoding order. Throughout, `len` is the decoded length of a chunk.
 ///
@@ -197,18 +198,6 @@ fn in_codec(codec: &Codec) -> impl Fn(Failure) -> Failure {
         Failure::Invalid(problem) => Failure::Invalid(undecodable(codec.name(), problem)),
         Failure::Overflow => Failure::Overflow,
     }
-}
-
-pub(super) fn undecodable(codec: &str, problem: impl Display) -> String {
-    format!("it is not valid {codec} data ({problem}); restore it from the original")
-}
-
-/// `found` is `None` when decoding stopped at `expected` bytes.
-pub(super) fn wrong_length(found: Option<usize>, expected: u64) -> String {
-    let found = found.map_or("more than".to_owned(), |found| format!("{found} bytes, not"));
-    format!(
-        "it decodes to {found} the {expected} bytes that the array's metadata declares; restore it from the original"
-    )
 }
 
 impl Display for Chain {

@@ -2,7 +2,7 @@
 
 use crc_fast::CrcAlgorithm;
 
-use super::Failure;
+use super::output::Failure;
 
 pub const LEN: usize = 4;
 

@@ -7,8 +7,10 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 use super::blosc::{Blosc, Method, Shuffle};
+use super::kinds::Codec;
+use super::lzma::Lzma;
 use super::metadata::MAX_ACCELERATION;
-use super::{Codec, Lzma, zstd};
+use super::zstd;
 use crate::error::Error;
 
 const FORMS: &str = "none, zstd:3, gzip:5, zlib:5, bz2:9, lz4, lzma:6 or blosc:lz4:5:shuffle";

@@ -2,7 +2,7 @@
 
 use flate2::{Compress, Compression, Decompress, FlushCompress, FlushDecompress, Status};
 
-use super::{Failure, Written};
+use super::output::{Failure, Written};
 
 pub const DECODE_WORKSPACE: u64 = 64 << 10;
 pub const ENCODE_WORKSPACE: u64 = 512 << 10;

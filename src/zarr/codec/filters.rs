@@ -3,8 +3,8 @@
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
+use super::output::{Failure, Written, first, same_length};
 use super::settings::{NumberType, Settings};
-use super::{Failure, Written, first, same_length};
 
 /// Each integer less the one before it, wrapping round.
 #[derive(Debug, Clone, Copy, PartialEq)]

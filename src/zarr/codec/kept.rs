@@ -7,7 +7,7 @@ use std::cell::Cell;
 
 use zstd_safe::{CCtx, DCtx};
 
-use super::{Failure, Written};
+use super::output::{Failure, Written};
 
 const LARGEST_BUFFER: usize = 2 << 20;
 const LARGEST_ENCODER: usize = 8 << 20;

@@ -4,7 +4,7 @@ use std::ffi::c_int;
 
 use lz4_sys::{LZ4_compress_HC, LZ4_compress_fast, LZ4_decompress_safe};
 
-use super::{Failure, Written, first, u32_at};
+use super::output::{Failure, Written, first, u32_at};
 
 const MAX_INPUT: usize = 0x7e00_0000;
 const PREFIX: usize = 4;

@@ -2,8 +2,7 @@
 
 use std::io::{Cursor, Read, Write};
 
-use lzma_rust2::filter::bcj::BcjReader;
-use lzma_rust2::filter::bcj::BcjWriter;
+use lzma_rust2::filter::bcj::{BcjReader, BcjWriter};
 use lzma_rust2::filter::delta::{DeltaReader, DeltaWriter};
 use lzma_rust2::{
     CheckType, FilterConfig, FilterType, Lzma2Options, Lzma2Reader, Lzma2Writer, LzmaOptions, LzmaReader, LzmaWriter,
@@ -11,8 +10,8 @@ use lzma_rust2::{
 };
 use serde_json::{Map, Value, json};
 
+use super::output::{Failure, Written, read_all};
 use super::settings::Settings;
-use super::{Failure, Written, read_all};
 
 const XZ_MAGIC: &[u8] = b"\xfd7zXZ\0";
 const LZMA1: i64 = 0x4000_0000_0000_0001;

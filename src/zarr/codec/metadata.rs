@@ -4,9 +4,14 @@ use std::fmt::{self, Display};
 
 use serde_json::{Map, Value, json};
 
+use super::blosc::Blosc;
 use super::checksum::{Algorithm, Checksum};
+use super::filters::Delta;
+use super::kinds::Codec;
+use super::lzma::Lzma;
+use super::pcodec::Pcodec;
 use super::settings::{Settings, item_size};
-use super::{Blosc, Codec, Delta, Lzma, Pcodec, zstd};
+use super::zstd;
 
 /// The most that LZ4 can be hurried.
 pub const MAX_ACCELERATION: i64 = 65_537;

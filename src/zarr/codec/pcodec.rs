@@ -9,8 +9,8 @@ use serde_json::{Map, Value};
 use zarrs::array::codec::{PcodecCodec, PcodecCodecConfiguration};
 use zarrs::array::{ArrayBytes, ArrayToBytesCodecTraits, CodecOptions, DataType, FillValue, data_type};
 
+use super::output::{Failure, Written, copy, first};
 use super::settings::{NumberType, Settings};
-use super::{Failure, Written, copy, first};
 
 type Decoder = fn(&[u8], &mut [u8]) -> Written;
 

@@ -3,7 +3,7 @@
 use std::fmt::Debug;
 use std::sync::Arc;
 
-use super::{Codec, Failure, Written};
+use super::output::{Failure, Written};
 
 /// A step that is only decoded.
 pub trait Decoder: Debug + Send + Sync {
@@ -33,11 +33,5 @@ impl PartialEq for ReadOnly {
 impl ReadOnly {
     pub(super) fn decode(&self, input: &[u8], output: &mut [u8]) -> Written {
         self.0.decode(input, output).map_err(Failure::Invalid)?.ok_or(Failure::Overflow)
-    }
-}
-
-impl Codec {
-    pub fn read_only(decoder: impl Decoder + 'static) -> Self {
-        Self::ReadOnly(ReadOnly(Arc::new(decoder)))
     }
 }

@@ -3,7 +3,8 @@
 use base64::Engine;
 use serde_json::{Value, json};
 
-use super::{Chain, Codec};
+use super::chain::Chain;
+use super::kinds::Codec;
 use crate::testing::fuzz;
 
 pub(super) struct Fixture {

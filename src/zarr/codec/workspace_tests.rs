@@ -5,8 +5,9 @@ use std::cell::Cell;
 
 use serde_json::json;
 
+use super::chain::Chain;
+use super::kinds::Codec;
 use super::tests::fixtures;
-use super::{Chain, Codec};
 
 thread_local! {
     /// The bytes that this thread holds, and the most that it has held.

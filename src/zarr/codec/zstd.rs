@@ -3,7 +3,8 @@
 use zstd_safe::zstd_sys::{ZSTD_ErrorCode, ZSTD_estimateCCtxSize_usingCParams, ZSTD_getCParams};
 use zstd_safe::{CParameter, ErrorCode, ResetDirective};
 
-use super::{Failure, Written, kept};
+use super::kept;
+use super::output::{Failure, Written};
 
 pub const LEVELS: std::ops::RangeInclusive<i64> = -131_072..=22;
 pub const DECODE_WORKSPACE: u64 = 192 << 10;

@@ -2,11 +2,14 @@
 
 use rayon::prelude::*;
 
+use super::config::Blosc;
 use super::header::{self, Header, NUMBER};
-use super::{Blosc, Method, Shuffle, is_worth_sharing};
+use super::method::Method;
+use super::sharing::is_worth_sharing;
+use super::shuffle::Shuffle;
 use crate::block::shuffle::unshuffle;
-use crate::zarr::codec::chain::{undecodable, wrong_length};
-use crate::zarr::codec::{Failure, Written, first, kept, lz4, u32_at, zstd};
+use crate::zarr::codec::output::{Failure, Written, first, u32_at, undecodable, wrong_length};
+use crate::zarr::codec::{kept, lz4, zstd};
 
 impl Blosc {
     /// Three blocks, for a part of one whose bits are shuffled, and the hungriest of the decoders.

@@ -2,9 +2,12 @@
 
 use rayon::prelude::*;
 
+use super::config::Blosc;
 use super::header::{self, Header, MAX_STREAMS, MIN_STREAM, NUMBER, can_split, put_number};
-use super::{Blosc, Method, is_worth_sharing};
-use crate::zarr::codec::{Failure, Written, copy, first, kept};
+use super::method::Method;
+use super::sharing::is_worth_sharing;
+use crate::zarr::codec::kept;
+use crate::zarr::codec::output::{Failure, Written, copy, first};
 
 const KIB: usize = 1 << 10;
 

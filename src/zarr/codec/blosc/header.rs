@@ -2,8 +2,9 @@
 
 use std::ops::Range;
 
-use super::{Method, Shuffle};
-use crate::zarr::codec::{Failure, u32_at};
+use super::method::Method;
+use super::shuffle::Shuffle;
+use crate::zarr::codec::output::{Failure, u32_at};
 
 pub const LEN: usize = 16;
 /// The bytes of a block's offset, and of a stream's length.

@@ -3,12 +3,13 @@
 use std::ffi::c_int;
 use std::str::FromStr;
 
-// Linked for BloscLZ, which exists nowhere else.
-use blosc_src as _;
-
 use crate::zarr::codec::deflate::{self, Wrapper};
 use crate::zarr::codec::lz4::{self, c_len, fitted};
-use crate::zarr::codec::{Failure, Written, copy, zstd};
+use crate::zarr::codec::output::{Failure, Written, copy};
+use crate::zarr::codec::zstd;
+
+// Linked for BloscLZ, which exists nowhere else.
+use blosc_src as _;
 
 /// BloscLZ's decoder adds up to 255 for each input byte to a signed 32-bit length, and then to a pointer.
 const LONGEST_BLOSCLZ: usize = 8_000_000;

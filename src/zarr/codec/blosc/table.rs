@@ -2,10 +2,10 @@
 
 use std::ops::Range;
 
-use super::Blosc;
+use super::config::Blosc;
 use super::decode::{explain, header_of};
 use super::header::{self, Header, NUMBER};
-use crate::zarr::codec::Failure;
+use crate::zarr::codec::output::Failure;
 
 /// The head of one stored chunk. It holds eight bytes for each block.
 #[derive(Debug)]

@@ -2,9 +2,13 @@
 
 use fastrand::Rng;
 
-use super::{Blosc, Method, SHARED_FROM, Shuffle};
+use super::config::Blosc;
+use super::method::Method;
+use super::sharing::SHARED_FROM;
+use super::shuffle::Shuffle;
+use crate::zarr::codec::chain::Chain;
+use crate::zarr::codec::kinds::Codec;
 use crate::zarr::codec::tests::{decode, encode};
-use crate::zarr::codec::{Chain, Codec};
 
 fn chain(blosc: Blosc) -> Chain {
     Chain::new(vec![Codec::Blosc(blosc)])

@@ -1,0 +1,132 @@
+//! Writes or verifies arrays of strings, a block at a time.
+
+use std::sync::Arc;
+
+use super::block::{StringBlock, read_chunk};
+use super::framing;
+use crate::budget::footprint;
+use crate::engine::array::ArrayRun;
+use crate::engine::compare::first_difference;
+use crate::engine::shared::Shared;
+use crate::engine::work::Mode;
+use crate::engine::writer::{Encoded, Writer};
+use crate::error::{Error, Result};
+use crate::grid::{Region, product};
+use crate::plan::{Pools, TaskPlan};
+use crate::units::Size;
+
+pub fn pools(plan: &TaskPlan) -> Pools {
+    let all = plan.pools.total() - plan.pools.parts;
+    Pools { input: all / 3, hold: all / 4, output: all / 12 * 5, parts: plan.pools.parts }
+}
+
+pub fn too_large(room: u64) -> String {
+    format!("its strings need more than the {} that --max-mem leaves them; raise it", Size(room))
+}
+
+pub async fn run(shared: &Arc<Shared>, arrays: Vec<Arc<ArrayRun>>) -> Result<()> {
+    shared.meter.enter(shared.mode.stage());
+    let mut writer = Writer::new(shared);
+    for array in arrays {
+        let one_chunk = vec![1; array.spec().chunks.len()];
+        for block in array.write_blocks(&array.region) {
+            let mut regions = vec![block];
+            while let Some(region) = regions.pop() {
+                let Some(block) = StringBlock::load(shared, &array, &region).await?.map(Arc::new) else {
+                    regions.extend(halves(&array, &region).ok_or_else(|| {
+                        let chunk = region.cells_touched(&array.spec().chunks).start();
+                        array.target.error(&chunk, too_large(shared.hold.capacity()) + ", or choose smaller chunks")
+                    })?);
+                    continue;
+                };
+                for chunk in array.batches(&region, &one_chunk) {
+                    match shared.mode {
+                        Mode::Write => write(shared, &mut writer, &array, &block, chunk).await?,
+                        Mode::Verify => verify(shared, &array, &block, chunk).await?,
+                    }
+                }
+            }
+        }
+    }
+    writer.close();
+    Ok(())
+}
+
+/// Cuts between objects if there are several, else between chunks. The second half comes first, for a stack.
+fn halves(array: &ArrayRun, region: &Region) -> Option<[Region; 2]> {
+    [array.spec().object(), &array.spec().chunks].into_iter().find_map(|unit| {
+        let counts = region.split_counts(unit);
+        let axis = (0..counts.len()).filter(|&axis| counts[axis] > 1).max_by_key(|&axis| counts[axis])?;
+        let at = region.0[axis].start + counts[axis] / 2 * unit[axis];
+        let (mut first, mut second) = (region.clone(), region.clone());
+        (first.0[axis].end, second.0[axis].start) = (at, at);
+        Some([second, first])
+    })
+}
+
+fn fitting(array: &ArrayRun, chunk: &[u64], lens: &[u64], room: u64) -> Result<(), Error> {
+    if lens.iter().map(|&len| footprint(len)).sum::<u64>() <= room {
+        return Ok(());
+    }
+    Err(array.target.error(chunk, too_large(room) + ", or choose smaller chunks"))
+}
+
+async fn write(
+    shared: &Shared,
+    writer: &mut Writer,
+    array: &Arc<ArrayRun>,
+    block: &Arc<StringBlock>,
+    region: Region,
+) -> Result<()> {
+    let target = &array.transfer.target;
+    let index = region.cells_touched(&target.chunks).start();
+    let admitted = writer.admit(array, &region).await?;
+    let handles_len = StringBlock::handles_len(&target.chunks);
+    fitting(array, &index, &[handles_len], shared.output.capacity())?;
+
+    // Once to measure and once to write, because a unit must reserve its whole peak at once.
+    let mut handles = shared.output.buffer(handles_len).await?;
+    let (strings, part) = (block.clone(), region.clone());
+    let measure = move || {
+        let target = &strings.array.transfer.target;
+        let items = strings.gather(&part, &mut handles);
+        Ok((!target.has_fill || items.clone().any(|item| item != target.fill)).then(|| framing::len(items)))
+    };
+    let Some(len) = shared.workers.run(measure).await? else {
+        admitted.write(async { Ok(Encoded { chunks: vec![(index, None)], bytes: Default::default() }) });
+        return Ok(());
+    };
+    let lens = [handles_len, len, target.codecs.max_encoded(len), target.codecs.encode_scratch(len)];
+    fitting(array, &index, &lens, shared.output.capacity())?;
+    let mut room = shared.output.reserve(&lens).await?;
+    let (workers, strings) = (shared.workers.clone(), block.clone());
+    let encode = move || {
+        let (array, target) = (&strings.array, &strings.array.transfer.target);
+        let [handles, framed, encoded, scratch] = lens.map(|len| room.take(len));
+        let (mut handles, mut framed, mut encoded, mut scratch) = (handles?, framed?, encoded?, scratch?);
+        framing::write(strings.gather(&region, &mut handles), product(&target.chunks), &mut framed);
+        let len = target.codecs.encode(&framed, &mut encoded, &mut scratch);
+        let len = len.map_err(|problem| array.target.error(&index, problem))?;
+        Ok(Encoded { chunks: vec![(index, Some(0..len))], bytes: encoded.freeze().slice(..len) })
+    };
+    admitted.write(async move { workers.run(encode).await });
+    Ok(())
+}
+
+async fn verify(shared: &Shared, array: &Arc<ArrayRun>, block: &Arc<StringBlock>, region: Region) -> Result<()> {
+    let chunks = &array.spec().chunks;
+    let index = region.cells_touched(chunks).start();
+    let found = read_chunk(shared, array, |array| &array.target, &index).await?;
+    let mut handles = shared.output.buffer(StringBlock::handles_len(chunks)).await?;
+    shared.meter.data_bytes.add(array.spec().bytes(&region.shape()));
+    let strings = block.clone();
+    let compare = move || {
+        let (array, target) = (&strings.array, &strings.array.transfer.target);
+        let stored = found.as_deref().map(framing::items).into_iter().flatten();
+        let items = strings.gather(&region, &mut handles).zip(stored.chain(std::iter::repeat(&target.fill[..])));
+        let show = |item: &[u8]| format!("{:?}", String::from_utf8_lossy(&item[..item.len().min(80)]));
+        array.count_moved(&region);
+        first_difference(array, &index, found.is_some(), items, show)
+    };
+    shared.workers.run(compare).await
+}

@@ -1,0 +1,63 @@
+//! What the engine is given, and what it reports.
+
+use std::sync::{Arc, Mutex};
+
+use super::describe::Stored;
+use crate::events::Meter;
+use crate::grid::ChunkSet;
+use crate::store::Store;
+use crate::zarr::Transfer;
+
+/// One array's part in a run.
+pub struct Work {
+    /// The array's number in the job, which names its spill files.
+    pub array: usize,
+    pub transfer: Arc<Transfer>,
+    pub stored: Arc<Stored>,
+    /// The roots of the two datasets.
+    pub source: Store,
+    pub target: Store,
+    /// Target objects to skip.
+    pub finished: Arc<ChunkSet>,
+    pub outcome: Arc<Mutex<Outcome>>,
+}
+
+/// The target objects that a run has finished so far.
+#[derive(Debug, Clone)]
+pub struct Outcome {
+    pub written: ChunkSet,
+    /// Not stored, because they are all fill.
+    pub empty: ChunkSet,
+}
+
+impl Outcome {
+    pub fn new(objects: &[u64]) -> Self {
+        Self { written: ChunkSet::new(objects), empty: ChunkSet::new(objects) }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Mode {
+    Write,
+    /// Compares with the target. The plan must come from [`describe_check`].
+    Verify,
+}
+
+impl Mode {
+    pub(super) fn stage(self) -> &'static str {
+        match self {
+            Self::Write => "rechunking",
+            Self::Verify => "verifying",
+        }
+    }
+}
+
+pub struct Context {
+    pub meter: Arc<Meter>,
+    pub mode: Mode,
+    /// This attempt's own scratch.
+    pub scratch: Option<Store>,
+    pub shared_scratch: Option<Store>,
+    /// Whether to compress the pieces on local scratch. Shared ones always are, so that every attempt writes the same.
+    pub compress_scratch: bool,
+}
