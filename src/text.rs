@@ -2,8 +2,6 @@
 
 use std::fmt::Display;
 
-use crate::error::Result;
-
 /// Decodes a saved file: UTF-8 or UTF-16, with or without a byte order mark, with any line ending.
 pub fn decode(bytes: &[u8]) -> Option<String> {
     let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {

@@ -7,10 +7,11 @@ use std::time::Instant;
 use rechunk::{Cancel, Progress, Report};
 use serde::Serialize;
 
-use super::args::Arguments;
-use super::job_args::JobArgs;
-use super::progress::Display;
-use super::{Failure, Result, console, side_file};
+use super::args::{Arguments, JobArgs};
+use super::failure::{Failure, Result};
+use super::show::console;
+use super::show::progress::Display;
+use super::side_file;
 
 #[derive(Clone)]
 pub struct Context {

@@ -5,16 +5,10 @@ use std::time::Duration;
 use rechunk::Cancel;
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::{Failure, Result};
+use super::failure::{Failure, Result, Signal};
 
 /// How long a cancelled command may take to clean up. What it leaves, the next run sweeps.
 const GRACE: Duration = Duration::from_millis(1500);
-
-#[derive(Debug, Clone, Copy)]
-pub struct Signal {
-    pub name: &'static str,
-    pub number: u8,
-}
 
 const INTERRUPT: Signal = Signal { name: "SIGINT", number: libc::SIGINT as u8 };
 const TERMINATE: Signal = Signal { name: "SIGTERM", number: libc::SIGTERM as u8 };

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches, value_parser};
 use rechunk::{Access, Location};
 
-use super::{Failure, Result};
+use crate::cli::failure::{Failure, Result};
 
 /// Which store a set of options is for.
 pub trait Side {

@@ -12,7 +12,7 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::{self, Layer, SubscriberExt};
 
 use super::format::printable;
-use super::{Failure, Result};
+use crate::cli::failure::{Failure, Result};
 
 /// A reader that has gone, as `head` does, is no failure.
 pub fn print_result(text: &str) -> Result {

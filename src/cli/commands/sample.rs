@@ -1,15 +1,16 @@
 //! `rechunk sample`: a month of made-up global weather, laid out like ERA5.
 
 use std::f32::consts::TAU;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::{fs, io};
 
 use serde_json::{Map, Value, json};
 use tracing::info;
 
-use super::console::print_result;
-use super::shell::quote;
-use super::{Failure, Result};
+use crate::cli::args::SampleArgs;
+use crate::cli::failure::{Failure, Result};
+use crate::cli::shell::quote;
+use crate::cli::show::console::print_result;
 
 const DIMS: [&str; 3] = ["time", "latitude", "longitude"];
 const SHAPE: [usize; 3] = [744, 73, 144];
@@ -17,14 +18,7 @@ const HOURS_IN_CHUNK: usize = 6;
 const DEGREES_APART: f32 = 2.5;
 const ZSTD_LEVEL: i32 = 1;
 
-#[derive(Debug, clap::Args)]
-pub struct Args {
-    /// The folder that becomes the dataset; it must be new or empty
-    #[arg(value_name = "DIR", value_hint = clap::ValueHint::DirPath)]
-    folder: PathBuf,
-}
-
-pub fn run(Args { folder }: &Args) -> Result {
+pub fn run(SampleArgs { folder }: &SampleArgs) -> Result {
     let message = |problem: &dyn std::fmt::Display| format!("cannot write a sample to {}: {problem}", folder.display());
     let refused = |problem: &dyn std::fmt::Display| Failure::Refused(message(problem));
     if folder.to_string_lossy().contains("://") {

@@ -1,32 +1,14 @@
 //! `rechunk info`.
 
-use std::ffi::OsString;
-
 use rechunk::{ArrayInfo, Info, Size};
 use tracing::warn;
 
-use super::Result;
-use super::console::{print_json, print_result};
-use super::format::{array_name, counted, named_shape, number, table, tuple};
-use super::store_args::{Shared, Source, StoreArgs, location};
+use crate::cli::args::{InfoArgs, location};
+use crate::cli::failure::Result;
+use crate::cli::show::console::{print_json, print_result};
+use crate::cli::show::format::{array_name, counted, named_shape, number, table, tuple};
 
-#[derive(Debug, clap::Args)]
-pub struct Args {
-    /// A path, URL, .zip or kerchunk references
-    #[arg(value_hint = clap::ValueHint::AnyPath)]
-    store: OsString,
-
-    /// Print the description as JSON
-    #[arg(long)]
-    json: bool,
-
-    #[command(flatten, next_help_heading = "The store (secrets are never arguments)")]
-    shared: StoreArgs<Shared>,
-    #[command(flatten)]
-    source: StoreArgs<Source>,
-}
-
-pub fn run(args: &Args) -> Result {
+pub fn run(args: &InfoArgs) -> Result {
     let info = rechunk::info(location("STORE", &args.store, &args.source.access().or(&args.shared.access()))?)?;
     info.warnings.iter().for_each(|warning| warn!("{warning}"));
     if args.json { print_json(&info) } else { print_result(&describe(&info)) }

@@ -6,7 +6,7 @@ use super::format::{counted, number, printable};
 
 /// An array's shape under one grid.
 #[derive(Debug, Clone, Copy)]
-pub struct Layout<'a> {
+pub struct Grid<'a> {
     pub shape: &'a [u64],
     pub cell: &'a [u64],
     /// None for strings of variable length.
@@ -17,7 +17,7 @@ pub fn product(factors: impl IntoIterator<Item = u64>) -> u64 {
     factors.into_iter().fold(1, u64::saturating_mul)
 }
 
-impl<'a> Layout<'a> {
+impl<'a> Grid<'a> {
     pub fn of(array: &'a ArrayPlan, cell: &'a [u64]) -> Self {
         Self { shape: &array.shape, cell, item_bytes: array.item_bytes }
     }
@@ -73,9 +73,9 @@ mod tests {
 
     #[test]
     fn a_read_costs_whole_chunks() {
-        let maps = Layout { shape: &[744, 33, 49], cell: &[6, 33, 49], item_bytes: Some(4) };
+        let maps = Grid { shape: &[744, 33, 49], cell: &[6, 33, 49], item_bytes: Some(4) };
         assert_eq!(maps.cost_of_read(|axis| axis == 0), "124 chunks, 4.81 MB");
-        let series = Layout { cell: &[744, 8, 8], ..maps };
+        let series = Grid { cell: &[744, 8, 8], ..maps };
         assert_eq!(series.cost_of_read(|axis| axis == 0), "1 chunk, 190 kB");
         assert_eq!(series.cost_of_read(|axis| axis != 0), "35 chunks, 6.67 MB");
     }

@@ -1,14 +1,15 @@
 //! The commands, and the step from the process's arguments to one of them.
 
 use std::ffi::OsString;
-use std::str::FromStr;
 
 use clap::error::{ContextKind, ErrorKind};
 use clap::parser::ValueSource;
 use clap::{ArgAction, ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use super::job_args::{EMPTY_TASK_ID, JobArgs};
-use super::{VERSION, help, info, plan, refs, sample, status, submit};
+use super::commands::{InfoArgs, PlanArgs, RecordArgs, RefsArgs, SampleArgs, StatusArgs, SubmitArgs};
+use super::help::{self, VERSION};
+use super::job::{EMPTY_TASK_ID, JobArgs};
+use super::values::Typed;
 
 /// Change the chunk layout of Zarr datasets, inside a hard memory cap
 #[derive(Debug, Parser)]
@@ -48,29 +49,29 @@ pub struct Arguments {
 pub enum Command {
     /// Show what a job will cost, from metadata alone
     #[command(after_long_help = help::PLAN, mut_arg("target", |target| target.required(false)))]
-    Plan(plan::Args),
+    Plan(PlanArgs),
     /// Check the stores and record a job, for tasks to run later
     #[command(after_long_help = help::INIT)]
     Init(JobArgs),
     /// Record a job and submit its missing tasks to Slurm
     #[command(after_long_help = help::SUBMIT)]
     #[command(override_usage = "rechunk submit [OPTIONS] --source <STORE> --target <STORE> [-- <SBATCH>…]")]
-    Submit(submit::Args),
+    Submit(SubmitArgs),
     /// Show which tasks are done, running, stalled or missing
     #[command(after_long_help = help::STATUS)]
-    Status(status::Args),
+    Status(StatusArgs),
     /// Publish the target's metadata once every task is done
-    Finalize(status::RecordArgs),
+    Finalize(RecordArgs),
     /// Compare every value and attribute of a target with its source
     #[command(after_long_help = help::VERIFY)]
     Verify(JobArgs),
     /// Join stores into one dataset with kerchunk references
     #[command(after_long_help = help::REFS)]
-    Refs(refs::Args),
+    Refs(RefsArgs),
     /// List a dataset's arrays, dimensions, chunks, codecs and sizes
-    Info(info::Args),
+    Info(InfoArgs),
     /// Write a small generated dataset to try the tool on
-    Sample(sample::Args),
+    Sample(SampleArgs),
     /// Print a shell's completion script
     #[command(hide = true)]
     Completions {
@@ -88,7 +89,7 @@ impl Arguments {
         match &self.command {
             None => Some(&self.job),
             Some(Command::Init(job) | Command::Verify(job)) => Some(job),
-            Some(Command::Plan(plan::Args { job, .. })) => Some(job),
+            Some(Command::Plan(PlanArgs { job, .. })) => Some(job),
             Some(_) => None,
         }
     }
@@ -123,9 +124,6 @@ pub fn parse(words: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> Re
     Ok(arguments)
 }
 
-/// The job's options as they were typed: each long name, with its value unless it is a switch.
-pub type Typed = Vec<(String, Option<OsString>)>;
-
 fn job_options(matches: &ArgMatches) -> Typed {
     let mut typed = Typed::new();
     for option in <JobArgs as clap::Args>::augment_args(clap::Command::default()).get_arguments() {
@@ -140,19 +138,6 @@ fn job_options(matches: &ArgMatches) -> Typed {
     typed
 }
 
-/// Parses a value with the library.
-pub fn value<T: FromStr<Err = rechunk::Error>>(text: &str) -> Result<T, String> {
-    text.parse().map_err(problem)
-}
-
-/// What is wrong with a value, without the option and the value, which clap names itself.
-pub fn problem(error: rechunk::Error) -> String {
-    match error {
-        rechunk::Error::Invalid { problem, .. } => problem,
-        other => other.to_string(),
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -164,7 +149,7 @@ mod tests {
 
     #[test]
     fn the_reference_names_every_command_and_option() {
-        let reference = include_str!("../../docs/reference.md");
+        let reference = include_str!("../../../docs/reference.md");
         let root = Arguments::command();
         for command in root.get_subcommands() {
             assert!(reference.contains(&format!("`rechunk {}", command.get_name())), "{command}");

@@ -3,8 +3,8 @@
 use rechunk::ArrayPlan;
 
 use super::svg::{FAINT, Font, Point, Svg};
-use crate::cli::format::number;
-use crate::cli::layout::{Layout, axis_name, growth};
+use crate::cli::show::format::number;
+use crate::cli::show::grid::{Grid, axis_name, growth};
 
 /// The longest edge that is drawn is at most this many times the shortest.
 const MAX_ASPECT: f64 = 5.0;
@@ -69,13 +69,13 @@ impl<'a> Solid<'a> {
         self.edges[1] - self.edges[0] * DIRECTIONS[0][1]
     }
 
-    pub fn draw(&self, svg: &mut Svg, [left, top]: Point, layout: Layout, colour: &str) {
+    pub fn draw(&self, svg: &mut Svg, [left, top]: Point, grid: Grid, colour: &str) {
         let [deep, high, wide] = self.edges;
         let origin = [left, top - deep * DIRECTIONS[0][1]];
         let at = |place: [f64; 3]| {
             [0, 1].map(|c| origin[c] + (0..3).map(|edge| place[edge] * DIRECTIONS[edge][c]).sum::<f64>())
         };
-        let steps = [0, 1, 2].map(|edge| self.edges[edge] * self.axes[edge].map_or(1.0, |axis| share(layout, axis)));
+        let steps = [0, 1, 2].map(|edge| self.edges[edge] * self.axes[edge].map_or(1.0, |axis| share(grid, axis)));
 
         // Front, top and right: the edge that each face lies across, where, and how dark it is.
         let faces = [(0, 0.0, 0.10), (1, 0.0, 0.04), (2, wide, 0.20)];
@@ -127,8 +127,8 @@ impl<'a> Solid<'a> {
 }
 
 /// How much of an axis one cell spans.
-pub fn share(layout: Layout, axis: usize) -> f64 {
-    (layout.cell[axis].max(1) as f64 / layout.shape[axis].max(1) as f64).min(1.0)
+pub fn share(grid: Grid, axis: usize) -> f64 {
+    (grid.cell[axis].max(1) as f64 / grid.shape[axis].max(1) as f64).min(1.0)
 }
 
 /// The grid lines along an edge. Where they would merge, every so-manyth is drawn.

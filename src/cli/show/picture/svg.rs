@@ -1,6 +1,6 @@
 //! The few SVG elements that the picture needs.
 
-use crate::cli::format::{join, printable};
+use crate::cli::show::format::{join, printable};
 
 pub type Point = [f64; 2];
 

@@ -4,13 +4,14 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, ValueHint};
-use rechunk::{Access, Chunks, Compressor, Job, Location, Rate, Recorded, Selection, Size, Split, Stage, ZarrFormat};
+use rechunk::{
+    Access, Cancel, Chunks, Compressor, Job, Location, Rate, Recorded, Selection, Size, Split, Stage, ZarrFormat,
+};
 
-use super::args::{problem, value};
-use super::store_args::{Shared, Source, StoreArgs, Target, location};
-use super::{Context, Result};
+use super::store::{Shared, Source, StoreArgs, Target, location};
+use super::values::{count, duration, problem, stage, task_id, value};
+use crate::cli::failure::Result;
 
 pub const EMPTY_TASK_ID: &str = "--task-id is empty. If it came from a variable such as $ARRAY_ID, that variable is \
     not set here. Slurm's is $SLURM_ARRAY_TASK_ID, and only inside a job array (sbatch --array); without --task-id, \
@@ -187,7 +188,7 @@ macro_rules! set {
 }
 
 impl JobArgs {
-    pub fn to_job(&self, context: &Context) -> Result<Job> {
+    pub fn to_job(&self, cancel: &Cancel) -> Result<Job> {
         let Self { layout, selection, resources, array, resume, .. } = self;
         let target_access = self.target_access();
         let near_target = |option, text: &Option<OsString>| optional(option, text, &target_access);
@@ -226,11 +227,11 @@ impl JobArgs {
             state: near_target("--state", &resume.state)?,
             retry_for: resume.retry_for,
         );
-        Ok(job.overwrite(self.overwrite).cancel(context.cancel.clone()))
+        Ok(job.overwrite(self.overwrite).cancel(cancel.clone()))
     }
 
-    pub fn to_recorded(&self, context: &Context) -> Result<Recorded> {
-        self.resume.to_recorded(self.target.as_ref().unwrap_or(&OsString::new()), &self.target_access(), context)
+    pub fn to_recorded(&self, cancel: &Cancel) -> Result<Recorded> {
+        self.resume.to_recorded(self.target.as_ref().unwrap_or(&OsString::new()), &self.target_access(), cancel)
     }
 
     /// The real paths of the stores and files that the options name, if they are on a disk and exist.
@@ -252,40 +253,13 @@ impl JobArgs {
 }
 
 impl ResumeArgs {
-    pub fn to_recorded(&self, target: &OsString, access: &Access, context: &Context) -> Result<Recorded> {
+    pub fn to_recorded(&self, target: &OsString, access: &Access, cancel: &Cancel) -> Result<Recorded> {
         let mut recorded = Recorded::new(location("--target", target, access)?);
         set!(recorded; state: optional("--state", &self.state, access)?, retry_for: self.retry_for);
-        Ok(recorded.cancel(context.cancel.clone()))
+        Ok(recorded.cancel(cancel.clone()))
     }
 }
 
 fn optional(option: &str, text: &Option<OsString>, access: &Access) -> Result<Option<Location>> {
     text.as_ref().map(|text| location(option, text, access)).transpose()
-}
-
-fn count(text: &str) -> std::result::Result<u32, &'static str> {
-    text.trim().parse().ok().filter(|&count| count > 0).ok_or("write a whole number, 1 or more")
-}
-
-fn task_id(text: &str) -> std::result::Result<u32, &'static str> {
-    text.trim().parse().map_err(|_| {
-        if text.contains(['$', '%']) || text == "undefined" {
-            "the scheduler's variable was not filled in: check its quoting, and that this runs inside a job array"
-        } else {
-            "write a whole number, 0 or more"
-        }
-    })
-}
-
-fn stage() -> impl TypedValueParser<Value = Stage> {
-    PossibleValuesParser::new(["scatter", "gather"])
-        .map(|name| if name == "scatter" { Stage::Scatter } else { Stage::Gather })
-}
-
-/// A bare number is seconds.
-pub fn duration(text: &str) -> std::result::Result<Duration, &'static str> {
-    const YEAR: Duration = Duration::from_secs(365 * 86_400);
-    let seconds = text.trim().parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    let time = seconds.or_else(|| humantime::parse_duration(text.trim()).ok());
-    time.map(|time| time.min(YEAR)).ok_or("write a time, such as 90s, 15m or 2h")
 }

@@ -1,59 +1,27 @@
-//! `rechunk submit`: records the job, and gives Slurm the tasks that are neither done nor in its queue.
-
-mod script;
-mod slurm;
+//! Decides which tasks are still to be submitted, submits them, and waits.
 
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
 use std::time::Duration;
 
-use rechunk::{Plan, Size, Stage, Status};
+use rechunk::{Plan, Stage, Status};
 use tracing::{info, warn};
 
-use super::args::Typed;
-use super::console::print_result;
-use super::format::{counted, id_ranges, join};
-use super::job_args::JobArgs;
-use super::{Context, Failure, Result, status};
-use script::{Array, Template};
-use slurm::Queued;
+use super::script::{DEFAULT_MEMORY, JobArray, Round, Template};
+use super::slurm::{self, Queued};
+use crate::cli::args::SubmitArgs;
+use crate::cli::context::Context;
+use crate::cli::failure::{Failure, Result};
+use crate::cli::show::console::print_result;
+use crate::cli::show::format::{counted, id_ranges, join};
+use crate::cli::show::status;
 
-/// For a task, unless the options or the record say otherwise: the login node's own size says nothing of the others'.
-const DEFAULT_MEMORY: Size = Size(2_000_000_000);
-const DEFAULT_CPUS: u32 = 2;
 /// How often in a row `squeue` may fail during `--wait`.
 const SQUEUE_FAILURES: u32 = 20;
 
-#[derive(Debug, clap::Args)]
-pub struct Args {
-    /// Print the batch scripts; record and submit nothing
-    #[arg(long, conflicts_with = "wait")]
-    dry_run: bool,
-
-    /// Wait for the tasks; exit 0 only if the job is complete
-    #[arg(long)]
-    wait: bool,
-
-    /// Passed to sbatch: --partition=compute --time=4:00:00
-    #[arg(last = true, value_name = "SBATCH_OPTIONS")]
-    sbatch_options: Vec<OsString>,
-
-    #[command(flatten)]
-    job: JobArgs,
-
-    #[arg(skip)]
-    pub typed: Typed,
-}
-
-/// The tasks of one stage that are still to do.
-struct Round {
-    stage: Option<Stage>,
-    ids: Vec<u32>,
-}
-
-pub fn run(args: &Args, context: &Context) -> Result {
+pub fn run(args: &SubmitArgs, context: &Context) -> Result {
     check(args)?;
-    let recorded = args.job.to_recorded(context)?;
+    let recorded = args.job.to_recorded(&context.cancel)?;
     let name = job_name(args.job.target.as_deref().unwrap_or_default());
     let queued = if args.dry_run { Vec::new() } else { slurm::queue(&name).map_err(Failure::Refused)? };
     if args.job.overwrite && !queued.is_empty() {
@@ -67,7 +35,7 @@ pub fn run(args: &Args, context: &Context) -> Result {
     let memory = args.job.max_mem.or_else(|| setting(earlier.as_ref(), "max-mem"));
     let threads = args.job.resources.threads.or_else(|| setting(earlier.as_ref(), "threads"));
     let concurrent = args.job.array.concurrent.or_else(|| setting(earlier.as_ref(), "concurrent"));
-    let mut job = args.job.to_job(context)?;
+    let mut job = args.job.to_job(&context.cancel)?;
     if memory.is_none() {
         job = job.max_mem(DEFAULT_MEMORY);
     }
@@ -100,7 +68,7 @@ pub fn run(args: &Args, context: &Context) -> Result {
     Err(Failure::Failed("the tasks have left the queue unfinished: read their logs, then submit again".to_owned()))
 }
 
-fn check(args: &Args) -> Result {
+fn check(args: &SubmitArgs) -> Result {
     let refused = |problem: String| Err(Failure::Refused(problem));
     if args.job.array.task_id.is_some() || args.job.array.stage.is_some() {
         return refused("submit chooses each task's --task-id and --stage: leave them out".to_owned());
@@ -170,7 +138,7 @@ fn submit(template: &Template, rounds: &[Round], mut queued: Vec<Queued>) -> Res
         let mut after_this_round: Vec<String> =
             slurm::arrays(alive.iter().copied()).iter().map(|job| format!("afterany:{job}")).collect();
         let mut previous = None;
-        for Array { ids, script } in template.arrays(round.stage, &ids) {
+        for JobArray { ids, script } in template.arrays(round.stage, &ids) {
             // `%N` holds within one array only.
             let in_turn = previous.filter(|_| template.concurrent.is_some()).map(|job| format!("afterany:{job}"));
             let dependency = join(after_earlier_round.iter().cloned().chain(in_turn), ",");
@@ -185,7 +153,7 @@ fn submit(template: &Template, rounds: &[Round], mut queued: Vec<Queued>) -> Res
     Ok(submitted)
 }
 
-fn wait(name: &str, submitted: &[u64]) -> Result {
+pub fn wait(name: &str, submitted: &[u64]) -> Result {
     info!("waiting; stopping this command leaves the tasks in the queue");
     let (mut pause, mut failures, mut said) = (Duration::from_millis(500), 0, String::new());
     loop {

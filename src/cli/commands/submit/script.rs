@@ -6,12 +6,23 @@ use std::path::Path;
 use rechunk::{Plan, Size, Stage};
 use tracing::info;
 
-use super::{Args, DEFAULT_CPUS, DEFAULT_MEMORY, Round, slurm};
-use crate::cli::format::{id_ranges, join};
+use super::slurm;
+use crate::cli::args::SubmitArgs;
+use crate::cli::failure::{Failure, Result};
 use crate::cli::shell::quote;
-use crate::cli::{Failure, Result};
+use crate::cli::show::format::{id_ranges, join};
+
+/// For a task, unless the options or the record say otherwise: the login node's own size says nothing of the others'.
+pub const DEFAULT_MEMORY: Size = Size(2_000_000_000);
+const DEFAULT_CPUS: u32 = 2;
 
 const MIB: u64 = 1 << 20;
+
+/// The tasks of one stage that are still to do.
+pub struct Round {
+    pub(super) stage: Option<Stage>,
+    pub(super) ids: Vec<u32>,
+}
 
 /// What all of a job's scripts share.
 pub struct Template<'a> {
@@ -25,7 +36,7 @@ pub struct Template<'a> {
     pub concurrent: Option<u32>,
 }
 
-pub struct Array {
+pub struct JobArray {
     pub ids: Vec<u32>,
     pub script: String,
 }
@@ -37,7 +48,7 @@ fn with_headroom(bytes: u64) -> u64 {
 
 impl<'a> Template<'a> {
     pub fn new(
-        args: &'a Args,
+        args: &'a SubmitArgs,
         name: &'a str,
         plan: &Plan,
         memory: Option<Size>,
@@ -84,9 +95,9 @@ impl<'a> Template<'a> {
     }
 
     /// More than one where the ids pass the largest index that the cluster allows.
-    pub fn arrays(&self, stage: Option<Stage>, ids: &[u32]) -> Vec<Array> {
+    pub fn arrays(&self, stage: Option<Stage>, ids: &[u32]) -> Vec<JobArray> {
         let batches = ids.chunk_by(|a, b| a / self.max_array_size == b / self.max_array_size);
-        batches.map(|ids| Array { ids: ids.to_vec(), script: self.script(stage, ids) }).collect()
+        batches.map(|ids| JobArray { ids: ids.to_vec(), script: self.script(stage, ids) }).collect()
     }
 
     fn script(&self, stage: Option<Stage>, ids: &[u32]) -> String {

@@ -1,66 +1,17 @@
-//! `rechunk plan` and `rechunk init`: a plan, for a person to read.
+//! A plan, for a person to read.
 
 use std::cmp::Reverse;
-use std::path::PathBuf;
 
 use rechunk::{ArrayPlan, Plan, Size, Strategy};
-use tracing::info;
 
-use super::console::{print_json, print_result};
 use super::format::{array_name, counted, join, named_shape, number, table, tuple};
-use super::job_args::JobArgs;
-use super::layout::{Layout, axis_name, growth, product, weight};
-use super::{Context, Failure, Result, picture, side_file};
+use super::grid::{Grid, axis_name, growth, product, weight};
 
 /// The rest are in `--json`.
 const LAYOUTS_SHOWN: usize = 6;
 const NAMES_SHOWN: usize = 6;
 
-#[derive(Debug, clap::Args)]
-pub struct Args {
-    /// Print the plan as JSON
-    #[arg(long)]
-    json: bool,
-
-    /// Draw the layouts of the largest array, and the costs, as SVG
-    #[arg(long, value_name = "FILE")]
-    picture: Option<PathBuf>,
-
-    #[command(flatten)]
-    pub job: JobArgs,
-}
-
-pub fn plan(args: &Args, context: &Context) -> Result {
-    let plan = args.job.to_job(context)?.plan()?;
-    if let Some(path) = &args.picture {
-        let refused = |problem: &dyn std::fmt::Display| {
-            Failure::Refused(format!("cannot write --picture {}: {problem}", path.display()))
-        };
-        if path.extension().is_some_and(|extension| !extension.eq_ignore_ascii_case("svg")) {
-            return Err(refused(&"the picture is SVG, so name it NAME.svg"));
-        }
-        if let Some(problem) = side_file::problem(path, &args.job.local_paths()) {
-            return Err(refused(&problem));
-        }
-        std::fs::write(path, picture::draw(&plan)).map_err(|error| refused(&error))?;
-    }
-    if args.json { print_json(&plan) } else { print_result(&describe(&plan)) }
-}
-
-pub fn init(args: &JobArgs, context: &Context) -> Result {
-    let plan = args.to_job(context)?.init()?;
-    print_result(&describe(&plan))?;
-    let first = u64::from(args.array.task_base.unwrap_or(0));
-    let ids = format!("--task-id {first} to {}", first + u64::from(plan.tasks) - 1);
-    match (plan.tasks, plan.stages) {
-        (1, 1) => info!("recorded: a run now needs only --source and --target"),
-        (_, 1) => info!("recorded: each task now needs only --source, --target and {ids}"),
-        _ => info!("recorded: run {ids} with --source, --target and --stage scatter, then all with --stage gather"),
-    }
-    Ok(())
-}
-
-fn describe(plan: &Plan) -> String {
+pub fn describe(plan: &Plan) -> String {
     let groups = alike(&plan.arrays);
     // Coordinates would bury the arrays that the job is about.
     let is_main = |group: &&Vec<&ArrayPlan>| group[0].shape.len() > 1 || std::ptr::eq(group[0], groups[0][0]);
@@ -98,16 +49,16 @@ fn names(arrays: &[&ArrayPlan]) -> String {
 
 fn describe_arrays(arrays: &[&ArrayPlan], plan: &Plan) -> String {
     let array = arrays[0];
-    let (before, after) = (Layout::of(array, &array.source_chunks), Layout::of(array, &array.chunks));
-    let both = |label: &str, cell: &dyn Fn(Layout) -> String| [label.to_owned(), cell(before), cell(after)];
+    let (before, after) = (Grid::of(array, &array.source_chunks), Grid::of(array, &array.chunks));
+    let both = |label: &str, cell: &dyn Fn(Grid) -> String| [label.to_owned(), cell(before), cell(after)];
     let mut rows = vec![
         ["", "before", "after"].map(String::from),
-        both("chunk", &|layout| tuple(layout.cell)),
-        both("chunks", &|layout| layout.count_and_size()),
+        both("chunk", &|grid| tuple(grid.cell)),
+        both("chunks", &|grid| grid.count_and_size()),
     ];
     if array.source_shards.is_some() || array.shards.is_some() {
         let [before, after] = [&array.source_shards, &array.shards].map(|shards| match shards {
-            Some(shards) => format!("{}, {}", tuple(shards), Layout::of(array, shards).count_and_size()),
+            Some(shards) => format!("{}, {}", tuple(shards), Grid::of(array, shards).count_and_size()),
             None => "none".to_owned(),
         });
         rows.push(["shards".to_owned(), before, after]);
@@ -115,20 +66,20 @@ fn describe_arrays(arrays: &[&ArrayPlan], plan: &Plan) -> String {
     let axes = 0..array.shape.len();
     for axis in axes.clone() {
         let label = format!("a read along {}", axis_name(array, axis));
-        rows.push(both(&label, &|layout| layout.cost_of_read(|other| other == axis)));
+        rows.push(both(&label, &|grid| grid.cost_of_read(|other| other == axis)));
     }
     // What is gained along one axis is paid for across it.
     let lengthened = axes.max_by(|&a, &b| growth(array, a).total_cmp(&growth(array, b)));
     if let Some(axis) = lengthened.filter(|&axis| array.shape.len() > 2 && growth(array, axis) > 1.0) {
         let label = format!("a read at one {}", axis_name(array, axis));
-        rows.push(both(&label, &|layout| layout.cost_of_read(|other| other != axis)));
+        rows.push(both(&label, &|grid| grid.cost_of_read(|other| other != axis)));
     }
     format!(
         "{}  {}  {}  {}{}\n  {}\n{}",
         names(arrays),
         array.dtype,
         named_shape(&array.dims, &array.shape),
-        Layout::of(array, &array.shape).size_of(1),
+        Grid::of(array, &array.shape).size_of(1),
         if arrays.len() > 1 { " each" } else { "" },
         strategy(array, plan),
         table("  ", &rows),
@@ -140,7 +91,7 @@ pub fn strategy(array: &ArrayPlan, plan: &Plan) -> String {
         (Strategy::Copy, _) => "the stored bytes move without being decoded".to_owned(),
         (_, Some(piece)) => {
             let scratch = if plan.stages > 1 { "shared scratch" } else { "scratch" };
-            let pieces = Layout { cell: piece, ..Layout::of(array, piece) };
+            let pieces = Grid { cell: piece, ..Grid::of(array, piece) };
             let waves = if array.waves > 1 { format!(", in {} waves", number(array.waves)) } else { String::new() };
             format!("through {scratch} in pieces of {}, {}{waves}", tuple(piece), pieces.size_of(1))
         }

@@ -1,15 +1,12 @@
-//! `rechunk plan --picture`: the source, intermediate and target layouts side by side, with the job's costs.
-
-mod solid;
-mod svg;
+//! Lays out the panels and the costs.
 
 use rechunk::{ArrayPlan, Plan, Strategy};
 
-use super::format::{array_name, counted, named_shape, number, tuple};
-use super::layout::{Layout, axis_name, weight};
-use super::plan::{costs, strategy};
-use solid::{Solid, marks, share};
-use svg::{FAINT, Font, INK, Svg};
+use super::solid::{Solid, marks, share};
+use super::svg::{FAINT, Font, INK, Svg};
+use crate::cli::show::format::{array_name, counted, named_shape, number, tuple};
+use crate::cli::show::grid::{Grid, axis_name, weight};
+use crate::cli::show::plan::{costs, strategy};
 
 const MARGIN: f64 = 28.0;
 const PANEL: f64 = 330.0;
@@ -80,7 +77,7 @@ fn panels(array: &ArrayPlan) -> [Panel<'_>; 3] {
 
 /// Returns where it ends.
 fn draw_array(svg: &mut Svg, array: &ArrayPlan, plan: &Plan) -> f64 {
-    let size = Layout::of(array, &array.shape).size_of(1);
+    let size = Grid::of(array, &array.shape).size_of(1);
     let among =
         if plan.arrays.len() > 1 { format!(", the largest of {} arrays", plan.arrays.len()) } else { String::new() };
     let name = if array.path.is_empty() { "The array".to_owned() } else { array_name(&array.path) };
@@ -96,16 +93,16 @@ fn draw_array(svg: &mut Svg, array: &ArrayPlan, plan: &Plan) -> f64 {
     let mut bottom = top;
     for (column, panel) in panels(array).into_iter().enumerate() {
         let left = MARGIN + column as f64 * (PANEL + GAP);
-        let layout = Layout::of(array, panel.cell);
-        let count = counted(layout.cells_touched(|_| true), panel.cells.0, panel.cells.1);
+        let grid = Grid::of(array, panel.cell);
+        let count = counted(grid.cells_touched(|_| true), panel.cells.0, panel.cells.1);
         svg.text([left, top], PANEL, Font::new(15.0, panel.colour).bold(), panel.title);
         svg.text([left, top + LINE + 2.0], PANEL, BODY, &tuple(panel.cell));
-        svg.text([left, top + 2.0 * LINE + 2.0], PANEL, BODY, &format!("{count} of {}", layout.size_of(1)));
+        svg.text([left, top + 2.0 * LINE + 2.0], PANEL, BODY, &format!("{count} of {}", grid.size_of(1)));
         if let Some(shards) = panel.shards {
-            let count = counted(Layout::of(array, shards).cells_touched(|_| true), "shard", "shards");
+            let count = counted(Grid::of(array, shards).cells_touched(|_| true), "shard", "shards");
             svg.text([left, top + 3.0 * LINE + 2.0], PANEL, BODY, &format!("in {count} of {}", tuple(shards)));
         }
-        solid.draw(svg, [left + LABEL, box_top], layout, panel.colour);
+        solid.draw(svg, [left + LABEL, box_top], grid, panel.colour);
         if column > 0 {
             let [x, y] = [left - GAP / 2.0, box_top + solid.height() / 2.0];
             svg.polygon(&[[x - 5.0, y - 9.0], [x + 7.0, y], [x - 5.0, y + 9.0]], FAINT, 0.5, "none");
@@ -120,13 +117,13 @@ fn draw_array(svg: &mut Svg, array: &ArrayPlan, plan: &Plan) -> f64 {
 
 /// One bar for each axis, so that every rank is shown whole. Returns where they end.
 fn draw_rulers(svg: &mut Svg, [left, mut y]: [f64; 2], array: &ArrayPlan, panel: &Panel, is_read: bool) -> f64 {
-    let layout = Layout::of(array, panel.cell);
+    let grid = Grid::of(array, panel.cell);
     for axis in 0..array.shape.len() {
-        let step = PANEL * share(layout, axis);
+        let step = PANEL * share(grid, axis);
         let cost = if is_read {
-            format!("a read along it: {}", layout.cost_of_read(|other| other == axis))
+            format!("a read along it: {}", grid.cost_of_read(|other| other == axis))
         } else {
-            format!("{} × {}", number(layout.cells_along(axis)), number(panel.cell[axis]))
+            format!("{} × {}", number(grid.cells_along(axis)), number(panel.cell[axis]))
         };
         svg.text([left, y], 96.0, Font { colour: INK, ..SMALL }, &axis_name(array, axis));
         svg.text([left + PANEL, y], PANEL - 60.0, SMALL.anchored("end"), &cost);
@@ -134,7 +131,7 @@ fn draw_rulers(svg: &mut Svg, [left, mut y]: [f64; 2], array: &ArrayPlan, panel:
         svg.lines(marks(step, PANEL, 1.0).map(|x| [[left + x, y + 5.0], [left + x, y + 14.0]]), "white", 1.0);
         svg.rectangle([left, y + 5.0], [step.max(1.0), 9.0], panel.colour, 0.9);
         if let Some(shards) = panel.shards {
-            let edges = marks(PANEL * share(Layout::of(array, shards), axis), PANEL, 1.0);
+            let edges = marks(PANEL * share(Grid::of(array, shards), axis), PANEL, 1.0);
             svg.lines(edges.map(|x| [[left + x, y + 3.0], [left + x, y + 16.0]]), INK, 0.8);
         }
         y += 34.0;

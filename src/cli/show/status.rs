@@ -1,62 +1,13 @@
-//! `rechunk status` and `rechunk finalize`.
+//! A job's status, for a person to read.
 
-use std::ffi::OsString;
+use rechunk::{Size, Status, TaskState, TaskStatus};
 
-use rechunk::{Recorded, Size, Status, TaskState, TaskStatus};
-use tracing::info;
-
-use super::console::{print_json, print_result};
 use super::format::{id_ranges, printable, table};
-use super::job_args::ResumeArgs;
-use super::store_args::{Shared, StoreArgs, Target};
-use super::{Context, Failure, Result};
 
 /// With more tasks than this, only those that need watching get a row.
 const ROWS_FOR_ALL: usize = 50;
 
-#[derive(Debug, clap::Args)]
-pub struct Args {
-    /// Print the status as JSON
-    #[arg(long)]
-    json: bool,
-
-    #[command(flatten)]
-    record: RecordArgs,
-}
-
-#[derive(Debug, clap::Args)]
-pub struct RecordArgs {
-    /// The job's --target, as it was given
-    #[arg(long, value_name = "STORE", value_hint = clap::ValueHint::DirPath)]
-    target: OsString,
-
-    #[command(flatten)]
-    resume: ResumeArgs,
-    #[command(flatten, next_help_heading = "The store (secrets are never arguments)")]
-    store: StoreArgs<Shared>,
-    #[command(flatten)]
-    target_store: StoreArgs<Target>,
-}
-
-impl RecordArgs {
-    fn to_recorded(&self, context: &Context) -> Result<Recorded> {
-        self.resume.to_recorded(&self.target, &self.target_store.access().or(&self.store.access()), context)
-    }
-}
-
-pub fn status(args: &Args, context: &Context) -> Result {
-    let status = args.record.to_recorded(context)?.status()?;
-    if args.json { print_json(&status) } else { print_result(&describe(&status)) }?;
-    if status.complete { Ok(()) } else { Err(Failure::Incomplete) }
-}
-
-pub fn finalize(args: &RecordArgs, context: &Context) -> Result {
-    args.to_recorded(context)?.finalize()?;
-    info!("complete: the target's metadata is published");
-    Ok(())
-}
-
-fn describe(status: &Status) -> String {
+pub fn describe(status: &Status) -> String {
     let settings = status.settings.iter().map(|(name, value)| [name.clone(), value.clone()]);
     let settings: Vec<_> =
         [["recorded by".to_owned(), format!("rechunk {}", status.version)]].into_iter().chain(settings).collect();

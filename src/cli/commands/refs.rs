@@ -1,0 +1,41 @@
+//! `rechunk refs`.
+
+use rechunk::{References, ReferencesSummary};
+use tracing::info;
+
+use crate::cli::args::{RefsArgs, location};
+use crate::cli::context::Context;
+use crate::cli::failure::Result;
+use crate::cli::show::console::print_result;
+use crate::cli::show::format::{counted, number};
+
+pub fn run(args: &RefsArgs, context: &Context) -> Result {
+    let [reading, writing] =
+        [args.source_store.access(), args.target_store.access()].map(|own| own.or(&args.stores.access()));
+    let parts = args.parts.iter().map(|part| location("PART", part, &reading)).collect::<Result<Vec<_>>>()?;
+    let output = location("--output", &args.output, &writing)?;
+    let mut references = References::new(parts, args.concat.trim(), output.clone());
+    if let Some(catalog) = &args.catalog {
+        references = references.catalog(location("--catalog", catalog, &writing)?);
+    }
+    references = args.catalog_name.iter().fold(references, References::catalog_name);
+    references = args.retry_for.into_iter().fold(references, References::retry_for);
+    let summary = references.catalog_anon(args.catalog_anon).cancel(context.cancel.clone()).write()?;
+    info!("wrote {output}: {}", describe(&summary, &args.concat));
+    info!("to open it in Python:");
+    print_result(&summary.python)
+}
+
+fn describe(summary: &ReferencesSummary, dim: &str) -> String {
+    let mut text = format!(
+        "{} joined to {} along '{dim}', {}, {}",
+        counted(summary.parts.len() as u64, "part", "parts"),
+        number(summary.length),
+        counted(summary.arrays, "array", "arrays"),
+        counted(summary.references, "reference", "references"),
+    );
+    if summary.absent_chunks > 0 {
+        text += &format!(", {}", counted(summary.absent_chunks, "absent chunk", "absent chunks"));
+    }
+    text
+}
