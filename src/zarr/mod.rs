@@ -22,6 +22,7 @@ mod number;
 mod ome;
 mod read;
 mod recode;
+mod registry;
 mod shards;
 mod steps;
 mod storage;

@@ -5,6 +5,7 @@ mod command;
 mod crashes;
 #[cfg(target_os = "linux")]
 mod disks;
+mod imports;
 mod library;
 mod overlap;
 #[cfg(target_os = "linux")]

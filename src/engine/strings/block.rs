@@ -7,7 +7,6 @@ use futures::{StreamExt, TryStreamExt};
 
 use super::framing;
 use super::packed::{Loaded, Packed};
-use super::run::too_large;
 use crate::block::{self, Layout};
 use crate::budget::footprint;
 use crate::engine::array::ArrayRun;
@@ -17,7 +16,7 @@ use crate::engine::shared::Shared;
 use crate::error::{Error, Result};
 use crate::events::Counter;
 use crate::grid::{Region, Tiling, product};
-use crate::units::KIB;
+use crate::units::{KIB, Size};
 
 /// A handle is a tile's number above an offset into it.
 const HANDLE: usize = 8;
@@ -178,4 +177,8 @@ pub async fn read_chunk(
             decoded => return Ok(decoded),
         }
     }
+}
+
+pub fn too_large(room: u64) -> String {
+    format!("its strings need more than the {} that --max-mem leaves them; raise it", Size(room))
 }

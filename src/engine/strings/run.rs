@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::block::{StringBlock, read_chunk};
+use super::block::{StringBlock, read_chunk, too_large};
 use super::framing;
 use crate::budget::footprint;
 use crate::engine::array::ArrayRun;
@@ -13,15 +13,10 @@ use crate::engine::writer::{Encoded, Writer};
 use crate::error::{Error, Result};
 use crate::grid::{Region, product};
 use crate::plan::{Pools, TaskPlan};
-use crate::units::Size;
 
 pub fn pools(plan: &TaskPlan) -> Pools {
     let all = plan.pools.total() - plan.pools.parts;
     Pools { input: all / 3, hold: all / 4, output: all / 12 * 5, parts: plan.pools.parts }
-}
-
-pub fn too_large(room: u64) -> String {
-    format!("its strings need more than the {} that --max-mem leaves them; raise it", Size(room))
 }
 
 pub async fn run(shared: &Arc<Shared>, arrays: Vec<Arc<ArrayRun>>) -> Result<()> {

@@ -7,10 +7,11 @@ use pco::data_types::Number;
 use pco::standalone::{DecompressorItem, FileDecompressor};
 use serde_json::{Map, Value};
 use zarrs::array::codec::{PcodecCodec, PcodecCodecConfiguration};
-use zarrs::array::{ArrayBytes, ArrayToBytesCodecTraits, CodecOptions, DataType, FillValue, data_type};
+use zarrs::array::{ArrayBytes, ArrayToBytesCodecTraits, DataType, FillValue, data_type};
 
 use super::output::{Failure, Written, copy, first};
 use super::settings::{NumberType, Settings};
+use crate::zarr::registry;
 
 type Decoder = fn(&[u8], &mut [u8]) -> Written;
 
@@ -65,7 +66,7 @@ impl Pcodec {
         let codec = PcodecCodec::new_with_configuration(&config).map_err(Failure::invalid)?;
         let shape = [NonZeroU64::new((input.len() / self.number.size) as u64).unwrap_or(NonZeroU64::MIN)];
         let (data_type, fill) = (self.implementation()?.0, FillValue::new(vec![0; self.number.size]));
-        let encoded = codec.encode(ArrayBytes::new_flen(input), &shape, &data_type, &fill, &CodecOptions::default());
+        let encoded = codec.encode(ArrayBytes::new_flen(input), &shape, &data_type, &fill, registry::options());
         copy(&encoded.map_err(Failure::invalid)?, output)
     }
 

@@ -75,10 +75,10 @@ fn no_codec_takes_more_than_it_states() {
         let codec = Codec::parse(config["id"].as_str().unwrap(), config.as_object().unwrap(), "<i8");
         cases.push((codec.unwrap().unwrap(), config));
     }
-    for (codec, config) in cases.into_iter().filter(|(codec, _)| codec.is_compressor()) {
+    for (codec, config) in cases.into_iter().filter(|(codec, _)| codec.is_compressor() || codec.is_checksum()) {
         let longest = if matches!(codec, Codec::Lzma(_) | Codec::Bz2 { .. }) { 140_000 } else { chunk.len() };
         let chain = Chain::new(vec![codec]);
-        for chunk in [&chunk[..4000], &chunk[..longest]] {
+        for chunk in [&chunk[..if chain.codecs()[0].is_checksum() { 4001 } else { 4000 }], &chunk[..longest]] {
             let len = chunk.len() as u64;
             let (mut encoded, mut decoded) = (vec![0; chain.max_encoded(len) as usize], vec![0; chunk.len()]);
             let (stored, peak) = with_peak(|| chain.encode(chunk, &mut encoded, &mut []).unwrap());

@@ -13,12 +13,12 @@ use crate::zarr::codec::{kept, lz4, zstd};
 
 impl Blosc {
     /// Three blocks, for a part of one whose bits are shuffled, and the hungriest of the decoders.
-    pub(in crate::zarr::codec) fn decode_workspace(&self, len: u64) -> u64 {
+    pub fn decode_workspace(&self, len: u64) -> u64 {
         let decoders = zstd::DECODE_WORKSPACE + crate::zarr::codec::deflate::DECODE_WORKSPACE;
         len.saturating_mul(3).min(self.decode_room() as u64) + kept::BUFFER_SLACK as u64 + decoders
     }
 
-    pub(in crate::zarr::codec) fn decode_effort(&self) -> u64 {
+    pub fn decode_effort(&self) -> u64 {
         match self.method {
             Method::BloscLz | Method::Lz4 | Method::Lz4Hc | Method::Snappy => 1,
             Method::Zstd => 2,
@@ -32,20 +32,14 @@ impl Blosc {
         3 * self.block_size.max(if self.level == 9 { 4 << 20 } else { 1 << 20 })
     }
 
-    pub(in crate::zarr::codec) fn decode(&self, frame: &[u8], output: &mut [u8]) -> Written {
+    pub fn decode(&self, frame: &[u8], output: &mut [u8]) -> Written {
         let header = Header::parse(frame)?;
         self.decode_from(&header, frame, 0, first(output, header.decoded_len)?)?;
         Ok(header.decoded_len)
     }
 
     /// Fills `output` with the bytes from `start` on, which lie within the `len` that the chunk must have.
-    pub(in crate::zarr::codec) fn decode_range(
-        &self,
-        frame: &[u8],
-        len: u64,
-        start: usize,
-        output: &mut [u8],
-    ) -> Result<(), String> {
+    pub fn decode_range(&self, frame: &[u8], len: u64, start: usize, output: &mut [u8]) -> Result<(), String> {
         self.decode_from(&header_of(frame, len)?, frame, start, output).map_err(explain)
     }
 

@@ -13,20 +13,20 @@ const KIB: usize = 1 << 10;
 
 impl Blosc {
     /// Room for every block to be stored as it is, behind its offset and its streams' lengths.
-    pub(in crate::zarr::codec) fn max_overhead(&self, len: u64) -> u64 {
+    pub fn max_overhead(&self, len: u64) -> u64 {
         // Rounding down to whole items takes less than half off a block.
         let shortest = if self.block_size == 0 { 8 * KIB } else { self.block_size.max(MIN_STREAM) } / 2;
         let (blocks, split_blocks) = (len / shortest as u64 + 2, len / (32 * KIB) as u64 + 2);
         header::LEN as u64 + NUMBER as u64 * (2 * blocks + MAX_STREAMS as u64 * split_blocks)
     }
 
-    pub(in crate::zarr::codec) fn encode_workspace(&self, len: u64) -> u64 {
+    pub fn encode_workspace(&self, len: u64) -> u64 {
         let block = self.block_size_for(len.min(header::MAX_CHUNK as u64) as usize) + self.item_size;
         let buffer = self.shuffle.for_items(self.item_size).room(block) + kept::BUFFER_SLACK;
         buffer as u64 + self.method.encode_workspace(self.level, block as u64)
     }
 
-    pub(in crate::zarr::codec) fn encode(&self, chunk: &[u8], frame: &mut [u8]) -> Written {
+    pub fn encode(&self, chunk: &[u8], frame: &mut [u8]) -> Written {
         if chunk.len() > header::MAX_CHUNK {
             return Err(Failure::invalid("Blosc holds under 2 GiB: choose smaller chunks, or --compressor zstd"));
         }
