@@ -7,8 +7,9 @@ use super::find::PARTS_AT_ONCE;
 use super::part::Part;
 use crate::error::Result;
 use crate::grid::{Region, product};
-use crate::request::cf::{Coordinate, Number, NumberType, TimeScale};
+use crate::request::cf::{Coordinate, TimeScale};
 use crate::request::names::title;
+use crate::zarr::{Number, NumberType};
 
 /// How many different time units are tried as the common one.
 const CANDIDATES: usize = 8;

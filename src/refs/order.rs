@@ -8,8 +8,9 @@ use super::find::{PARTS_AT_ONCE, numbered_pieces};
 use super::part::Part;
 use crate::error::Result;
 use crate::grid::Region;
-use crate::request::cf::{Coordinate, Label, Number};
+use crate::request::cf::{Coordinate, Label};
 use crate::request::names::{Names, text_attribute};
+use crate::zarr::Number;
 
 /// Numbers in names that start below this are taken for task ids, which count in ones.
 const SMALL_ID: u64 = 100;

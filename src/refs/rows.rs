@@ -14,9 +14,8 @@ use super::part::Part;
 use crate::error::{Error, Result};
 use crate::grid::{product, ravel, unravel};
 use crate::key;
-use crate::request::cf::{Number, NumberType};
 use crate::store::Store;
-use crate::zarr::{ShardIndex, Shards, ZarrFormat};
+use crate::zarr::{Number, NumberType, ShardIndex, Shards, ZarrFormat};
 
 pub const BATCH: u64 = 10_000;
 /// A chunk of fill values up to this size is repeated inline; a larger one is stored once and pointed at.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::cf::{Coordinate, Label, Number};
+use super::cf::{Coordinate, Label};
 use super::names::{text_attribute, title};
 use super::selection::{Invalid, Labels, Run};
 use super::source::Source;
@@ -10,7 +10,7 @@ use super::syntax::plain_number;
 use crate::error::Result;
 use crate::grid::product;
 use crate::key;
-use crate::zarr::{Array, Rewrite};
+use crate::zarr::{Array, Number, Rewrite};
 
 const TURN: f64 = 360.0;
 /// More than the rounding error of adding a turn, and far less than any grid's spacing.
@@ -143,7 +143,7 @@ pub fn stale_attributes(array: &Array) -> Option<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::request::cf::NumberType;
+    use crate::zarr::NumberType;
 
     /// The longitudes that come out, or `None` if the axis needs no wrapping.
     fn wrapped(axis: impl IntoIterator<Item = i32>, from: f64, to: f64) -> Option<Vec<i32>> {

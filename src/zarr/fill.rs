@@ -5,7 +5,7 @@ use base64::prelude::BASE64_STANDARD;
 use serde_json::{Value, json};
 
 use super::data_type::{DataType, FLOAT8_E4M3FN, Kind, registered};
-use super::number::Number;
+use super::number::NumberType;
 use crate::json::excerpt;
 
 const NOT_A_TIME: i64 = i64::MIN;
@@ -122,7 +122,7 @@ fn float(value: &Value, size: usize) -> Option<Vec<u8>> {
     }
     let number = value.as_f64().or_else(|| value.as_str()?.parse().ok())?;
     let mut item = vec![0; size];
-    Number::float(size).write_float(number, &mut item);
+    NumberType::float(size).write_float(number, &mut item);
     Some(item)
 }
 
@@ -141,7 +141,7 @@ fn bytes(value: &Value) -> Option<Vec<u8>> {
 
 /// The floats in an item of a float or complex type.
 pub fn floats(item: &[u8], data_type: &DataType) -> Vec<f64> {
-    let number = Number::float(data_type.word());
+    let number = NumberType::float(data_type.word());
     in_order(item.to_vec(), data_type).chunks(data_type.word()).map(|word| number.read_float(word)).collect()
 }
 

@@ -3,24 +3,24 @@
 use std::ops::Range;
 
 use super::codec::Decoder;
-use super::number::Number;
+use super::number::NumberType;
 
 /// A filter that stores each value as another, usually a smaller one.
 #[derive(Debug, Clone)]
 pub enum Packing {
     Cast {
-        stored: Number,
-        value: Number,
+        stored: NumberType,
+        value: NumberType,
     },
     Scale {
-        stored: Number,
-        value: Number,
+        stored: NumberType,
+        value: NumberType,
         scale: f64,
         offset: f64,
     },
     /// Codes count `labels` from 1. Any other code is the empty string.
     Categories {
-        stored: Number,
+        stored: NumberType,
         item: usize,
         labels: Vec<Vec<u8>>,
     },
@@ -99,8 +99,8 @@ impl Decoder for Packing {
 /// A delta filter on floats, or into another type: differences between new neighbours would round or overflow.
 #[derive(Debug)]
 pub struct RunningSum {
-    pub stored: Number,
-    pub value: Number,
+    pub stored: NumberType,
+    pub value: NumberType,
 }
 
 impl Decoder for RunningSum {
@@ -118,8 +118,8 @@ impl Decoder for RunningSum {
         let items = encoded.chunks_exact(stored.size).zip(decoded.chunks_exact_mut(value.size));
         if stored.is_float() || value.is_float() {
             // NumPy sums in the type that holds both: a float twice as wide as an integer.
-            let width = |number: Number| if number.is_float() { number.size } else { 2 * number.size };
-            let (sums, mut sum) = (Number::float(width(stored).max(width(value)).min(8)), -0.0);
+            let width = |number: NumberType| if number.is_float() { number.size } else { 2 * number.size };
+            let (sums, mut sum) = (NumberType::float(width(stored).max(width(value)).min(8)), -0.0);
             for (item, out) in items {
                 sum = sums.round(sum + stored.read_float(item));
                 value.write_float(sum, out);

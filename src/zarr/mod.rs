@@ -41,6 +41,7 @@ pub use encoding::Encoding;
 pub use format::ZarrFormat;
 pub use info::{ArrayInfo, Info};
 pub use keys::{Keys, is_chunk_name, is_metadata_key};
+pub use number::{Number, NumberType};
 pub use read::{read_memory, read_region};
 pub use shards::{ShardIndex, Shards};
 pub use write::{NewArray, write_array};

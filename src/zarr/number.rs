@@ -1,24 +1,76 @@
-//! Integers and floats in bytes, cast as NumPy casts them.
+//! Integers and floats in bytes of any width and order, cast as NumPy casts them.
+
+use std::cmp::Ordering;
+use std::fmt;
 
 use half::f16;
 
 use super::data_type::{DataType, Kind};
 
+/// A stored number. Integers stay integers, since nanoseconds do not fit a float.
+#[derive(Debug, Clone, Copy)]
+pub enum Number {
+    Int(i128),
+    Float(f64),
+}
+
+impl Number {
+    pub fn as_f64(self) -> f64 {
+        match self {
+            Self::Int(value) => value as f64,
+            Self::Float(value) => value,
+        }
+    }
+
+    /// The value, if it is a whole number.
+    pub fn as_integer(self) -> Option<i128> {
+        match self {
+            Self::Int(value) => Some(value),
+            Self::Float(value) => (value.fract() == 0.0 && value.abs() < 1e38).then_some(value as i128),
+        }
+    }
+}
+
+impl PartialEq for Number {
+    fn eq(&self, other: &Self) -> bool {
+        self.partial_cmp(other) == Some(Ordering::Equal)
+    }
+}
+
+impl PartialOrd for Number {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        match (self, other) {
+            (Self::Int(a), Self::Int(b)) => a.partial_cmp(b),
+            _ => self.as_f64().partial_cmp(&other.as_f64()),
+        }
+    }
+}
+
+impl fmt::Display for Number {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Int(value) => value.fmt(f),
+            Self::Float(value) => value.fmt(f),
+        }
+    }
+}
+
 #[derive(Debug, Clone, Copy, PartialEq)]
-enum Class {
+pub enum Class {
     Signed,
     Unsigned,
     Float,
 }
 
+/// A type that holds one real number. Dates and durations count as their 64-bit integers.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub struct Number {
-    class: Class,
+pub struct NumberType {
+    pub class: Class,
     pub size: usize,
-    big_endian: bool,
+    pub big_endian: bool,
 }
 
-impl Number {
+impl NumberType {
     /// A little-endian float.
     pub fn float(size: usize) -> Self {
         Self { class: Class::Float, size, big_endian: false }
@@ -32,6 +84,11 @@ impl Number {
             _ => return None,
         };
         Some(Self { class, size: data_type.size, big_endian: data_type.big_endian })
+    }
+
+    /// From NumPy's `<i2` or `int16`. A boolean is no number here.
+    pub fn parse(dtype: &str) -> Option<Self> {
+        Self::of(&DataType::from_numpy(dtype).filter(|data_type| data_type.kind != Kind::Bool)?)
     }
 
     pub fn is_float(self) -> bool {
@@ -68,6 +125,20 @@ impl Number {
         }
     }
 
+    pub fn read(self, bytes: &[u8]) -> Number {
+        if self.is_float() { Number::Float(self.read_float(bytes)) } else { Number::Int(self.read_integer(bytes)) }
+    }
+
+    /// Stores `number` as nearly as this type can, and says whether that was exact.
+    pub fn write(self, number: Number, out: &mut [u8]) -> bool {
+        match number {
+            Number::Int(integer) => self.write_integer(integer, out),
+            Number::Float(float) => self.write_float(float, out),
+        }
+        let stored = self.read(out);
+        stored == number && stored.as_integer() == number.as_integer()
+    }
+
     /// Wraps around where the number does not fit.
     pub fn write_integer(self, number: i128, out: &mut [u8]) {
         if self.is_float() { self.write_float(number as f64, out) } else { self.write_bits(number as u64, out) }
@@ -98,5 +169,47 @@ impl Number {
         } else {
             to.write_integer(self.read_integer(bytes), out);
         }
+    }
+}
+
+/// As NumPy writes it: `<i4`.
+impl fmt::Display for NumberType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let kind = match self.class {
+            Class::Signed => Kind::Int,
+            Class::Unsigned => Kind::UInt,
+            Class::Float => Kind::Float,
+        };
+        f.write_str(&DataType { kind, size: self.size, big_endian: self.big_endian }.numpy())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn reads_and_writes_either_byte_order() {
+        for (dtype, bytes, number) in [
+            ("<i2", &[0xfe, 0xff][..], Number::Int(-2)),
+            (">u2", &[0xff, 0xfe], Number::Int(65534)),
+            (">f4", &1.5f32.to_be_bytes(), Number::Float(1.5)),
+            ("<f2", &[0, 0x3e], Number::Float(1.5)),
+            ("<M8[ns]", &i64::MAX.to_le_bytes(), Number::Int(i64::MAX.into())),
+        ] {
+            let (kind, mut item) = (NumberType::parse(dtype).unwrap(), vec![0; bytes.len()]);
+            assert_eq!(kind.read(bytes), number);
+            assert!(kind.write(number, &mut item) && item == bytes, "{dtype}");
+        }
+    }
+
+    #[test]
+    fn inexact_writes_are_reported() {
+        let fits = |dtype, number| {
+            let kind = NumberType::parse(dtype).unwrap();
+            kind.write(number, &mut [0; 8][..kind.size])
+        };
+        assert!(!fits("<u2", Number::Int(-1)) && !fits("|i1", Number::Int(128)) && !fits("<i4", Number::Float(0.5)));
+        assert!(!fits("<f4", Number::Float(0.1)) && !fits("<f8", Number::Int((1 << 53) + 1)));
     }
 }

@@ -6,7 +6,7 @@ use super::codec::Codec;
 use super::data_type::{DataType, Kind};
 use super::filters::{Packing, RunningSum};
 use super::format::ZarrFormat;
-use super::number::Number;
+use super::number::NumberType;
 use crate::json::{Raw, excerpt, raw};
 
 pub type Config = Map<String, Value>;
@@ -192,8 +192,8 @@ impl Flow {
             return Err(format!("its {name} filter takes {value_type}, which is not what it is given"));
         }
 
-        let stored = Number::of(&stored_type).ok_or_else(|| unusable(stored_key))?;
-        let value = || Number::of(&value_type).ok_or_else(|| unusable(value_key));
+        let stored = NumberType::of(&stored_type).ok_or_else(|| unusable(stored_key))?;
+        let value = || NumberType::of(&value_type).ok_or_else(|| unusable(value_key));
         let number = |key: &str| config.get(key).and_then(Value::as_f64).ok_or_else(|| unusable(key));
         self.data_type = stored_type;
         let packing = match name {

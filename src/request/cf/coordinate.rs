@@ -2,10 +2,9 @@
 
 use std::ops::RangeInclusive;
 
-use super::number::{Number, NumberType};
 use super::time::TimeScale;
 use crate::request::syntax::plain_number;
-use crate::zarr::Array;
+use crate::zarr::{Array, Number, NumberType};
 
 /// A position on an axis. Instants are whole numbers.
 #[derive(Debug, Clone, PartialEq, PartialOrd)]
@@ -118,7 +117,10 @@ impl Coordinate {
                 let slack = ((value.abs() + offset.abs()) * f64::from(f32::EPSILON)).min(scale.abs() / 4.0);
                 (Number::Float(value - slack), Number::Float(value + slack))
             }
-            Self::Numbers { stored, .. } => (stored.round(number), stored.round(number)),
+            Self::Numbers { stored, .. } if stored.is_float() => {
+                let nearest = Number::Float(stored.round(number.as_f64()));
+                (nearest, nearest)
+            }
             _ => (number, number),
         }
     }

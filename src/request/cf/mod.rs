@@ -3,9 +3,7 @@
 mod calendar;
 mod coordinate;
 mod date;
-mod number;
 mod time;
 
 pub use coordinate::{Coordinate, Label};
-pub use number::{Number, NumberType};
 pub use time::TimeScale;

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::calendar::Calendar;
 use super::date::{self, DAY, HOUR, MINUTE, SECOND};
-use super::number::Number;
+use crate::zarr::Number;
 
 /// Instants further than this from day 0, some 10¹³ years, are taken for missing values.
 const FURTHEST: i128 = 1 << 99;

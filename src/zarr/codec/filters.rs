@@ -4,7 +4,9 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
 use super::output::{Failure, Written, first, same_length};
-use super::settings::{NumberType, Settings};
+use super::settings::Settings;
+use crate::zarr::data_type::DataType;
+use crate::zarr::number::NumberType;
 
 /// Each integer less the one before it, wrapping round.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -16,10 +18,9 @@ impl Delta {
     pub(super) fn parse(settings: Settings, dtype: &str) -> Result<Self, String> {
         let dtype = settings.text("dtype")?.unwrap_or(dtype);
         let stored = settings.text("astype")?.unwrap_or(dtype);
-        match NumberType::parse(dtype) {
-            Some(number @ NumberType { kind: 'i' | 'u', .. }) if NumberType::parse(stored) == Some(number) => {
-                Ok(Self { number })
-            }
+        let integer = |dtype| NumberType::of(&DataType::from_numpy(dtype).filter(DataType::is_integer)?);
+        match integer(dtype) {
+            Some(number) if integer(stored) == Some(number) => Ok(Self { number }),
             _ => Err(format!("only differences of integers in their own type are exact, not of {dtype} as {stored}")),
         }
     }

@@ -10,8 +10,9 @@ use super::filters::Delta;
 use super::kinds::Codec;
 use super::lzma::Lzma;
 use super::pcodec::Pcodec;
-use super::settings::{Settings, item_size};
+use super::settings::Settings;
 use super::zstd;
+use crate::zarr::data_type::DataType;
 
 /// The most that LZ4 can be hurried.
 pub const MAX_ACCELERATION: i64 = 65_537;
@@ -37,7 +38,7 @@ impl Codec {
             Ok(Self::Checksum(Checksum { algorithm, at_start }))
         };
         Ok(Some(match id {
-            "blosc" => Self::Blosc(Blosc::parse(settings, item_size(dtype))?),
+            "blosc" => Self::Blosc(Blosc::parse(settings, DataType::from_numpy(dtype).map_or(1, |items| items.size))?),
             "zstd" => Self::Zstd {
                 level: settings.clamped("level", zstd::LEVELS, 0)? as i32,
                 checksum: settings.integer("checksum", 0..=1, 0)? == 1,

@@ -10,7 +10,8 @@ use zarrs::array::codec::{PcodecCodec, PcodecCodecConfiguration};
 use zarrs::array::{ArrayBytes, ArrayToBytesCodecTraits, DataType, FillValue, data_type};
 
 use super::output::{Failure, Written, copy, first};
-use super::settings::{NumberType, Settings};
+use super::settings::Settings;
+use crate::zarr::number::{Class, NumberType};
 use crate::zarr::registry;
 
 type Decoder = fn(&[u8], &mut [u8]) -> Written;
@@ -76,17 +77,17 @@ impl Pcodec {
 }
 
 fn implementation(number: NumberType) -> Option<(DataType, Decoder)> {
-    Some(match (number.kind, number.size) {
+    Some(match (number.class, number.size) {
         _ if number.big_endian => return None,
-        ('u', 2) => (data_type::uint16(), |from, to| decode(from, to, u16::to_le_bytes)),
-        ('u', 4) => (data_type::uint32(), |from, to| decode(from, to, u32::to_le_bytes)),
-        ('u', 8) => (data_type::uint64(), |from, to| decode(from, to, u64::to_le_bytes)),
-        ('i', 2) => (data_type::int16(), |from, to| decode(from, to, i16::to_le_bytes)),
-        ('i', 4) => (data_type::int32(), |from, to| decode(from, to, i32::to_le_bytes)),
-        ('i' | 'm' | 'M', 8) => (data_type::int64(), |from, to| decode(from, to, i64::to_le_bytes)),
-        ('f', 2) => (data_type::float16(), |from, to| decode(from, to, f16::to_le_bytes)),
-        ('f', 4) => (data_type::float32(), |from, to| decode(from, to, f32::to_le_bytes)),
-        ('f', 8) => (data_type::float64(), |from, to| decode(from, to, f64::to_le_bytes)),
+        (Class::Unsigned, 2) => (data_type::uint16(), |from, to| decode(from, to, u16::to_le_bytes)),
+        (Class::Unsigned, 4) => (data_type::uint32(), |from, to| decode(from, to, u32::to_le_bytes)),
+        (Class::Unsigned, 8) => (data_type::uint64(), |from, to| decode(from, to, u64::to_le_bytes)),
+        (Class::Signed, 2) => (data_type::int16(), |from, to| decode(from, to, i16::to_le_bytes)),
+        (Class::Signed, 4) => (data_type::int32(), |from, to| decode(from, to, i32::to_le_bytes)),
+        (Class::Signed, 8) => (data_type::int64(), |from, to| decode(from, to, i64::to_le_bytes)),
+        (Class::Float, 2) => (data_type::float16(), |from, to| decode(from, to, f16::to_le_bytes)),
+        (Class::Float, 4) => (data_type::float32(), |from, to| decode(from, to, f32::to_le_bytes)),
+        (Class::Float, 8) => (data_type::float64(), |from, to| decode(from, to, f64::to_le_bytes)),
         _ => return None,
     })
 }
