@@ -2,23 +2,6 @@
 
 use std::fmt::Display;
 
-/// Decodes a saved file: UTF-8 or UTF-16, with or without a byte order mark, with any line ending.
-pub fn decode(bytes: &[u8]) -> Option<String> {
-    let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
-        let (pairs, rest) = bytes.as_chunks();
-        let units = pairs.iter().copied().map(unit);
-        char::decode_utf16(units).collect::<Result<String, _>>().ok().filter(|_| rest.is_empty())
-    };
-    let text = match bytes {
-        [0xff, 0xfe, ..] | [1..=255, 0, ..] => utf16(bytes, u16::from_le_bytes)?,
-        [0xfe, 0xff, ..] | [0, 1..=255, ..] => utf16(bytes, u16::from_be_bytes)?,
-        // Latin-1, as older Windows editors save accents.
-        _ => str::from_utf8(bytes).map_or_else(|_| bytes.iter().map(|&b| char::from(b)).collect(), str::to_owned),
-    };
-    let text = text.trim_start_matches('\u{feff}').trim_end_matches('\u{1a}');
-    Some(text.replace("\r\n", "\n").replace('\r', "\n"))
-}
-
 /// Strips spaces and one pair of quotes.
 pub fn unquote(text: &str) -> &str {
     let text = text.trim();
@@ -69,21 +52,6 @@ pub fn id_ranges(ids: &[u32]) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn every_saved_form_decodes_alike() {
-        let utf16 = |text: &str, unit: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(unit).collect::<Vec<u8>>();
-        for bytes in [
-            "a=é\n".as_bytes().to_vec(),
-            "\u{feff}a=é\r\n".as_bytes().to_vec(),
-            b"a=\xe9\r".to_vec(),
-            utf16("\u{feff}a=é\r\n", u16::to_le_bytes),
-            utf16("\u{feff}a=é\r\n", u16::to_be_bytes),
-            utf16("a=é\n", u16::to_le_bytes),
-        ] {
-            assert_eq!(decode(&bytes).as_deref(), Some("a=é\n"));
-        }
-    }
 
     #[test]
     fn suggestions_and_ranges() {

@@ -1,7 +1,6 @@
 //! The entry of an intake catalog that opens the references.
 
-use std::str::Utf8Error;
-
+use encoding_rs::UTF_8;
 use serde_json::{Map, Value, json};
 
 use super::file::File;
@@ -64,52 +63,18 @@ impl Catalog {
         self.file.folder.replace(&self.file.name, self.updated().await?.into()).await
     }
 
-    async fn updated(&self) -> Result<String> {
+    async fn updated(&self) -> Result<Vec<u8>> {
         let refuse =
             |problem: String| Error::invalid("--catalog", self.file.url(), format!("{problem}. It is left as it is"));
         let saved = self.file.folder.get(&self.file.name, MAX_CATALOG).await?.unwrap_or_default();
-        let not_utf8 = |error: Utf8Error| {
-            let line = saved[..error.valid_up_to()].split(|&byte| byte == b'\n').count();
-            refuse(format!("line {line} is not UTF-8, the only encoding that intake reads: save it as UTF-8"))
-        };
-        let saved = str::from_utf8(&saved).map_err(not_utf8)?;
-        edit_lines(saved, |text| yaml::with_source(text, &self.name, &self.entry)).map_err(refuse)
-    }
-}
-
-/// Edits text whose lines end in `\n`. What the edit does not touch keeps its bytes, and new lines end as the first does.
-fn edit_lines(saved: &str, edit: impl FnOnce(&str) -> Result<String, String>) -> Result<String, String> {
-    let body = saved.trim_start_matches('\u{feff}');
-    let mark = &saved[..saved.len() - body.len()];
-    let ending = match body.find(['\r', '\n']).map(|at| &body[at..]) {
-        Some(rest) if rest.starts_with("\r\n") => "\r\n",
-        Some(rest) => &rest[..1],
-        None => "\n",
-    };
-    let old: Vec<&str> = body.split_inclusive(if body.contains('\n') { '\n' } else { '\r' }).collect();
-    let plain: Vec<String> = old.iter().map(|line| format!("{}\n", line.trim_end_matches(['\r', '\n']))).collect();
-    let edited = edit(&plain.concat())?;
-    let new: Vec<&str> = edited.split_inclusive('\n').collect();
-
-    let before = plain.iter().zip(&new).take_while(|(old, new)| old == new).count();
-    let after =
-        plain[before..].iter().rev().zip(new[before..].iter().rev()).take_while(|(old, new)| old == new).count();
-    let mut text = [mark, &old[..before].concat()].concat();
-    if before > 0 && !text.ends_with(['\r', '\n']) {
-        text += ending;
-    }
-    Ok(text + &new[before..new.len() - after].concat().replace('\n', ending) + &old[old.len() - after..].concat())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn lines_that_an_edit_does_not_touch_keep_their_bytes() {
-        let insert = |saved| edit_lines(saved, |text| Ok(text.replace("b\n", "b\nnew\n"))).unwrap();
-        assert_eq!(insert("\u{feff}é\r\nb\nc\r\nd"), "\u{feff}é\r\nb\nnew\r\nc\r\nd");
-        assert_eq!(insert("a\rb"), "a\rb\rnew\r");
-        assert_eq!(edit_lines("", |_| Ok("a\n".to_owned())).unwrap(), "a\n");
+        let (text, encoding, is_malformed) = UTF_8.decode(&saved);
+        if is_malformed || encoding != UTF_8 {
+            let line = text.lines().position(|line| line.contains(char::REPLACEMENT_CHARACTER)).unwrap_or(0) + 1;
+            return Err(refuse(format!(
+                "line {line} is not UTF-8, the only encoding that intake reads: save it as UTF-8"
+            )));
+        }
+        let byte_order_mark = &saved[..saved.len() - text.len()];
+        Ok([byte_order_mark, yaml::with_source(&text, &self.name, &self.entry).map_err(refuse)?.as_bytes()].concat())
     }
 }

@@ -24,7 +24,11 @@ struct Mapping {
 
 /// `text` with `entry` as the source `name`, in place of any source of that name.
 pub fn with_source(text: &str, name: &str, entry: &Value) -> Result<String, String> {
-    let text = if text.is_empty() || text.ends_with('\n') { text.to_owned() } else { format!("{text}\n") };
+    let text = if text.is_empty() || text.ends_with(['\r', '\n']) {
+        text.to_owned()
+    } else {
+        format!("{text}{}", line_ending(text))
+    };
     let (top, sources) = outline(&text)?;
     let mut wanted = match load(&text)? {
         Yaml::Hash(catalog) => catalog,
@@ -60,6 +64,17 @@ pub fn with_source(text: &str, name: &str, entry: &Value) -> Result<String, Stri
         .ok_or_else(|| "an entry cannot be added without changing the others: use a new catalog".to_owned())
 }
 
+/// That of the first line.
+fn line_ending(text: &str) -> &str {
+    let rest = text.find(['\r', '\n']).map_or("\n", |at| &text[at..]);
+    &rest[..if rest.starts_with("\r\n") { 2 } else { 1 }]
+}
+
+/// The character after which a line starts.
+fn line_break(text: &str) -> char {
+    if text.contains('\n') { '\n' } else { '\r' }
+}
+
 fn load(text: &str) -> Result<Yaml, String> {
     let mut documents = YamlLoader::load_from_str(text).map_err(|error| format!("it is not YAML: {error}"))?;
     if documents.len() > 1 {
@@ -70,7 +85,7 @@ fn load(text: &str) -> Result<Yaml, String> {
 
 /// Finds the outermost mapping and its `sources`, and refuses a text that would be too much to load.
 fn outline(text: &str) -> Result<(Mapping, Mapping), String> {
-    let lines: Vec<usize> = [0].into_iter().chain(text.match_indices('\n').map(|(at, _)| at + 1)).collect();
+    let lines: Vec<usize> = [0].into_iter().chain(text.match_indices(line_break(text)).map(|(at, _)| at + 1)).collect();
     let (mut top, mut sources) = (Mapping { keys: Vec::new(), end: text.len() }, Mapping::default());
     // For each open collection: its anchor, the expanded size before it, and how many nodes it has so far.
     let mut open: Vec<(usize, usize, usize)> = Vec::new();
@@ -127,15 +142,15 @@ fn set(text: &str, mapping: &Mapping, key: &str, value: &Value) -> String {
         let after = if end == mapping.end { "" } else { ", " };
         return splice(start..end, format!("{before}{}: {}{after}", quoted(key), flow(value)));
     }
-    let line_start = |at: usize| text[..at].rfind('\n').map_or(0, |newline| newline + 1);
+    let line_start = |at: usize| text[..at].rfind(line_break(text)).map_or(0, |newline| newline + 1);
     let indent = start_of(0) - line_start(start_of(0));
     // Blank lines and comments before the next key belong to that key.
     let belongs_to_next = |line: &&str| {
         line.trim().is_empty() || line.find(|c| c != ' ').is_some_and(|at| at <= indent && line[at..].starts_with('#'))
     };
-    let above = text[..line_start(end)].split_inclusive('\n').rev().take_while(belongs_to_next);
+    let above = text[..line_start(end)].split_inclusive(line_break(text)).rev().take_while(belongs_to_next);
     let end = line_start(end) - if mapping.keys.is_empty() { 0 } else { above.map(str::len).sum() };
-    splice(line_start(start)..end, block(key, value, indent))
+    splice(line_start(start)..end, block(key, value, indent).replace('\n', line_ending(text)))
 }
 
 fn block(key: &str, value: &Value, indent: usize) -> String {
@@ -180,6 +195,14 @@ mod tests {
         let replaced = "# é\nsources:\n    a:\n      n1: 1\n\n    # about b\n    b: {x: yes}\n# end\nmetadata: {}\n";
         assert_eq!(add(catalog, "a").unwrap(), replaced);
         assert!(add(catalog, "no").unwrap().ends_with("{x: yes}\n    \"no\":\n      n1: 1\n# end\nmetadata: {}\n"));
+    }
+
+    #[test]
+    fn lines_keep_their_endings_and_new_ones_end_as_the_first() {
+        let mixed = add("# é\r\nsources:\n  b: 0\nname: x\r\n", "a").unwrap();
+        assert_eq!(mixed, "# é\r\nsources:\n  b: 0\n  a:\r\n    n1: 1\r\nname: x\r\n");
+        assert_eq!(add("sources:\r  b: 0", "a").unwrap(), "sources:\r  b: 0\r  a:\r    n1: 1\r");
+        assert_eq!(add("", "a").unwrap(), "sources:\n  a:\n    n1: 1\n");
     }
 
     #[test]

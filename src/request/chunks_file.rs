@@ -18,7 +18,7 @@ impl Chunks {
 
 fn parse(json: &str) -> Result<Vec<Chunks>, String> {
     const EXAMPLE: &str = r#"write [744, 24, 24], {"time": -1, "lat": 24} or {"t2m": [744, 24, 24], "time": null}"#;
-    let value = serde_json::from_str(json).map_err(|error| format!("it is not JSON ({error}): {EXAMPLE}"))?;
+    let value = serde_json::from_str(json).map_err(|error| format!("it is not JSON in UTF-8 ({error}): {EXAMPLE}"))?;
     let mut chunks = Vec::new();
     collect(None, &value, &mut chunks)?;
     if chunks.is_empty() {

@@ -8,10 +8,9 @@ const QUOTES: [(char, char); 4] = [('"', '"'), ('\'', '\''), ('“', '”'), ('�
 
 /// The values by upper-case name. As in a shell, the last of a name counts.
 pub fn parse(text: &str) -> Result<HashMap<String, String>, String> {
-    let text = text.replace(['\u{200b}', '\u{feff}', '\u{2060}'], "");
     let mut values = HashMap::new();
     let mut sections = 0;
-    for (number, line) in (1..).zip(text.lines().map(str::trim)) {
+    for (number, line) in (1..).zip(text.lines().flat_map(|line| line.split('\r')).map(str::trim)) {
         if line.starts_with('[') && line.ends_with(']') {
             sections += 1;
             if sections > 1 {
@@ -29,7 +28,7 @@ pub fn parse(text: &str) -> Result<HashMap<String, String>, String> {
 }
 
 fn assignment(line: &str) -> Result<(&str, &str), &'static str> {
-    const MALFORMED: &str = "is not of the form NAME=value";
+    const MALFORMED: &str = "is not of the form NAME=value, in plain UTF-8 text";
     let line = match line.split_once(char::is_whitespace) {
         Some((word, rest)) if ["export", "set"].iter().any(|known| word.eq_ignore_ascii_case(known)) => rest,
         _ => line.strip_prefix("$env:").or_else(|| line.strip_prefix("$Env:")).unwrap_or(line),
@@ -65,7 +64,8 @@ mod tests {
             "# keys\n\n[default]\nkey = a/b+$c#d== # mine\n",
             "KEY=old\nSET KEY='a/b+$c#d==';",
             "$env:KEY=“a/b+$c#d==”",
-            "KEY: \u{a0}a/b+$c#d==\u{200b}",
+            "KEY: \u{a0}a/b+$c#d==",
+            "# keys\rKEY=a/b+$c#d==\r\nOTHER=1\r",
         ] {
             assert_eq!(parse(text).unwrap()["KEY"], "a/b+$c#d==", "{text}");
         }

@@ -32,6 +32,9 @@ impl Identity {
         let cause = match (answer.status, answer.code.as_str()) {
             _ if answer.lacks_bucket() => "there is no such bucket: check its name and the endpoint, or create it",
             _ if answer.is_full() => "the store or its quota is full: free some space or objects, and run it again",
+            (_, "SignatureDoesNotMatch") if !self.secrets.iter().all(|secret| secret.is_ascii()) => {
+                "the secret key is wrong: it holds a character outside ASCII, perhaps an invisible one. Type it again"
+            }
             (_, "SignatureDoesNotMatch") => "the secret key is wrong: it does not match the access key id",
             (_, "InvalidAccessKeyId") if self.own_endpoint => "the access key id is unknown to this store",
             (_, "InvalidAccessKeyId") => "the access key id is unknown to AWS: for another store, give its --endpoint",

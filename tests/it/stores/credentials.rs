@@ -41,6 +41,21 @@ fn key_files_work_however_they_were_saved_and_nothing_holds_the_secret() {
 }
 
 #[test]
+fn characters_that_are_misread_or_unseen_are_named() {
+    let mut sandbox = Sandbox::new();
+    let _server = S3::start(&mut sandbox);
+    small_source(&sandbox);
+    let run = |file: &[u8]| {
+        fs::write(sandbox.path("keys.env"), file).unwrap();
+        keeps(sandbox.run(&format!("{JOB} --target s3://bucket/out --env-file keys.env")), S3::SECRET)
+    };
+    run(keys(&format!("{}\u{200b}", S3::SECRET)).as_bytes()).exits(2).says("perhaps an invisible one");
+    let unmarked: Vec<u8> = keys(S3::SECRET).encode_utf16().flat_map(u16::to_le_bytes).collect();
+    run(&unmarked).exits(2).says("line 1").says("UTF-8");
+    run(&[b"# M\xe9t\xe9o\n", keys(S3::SECRET).as_bytes()].concat()).succeeds().says("save it as UTF-8");
+}
+
+#[test]
 fn source_and_target_have_their_own_endpoints_and_keys() {
     let (sandbox, public) = (Sandbox::new(), S3::public());
     let (private, array) = (S3::start(&mut Sandbox::new()), small_source(&sandbox));
