@@ -4,8 +4,11 @@ use std::fmt;
 use std::ops::Range;
 
 use serde_json::{Value, json};
+use zarrs::metadata::v3::MetadataV3;
 
+use super::format::ZarrFormat;
 use super::limits;
+use super::registry::{self, Config};
 use crate::json::excerpt;
 
 #[derive(Debug, Clone, PartialEq)]
@@ -32,7 +35,15 @@ pub enum Kind {
     Text,
     Blob,
     /// A registered type that NumPy lacks, such as `bfloat16`.
-    Extension(String),
+    Extension(Box<Extension>),
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Extension {
+    pub name: String,
+    config: Config,
+    /// `None` for [`FLOAT8_E4M3FN`].
+    pub registered: Option<zarrs::array::DataType>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -58,6 +69,12 @@ const NUMBERS: [(&str, char, Kind, &[usize]); 4] = [
     ("complex", 'c', Kind::Complex, &[8, 16]),
 ];
 const TIME_UNITS: [&str; 15] = ["Y", "M", "W", "D", "h", "m", "s", "ms", "us", "μs", "ns", "ps", "fs", "as", "generic"];
+
+impl Extension {
+    fn is_only_in_v2(&self) -> bool {
+        self.registered.is_some() && registry::data_type(&self.name, &self.config, ZarrFormat::V3).is_none()
+    }
+}
 
 impl TimeUnit {
     fn new(name: &str, scale: u64) -> Option<Self> {
@@ -107,7 +124,7 @@ impl DataType {
     pub fn word(&self) -> usize {
         match &self.kind {
             Kind::Complex => self.size / 2,
-            Kind::Extension(name) if name.starts_with("complex") => self.size / 2,
+            Kind::Extension(extension) if extension.name.starts_with("complex") => self.size / 2,
             Kind::Utf32 => 4,
             Kind::FixedBytes | Kind::Raw | Kind::Structured(_) | Kind::Text | Kind::Blob => 1,
             _ => self.size,
@@ -172,9 +189,19 @@ impl DataType {
         })
     }
 
-    fn extension(name: &str) -> Option<Self> {
-        let size = if name == FLOAT8_E4M3FN { 1 } else { registered(name)?.fixed_size()? };
-        Self::fixed(Kind::Extension(name.to_owned()), size)
+    fn extension(name: &str, config: Config, format: ZarrFormat) -> Option<Self> {
+        let registered = registry::data_type(name, &config, format);
+        let size = if name == FLOAT8_E4M3FN { 1 } else { registered.as_ref()?.fixed_size()? };
+        Self::fixed(Kind::Extension(Box::new(Extension { name: name.to_owned(), config, registered })), size)
+    }
+
+    /// The same type in zarrs, if it has it.
+    pub fn to_zarrs(&self) -> Option<zarrs::array::DataType> {
+        match &self.kind {
+            Kind::Extension(extension) => extension.registered.clone(),
+            _ => zarrs::array::DataType::from_metadata(&serde_json::from_value::<MetadataV3>(self.to_v3().ok()?).ok()?)
+                .ok(),
+        }
     }
 
     fn structured(fields: &Value, parse: fn(&Value) -> Option<Self>) -> Option<Self> {
@@ -199,7 +226,9 @@ impl DataType {
     pub fn from_v2(dtype: &Value) -> Result<Self, String> {
         fn parse(dtype: &Value) -> Option<DataType> {
             match dtype.as_str() {
-                Some(text) => DataType::from_numpy(text).or_else(|| DataType::extension(text)),
+                Some(text) => {
+                    DataType::from_numpy(text).or_else(|| DataType::extension(text, Config::new(), ZarrFormat::V2))
+                }
                 None => DataType::structured(dtype, parse),
             }
         }
@@ -223,7 +252,9 @@ impl DataType {
                 "structured" | "struct" => DataType::structured(&config["fields"], parse),
                 name => match name.strip_prefix('r').and_then(|bits| bits.parse::<usize>().ok()) {
                     Some(bits) => DataType::fixed(Kind::Raw, bits / 8).filter(|_| bits % 8 == 0),
-                    None => DataType::from_name(name).or_else(|| DataType::extension(name)),
+                    None => DataType::from_name(name).or_else(|| {
+                        DataType::extension(name, config.as_object().cloned().unwrap_or_default(), ZarrFormat::V3)
+                    }),
                 },
             }
         }
@@ -250,8 +281,9 @@ impl DataType {
     pub fn to_v2(&self) -> Result<Value, String> {
         match &self.kind {
             Kind::Structured(fields) => fields.iter().map(|f| Ok(json!([f.name, f.data_type.to_v2()?]))).collect(),
-            Kind::Extension(name) if self.big_endian => Err(format!("Zarr v2 has no big-endian {name}")),
-            Kind::Extension(name) => Ok(json!(name)),
+            Kind::Extension(_) if self.big_endian => Err(format!("Zarr v2 has no big-endian {self}")),
+            Kind::Extension(extension) if extension.config.is_empty() => Ok(json!(extension.name)),
+            Kind::Extension(_) => Err(format!("Zarr v2 has no place for the configuration of {self}")),
             _ => Ok(json!(self.numpy())),
         }
     }
@@ -274,6 +306,12 @@ impl DataType {
                 };
                 configured("structured", json!({"fields": fields.iter().map(field).collect::<Result<Value, _>>()?}))
             }
+            Kind::Extension(extension) if extension.is_only_in_v2() => {
+                return Err(format!("Zarr v3 has no type {self}"));
+            }
+            Kind::Extension(extension) if !extension.config.is_empty() => {
+                configured(&extension.name, extension.config.clone().into())
+            }
             _ => json!(self.to_string()),
         })
     }
@@ -286,7 +324,7 @@ impl fmt::Display for DataType {
             Kind::Bool => f.write_str("bool"),
             Kind::Text => f.write_str("string"),
             Kind::Blob => f.write_str("bytes"),
-            Kind::Extension(name) => f.write_str(name),
+            Kind::Extension(extension) => f.write_str(&extension.name),
             Kind::DateTime(unit) => write!(f, "datetime64{unit}"),
             Kind::TimeDelta(unit) => write!(f, "timedelta64{unit}"),
             Kind::Structured(fields) => {
@@ -302,11 +340,6 @@ impl fmt::Display for DataType {
             },
         }
     }
-}
-
-/// A type in the registry of Zarr extensions.
-pub fn registered(name: &str) -> Option<zarrs::array::DataType> {
-    zarrs::array::DataType::from_metadata(&zarrs::metadata::v3::MetadataV3::new(name)).ok()
 }
 
 fn checked(parsed: Option<DataType>, written: &Value) -> Result<DataType, String> {

@@ -4,7 +4,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde_json::{Value, json};
 
-use super::data_type::{DataType, FLOAT8_E4M3FN, Kind, registered};
+use super::data_type::{DataType, Extension, FLOAT8_E4M3FN, Kind};
 use super::number::NumberType;
 use crate::json::excerpt;
 
@@ -83,17 +83,24 @@ fn little_endian(value: &Value, data_type: &DataType) -> Option<Vec<u8>> {
             padded(fields.collect::<Option<Vec<_>>>()?.concat())
         }
         Kind::Raw | Kind::Structured(_) => padded(bytes(value)?),
-        Kind::Extension(_) if value.as_f64().map(f64::to_bits) == Some(0) => padded(Vec::new()),
-        Kind::Extension(name) if name == FLOAT8_E4M3FN => float8_e4m3fn(value).map(|byte| vec![byte]),
-        Kind::Extension(name) => {
-            let item = registered(name)?.fill_value_v3(&serde_json::from_value(value.clone()).ok()?).ok()?;
-            let mut item = padded(item.as_ne_bytes().to_vec())?;
+        Kind::Extension(extension) => {
+            let zero = || (value.as_f64().map(f64::to_bits) == Some(0)).then(Vec::new);
+            let mut item = padded(extension_item(value, extension).or_else(zero)?)?;
             if cfg!(target_endian = "big") {
                 item.chunks_mut(data_type.word()).for_each(<[u8]>::reverse);
             }
             Some(item)
         }
     }
+}
+
+/// In this machine's byte order.
+fn extension_item(value: &Value, extension: &Extension) -> Option<Vec<u8>> {
+    if extension.name == FLOAT8_E4M3FN {
+        return float8_e4m3fn(value).map(|byte| vec![byte]);
+    }
+    let item = extension.registered.as_ref()?.fill_value_v3(&serde_json::from_value(value.clone()).ok()?).ok()?;
+    Some(item.as_ne_bytes().to_vec())
 }
 
 /// From little-endian to the type's byte order, and back.

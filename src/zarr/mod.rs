@@ -23,6 +23,7 @@ mod ome;
 mod read;
 mod recode;
 mod registry;
+mod registry_steps;
 mod shards;
 mod steps;
 mod storage;

@@ -30,7 +30,7 @@ impl Decoder for WholeShard {
         chunks.saturating_add(self.shards.index_len())
     }
 
-    fn workspace(&self) -> u64 {
+    fn workspace(&self, _len: u64) -> u64 {
         let (len, codecs) = (self.chunk_len(), &self.inner.codecs);
         let parts = [len, codecs.decode_scratch(len), codecs.decode_workspace(len), self.shards.index_len()];
         parts.into_iter().fold(0, u64::saturating_add)

@@ -5,7 +5,8 @@ use serde_json::{Value, json};
 use super::codec::{Codec, Compressor};
 use super::data_type::DataType;
 use super::format::ZarrFormat;
-use super::steps::{Config, Role, Section, Step};
+use super::registry::Config;
+use super::steps::{Role, Section, Step};
 use super::storage::Storage;
 use crate::grid::product;
 use crate::json::{Object, Raw, raw};
@@ -42,6 +43,7 @@ impl<'a> Recoder<'a> {
             let reason = match step.role {
                 Role::Packing(..) if !packed => "not every value can be packed again",
                 Role::Dropped(_) => "applied to other chunks it would change them",
+                Role::Serializer(_) => "it might change them when applied again (--compressor adds another)",
                 Role::Layout | Role::Framing => "",
                 _ if retyped && step.section() < Section::Bytes => "it depends on another that is left out",
                 Role::Lossless { width, .. } if !len.is_multiple_of(width) => {
@@ -61,14 +63,23 @@ impl<'a> Recoder<'a> {
 
     pub fn remove_compressors(&mut self) {
         self.changed = true;
-        self.steps.retain(|step| !step.is_compressor());
+        for step in self.steps.extract_if(.., |step| step.is_compressor()).collect::<Vec<_>>() {
+            // It is only taken for a compressor, so the user hears of it.
+            if matches!(step.lossless(), Some(Codec::Registered(_))) {
+                self.leave_out(&step, "--compressor replaces it");
+            }
+        }
     }
 
-    /// Adds a compressor before any closing checksums.
+    /// Adds a compressor before any closing checksums, and before registered codecs that were given compressed bytes.
     pub fn compress(&mut self, compressor: &Compressor) -> Result<(), String> {
         let Some(codec) = compressor.codec(self.moved.size.max(1)) else { return Ok(()) };
         let step = Step::new(codec, self.format).ok_or_else(|| format!("Zarr v{} has no such codec", self.format))?;
-        let at = self.steps.iter().rposition(|step| !step.is_checksum()).map_or(0, |last| last + 1);
+        let closes = |step: &Step| match step.lossless() {
+            Some(Codec::Registered(codec)) => codec.input_len.is_none(),
+            _ => step.is_checksum(),
+        };
+        let at = self.steps.iter().rposition(|step| !closes(step)).map_or(0, |last| last + 1);
         self.steps.insert(at, step);
         Ok(())
     }

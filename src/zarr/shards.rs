@@ -9,6 +9,8 @@ use crate::grid::product;
 use crate::store::Part;
 use crate::text::tuple;
 
+pub const SHARDING: &str = "sharding_indexed";
+
 const ENTRY: usize = 16;
 const ABSENT: u64 = u64::MAX;
 

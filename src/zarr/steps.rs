@@ -1,15 +1,14 @@
 //! One entry of an array's `filters`, `compressor` or `codecs`, and what rechunking may do with it.
 
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::codec::Codec;
 use super::data_type::{DataType, Kind};
 use super::filters::{Packing, RunningSum};
 use super::format::ZarrFormat;
 use super::number::NumberType;
+use super::registry::Config;
 use crate::json::{Raw, excerpt, raw};
-
-pub type Config = Map<String, Value>;
 
 #[derive(Debug, Clone)]
 pub struct Step {
@@ -32,6 +31,8 @@ pub enum Role {
     Packing(Packing, Config),
     /// Decoded, and left out of the target.
     Dropped(Codec),
+    /// Codecs from zarrs's registry that turn items into bytes. They may lose something, so they too are left out.
+    Serializer(Codec),
     Lossless {
         codec: Codec,
         /// Its input is a whole number of these many bytes.
@@ -79,25 +80,27 @@ impl Step {
         Self { name: name.to_owned(), written, role: Role::Layout }
     }
 
-    pub fn parse(written: Raw, flow: &mut Flow) -> Result<Self, String> {
-        let (full_name, config) = name_and_config(&written, flow.format)?;
+    /// `None`: it is not a codec that this crate runs itself.
+    pub fn parse(written: &Raw, flow: &mut Flow) -> Result<Option<Self>, String> {
+        let (full_name, config) = name_and_config(written, flow.format)?;
         let name = full_name.strip_prefix("numcodecs.").unwrap_or(&full_name);
         let role = match name {
             "vlen-utf8" | "vlen-bytes" | "vlen-array" if flow.data_type.size == 0 && !flow.serialised => {
-                Ok(Role::Framing)
+                Some(Role::Framing)
             }
             "shuffle" if flow.format == ZarrFormat::V3 && config.get("elementsize").is_none_or(Value::is_null) => {
-                flow.lossless(name, &Config::from_iter([("elementsize".into(), flow.data_type.size.into())]), true)
+                flow.lossless(name, &Config::from_iter([("elementsize".into(), flow.data_type.size.into())]), true)?
             }
-            "bitround" => Ok(Role::Rounding(config)),
+            "bitround" => Some(Role::Rounding(config)),
             "quantize" | "astype" | "fixedscaleoffset" | "categorize" | "delta" => {
-                flow.filter(name, &full_name, config)
+                flow.filter(name, &full_name, config)?
             }
-            _ => flow.lossless(&full_name, &config, true),
+            _ => flow.lossless(&full_name, &config, true)?,
         };
-        let step = Self { name: name.to_owned(), written, role: role? };
+        let Some(role) = role else { return Ok(None) };
+        let step = Self { name: name.to_owned(), written: written.clone(), role };
         flow.serialised |= step.section() > Section::Array;
-        Ok(step)
+        Ok(Some(step))
     }
 
     /// A codec that the source does not have, spelt for `format`.
@@ -110,7 +113,8 @@ impl Step {
 
     pub fn section(&self) -> Section {
         match (&self.role, self.name.as_str()) {
-            (Role::Framing, _) | (_, "bytes" | "pcodec") => Section::Serializer,
+            (Role::Framing | Role::Serializer(_), _) | (_, "bytes" | "pcodec") => Section::Serializer,
+            (Role::Lossless { codec: Codec::Registered(_), .. }, _) => Section::Bytes,
             (Role::Lossless { .. }, "delta" | "packbits") => Section::Array,
             (Role::Lossless { .. }, _) => Section::Bytes,
             _ => Section::Array,
@@ -151,21 +155,21 @@ impl Step {
 }
 
 impl Flow {
-    fn lossless(&self, name: &str, config: &Config, typed: bool) -> Result<Role, String> {
+    fn lossless(&self, name: &str, config: &Config, typed: bool) -> Result<Option<Role>, String> {
         let plain = self.serialised && self.format == ZarrFormat::V2 && self.data_type.size > 0;
         let dtype = if plain { "|u1".to_owned() } else { self.data_type.numpy() };
         let codec = Codec::parse(name, config, &dtype)
-            .map_err(|problem| format!("its codec '{}' cannot be used: {problem}", excerpt(name)))?
-            .ok_or_else(|| format!("its codec '{}' is not supported", excerpt(name)))?;
+            .map_err(|problem| format!("its codec '{}' cannot be used: {problem}", excerpt(name)))?;
+        let Some(codec) = codec else { return Ok(None) };
         let width = match codec {
             Codec::Shuffle { item } => item.max(1),
             _ => config.get("dtype").and_then(|dtype| DataType::from_v2(dtype).ok()).map_or(1, |named| named.size),
         } as u64;
-        Ok(Role::Lossless { codec, width, typed })
+        Ok(Some(Role::Lossless { codec, width, typed }))
     }
 
     /// A filter that names the type that it takes and the type that it stores.
-    fn filter(&mut self, name: &str, full_name: &str, mut config: Config) -> Result<Role, String> {
+    fn filter(&mut self, name: &str, full_name: &str, mut config: Config) -> Result<Option<Role>, String> {
         let unusable = |key: &str| format!("its {name} filter has no usable '{key}'");
         let mut spell_out = |key: &str, default: &DataType| {
             let data_type = match config.get(key).filter(|value| !value.is_null()) {
@@ -183,7 +187,7 @@ impl Flow {
         let stored_type = spell_out(stored_key, &value_type)?;
         let typed = !self.serialised && value_type == self.data_type;
         if value_type == stored_type && matches!(name, "quantize" | "astype") {
-            return Ok(Role::Rounding(config));
+            return Ok(Some(Role::Rounding(config)));
         }
         if value_type == stored_type && name == "delta" && value_type.is_integer() {
             return self.lossless(full_name, &config, typed);
@@ -197,7 +201,7 @@ impl Flow {
         let number = |key: &str| config.get(key).and_then(Value::as_f64).ok_or_else(|| unusable(key));
         self.data_type = stored_type;
         let packing = match name {
-            "delta" => return Ok(Role::Dropped(Codec::read_only(RunningSum { stored, value: value()? }))),
+            "delta" => return Ok(Some(Role::Dropped(Codec::read_only(RunningSum { stored, value: value()? })))),
             "fixedscaleoffset" => {
                 Packing::Scale { stored, value: value()?, scale: number("scale")?, offset: number("offset")? }
             }
@@ -207,7 +211,7 @@ impl Flow {
             }
             _ => Packing::Cast { stored, value: value()? },
         };
-        Ok(Role::Packing(packing, config))
+        Ok(Some(Role::Packing(packing, config)))
     }
 }
 

@@ -8,12 +8,12 @@ use super::encoding::Encoding;
 use super::format::ZarrFormat;
 use super::keys::Keys;
 use super::nested::WholeShard;
-use super::shards::Shards;
-use super::steps::{Config, Flow, Role, Section, Step, name_and_config};
+use super::registry::{self, Config};
+use super::registry_steps::Chunk;
+use super::shards::{SHARDING, Shards};
+use super::steps::{Flow, Role, Section, Step, name_and_config};
 use super::{fill, limits};
 use crate::json::{Object, Raw, excerpt};
-
-const SHARDING: &str = "sharding_indexed";
 
 #[derive(Debug, Clone)]
 pub struct Storage {
@@ -88,7 +88,14 @@ impl Storage {
         }
         let data_type = storage.data_type.clone();
         let mut flow = Flow { format: ZarrFormat::V2, data_type, big_endian: None, serialised: false };
-        storage.steps = codecs.into_iter().map(|codec| Step::parse(codec, &mut flow)).collect::<Result<_, _>>()?;
+        let mut codecs = codecs.into_iter().peekable();
+        while let Some(written) = codecs.next() {
+            let steps = match Step::parse(&written, &mut flow)? {
+                Some(step) => vec![step],
+                None => storage.chunk().steps_from_registry(written, &mut codecs, &mut flow)?,
+            };
+            storage.steps.extend(steps);
+        }
         storage.stored_type = flow.data_type;
         Ok(storage)
     }
@@ -118,16 +125,17 @@ impl Storage {
         let is_bytes = |name: &str| matches!(name, "bytes" | "endian");
         let big_endian =
             named.iter().any(|(name, config)| is_bytes(name) && config.get("endian") == Some(&json!("big")));
-        self.data_type = self.data_type.with_byte_order(big_endian);
-        for (part, word) in self.data_type.big_endian_parts() {
-            self.fill[part].chunks_mut(word).for_each(<[u8]>::reverse);
+        let has_bytes = named.iter().any(|(name, _)| is_bytes(name));
+        if big_endian {
+            self.make_big_endian()?;
         }
 
         let data_type = self.data_type.clone();
         let mut flow = Flow { format: ZarrFormat::V3, data_type, big_endian: Some(big_endian), serialised: false };
-        for (written, (name, config)) in codecs.into_iter().zip(named) {
-            let serialised = flow.serialised;
-            let step = match name.as_str() {
+        let mut codecs = codecs.into_iter().peekable();
+        while let Some(written) = codecs.next() {
+            let ((name, config), serialised) = (name_and_config(&written, ZarrFormat::V3)?, flow.serialised);
+            let own = match name.as_str() {
                 SHARDING if !serialised => {
                     self.add_whole_shard(&written, depth)?;
                     (flow.data_type, flow.serialised) = (self.stored_type.clone(), true);
@@ -135,24 +143,24 @@ impl Storage {
                 }
                 "transpose" => {
                     self.transpose(&config)?;
-                    Step::layout("transpose", written)
+                    Some(Step::layout("transpose", written.clone()))
                 }
                 name if is_bytes(name) && self.data_type.size > 0 => {
                     flow.serialised = true;
-                    Step::layout("bytes", written)
+                    Some(Step::layout("bytes", written.clone()))
                 }
-                _ => Step::parse(written, &mut flow)?,
+                // In place of `bytes` it is the extension of that name, and not numcodecs' filter.
+                "packbits" if !has_bytes => None,
+                _ => Step::parse(&written, &mut flow)?,
             };
-            if serialised != (step.section() == Section::Bytes) {
+            let steps = match own {
+                Some(step) => vec![step],
+                None => self.chunk().steps_from_registry(written, &mut codecs, &mut flow)?,
+            };
+            if steps.iter().any(|step| serialised != (step.section() == Section::Bytes)) {
                 return Err(format!("its codec '{}' is out of place in the list", excerpt(&name)));
             }
-            if let Some(codecs) = &mut self.whole_shard {
-                codecs.extend(step.lossless().cloned());
-                if step.is_compressor() && self.steps.iter().any(Step::is_compressor) {
-                    continue;
-                }
-            }
-            self.steps.push(step);
+            steps.into_iter().for_each(|step| self.add_step(step));
         }
         if !flow.serialised || (self.data_type.size == 0 && !self.steps.iter().any(|s| matches!(s.role, Role::Framing)))
         {
@@ -160,6 +168,35 @@ impl Storage {
         }
         self.stored_type = flow.data_type;
         Ok(self)
+    }
+
+    fn add_step(&mut self, step: Step) {
+        if let Some(codecs) = &mut self.whole_shard {
+            codecs.extend(step.lossless().cloned());
+            if step.is_compressor() && self.steps.iter().any(Step::is_compressor) {
+                return;
+            }
+        }
+        self.steps.push(step);
+    }
+
+    fn make_big_endian(&mut self) -> Result<(), String> {
+        self.data_type = self.data_type.clone().with_byte_order(true);
+        if let Kind::Extension(extension) = &self.data_type.kind
+            && let Some(registered) = &extension.registered
+        {
+            return registry::big_endian_item(&self.fill, registered).map(|fill| self.fill = fill);
+        }
+        for (part, word) in self.data_type.big_endian_parts() {
+            self.fill[part].chunks_mut(word).for_each(<[u8]>::reverse);
+        }
+        Ok(())
+    }
+
+    /// A chunk as the steps so far leave it.
+    fn chunk(&self) -> Chunk<'_> {
+        let shape = self.order.iter().map(|&axis| self.chunks[axis]).collect();
+        Chunk { shape, fill: &self.fill, steps: &self.steps, is_shard: self.whole_shard.is_some() }
     }
 
     fn transpose(&mut self, config: &Config) -> Result<(), String> {
@@ -187,7 +224,7 @@ impl Storage {
         if self.data_type.size == 0 || self.steps.iter().any(|s| !matches!(s.role, Role::Layout | Role::Rounding(_))) {
             return Err("nested or wrapped shards are not supported with strings, or after a filter".to_owned());
         }
-        let shape: Vec<u64> = self.order.iter().map(|&axis| self.chunks[axis]).collect();
+        let shape = self.chunk().shape;
         let (shards, chunks, codecs) = sharding(written, &shape)?;
         let order = (0..shape.len()).collect();
         let inner = Self { shape, chunks, order, shards: None, steps: Vec::new(), ..self.clone() };
@@ -249,7 +286,7 @@ fn decoder(step: &Step) -> Option<Codec> {
     match &step.role {
         Role::Layout | Role::Framing | Role::Rounding(_) => None,
         Role::Packing(packing, _) => Some(Codec::read_only(packing.clone())),
-        Role::Dropped(codec) | Role::Lossless { codec, .. } => Some(codec.clone()),
+        Role::Dropped(codec) | Role::Serializer(codec) | Role::Lossless { codec, .. } => Some(codec.clone()),
     }
 }
 

@@ -10,6 +10,7 @@ use super::lzma::Lzma;
 use super::output::{Failure, Written, copy, first, same_length};
 use super::pcodec::Pcodec;
 use super::read_only::{Decoder, ReadOnly};
+use super::registered::Registered;
 use super::{bz2, kept, lz4, zstd};
 use crate::block::shuffle::{shuffle, unshuffle};
 
@@ -29,20 +30,22 @@ pub enum Codec {
     Delta(Delta),
     PackBits,
     Base64,
+    Registered(Arc<Registered>),
     ReadOnly(ReadOnly),
 }
 
 impl Codec {
     pub fn is_compressor(&self) -> bool {
-        !matches!(
-            self,
+        match self {
+            Self::Registered(codec) => codec.is_compressor(),
             Self::Checksum(_)
-                | Self::Shuffle { .. }
-                | Self::Delta(_)
-                | Self::PackBits
-                | Self::Base64
-                | Self::ReadOnly(_)
-        )
+            | Self::Shuffle { .. }
+            | Self::Delta(_)
+            | Self::PackBits
+            | Self::Base64
+            | Self::ReadOnly(_) => false,
+            _ => true,
+        }
     }
 
     pub fn is_checksum(&self) -> bool {
@@ -61,15 +64,25 @@ impl Codec {
             Self::Shuffle { .. } | Self::Delta(_) => 0,
             Self::PackBits => return len / 8 + 2,
             Self::Base64 => len / 3 + 4,
+            Self::Registered(codec) => return codec.max_encoded(len),
             Self::ReadOnly(step) => return step.0.max_encoded(len),
         })
+    }
+
+    /// What `len` bytes encode to, where that does not depend on them.
+    pub fn exact_encoded(&self, len: u64) -> Option<u64> {
+        match self {
+            Self::Checksum(_) | Self::Shuffle { .. } | Self::Delta(_) => Some(self.max_encoded(len)),
+            Self::Registered(codec) => codec.exact_encoded(len),
+            _ => None,
+        }
     }
 
     pub(super) fn decode_effort(&self) -> u64 {
         match self {
             Self::Blosc(blosc) => blosc.decode_effort(),
             Self::Zstd { .. } | Self::Pcodec(_) => 2,
-            Self::Gzip { .. } | Self::Zlib { .. } | Self::ReadOnly(_) => 5,
+            Self::Gzip { .. } | Self::Zlib { .. } | Self::Registered(_) | Self::ReadOnly(_) => 5,
             Self::Bz2 { .. } | Self::Lzma(_) => 40,
             _ => 1,
         }
@@ -83,7 +96,8 @@ impl Codec {
             Self::Bz2 { .. } => bz2::DECODE_WORKSPACE,
             Self::Lzma(lzma) => lzma.decode_workspace(len),
             Self::Pcodec(pcodec) => pcodec.decode_workspace(len),
-            Self::ReadOnly(step) => step.0.workspace(),
+            Self::Registered(codec) => codec.workspace(len),
+            Self::ReadOnly(step) => step.0.workspace(len),
             Self::Checksum(checksum) => checksum.workspace(len),
             Self::Lz4 { .. } | Self::Shuffle { .. } | Self::Delta(_) | Self::PackBits | Self::Base64 => 0,
         }
@@ -97,6 +111,7 @@ impl Codec {
             Self::Bz2 { level } => bz2::encode_workspace(*level),
             Self::Lzma(lzma) => lzma.encode_workspace(len),
             Self::Pcodec(pcodec) => pcodec.encode_workspace(len),
+            Self::Registered(codec) => codec.workspace(len),
             Self::ReadOnly(_) => 0,
             Self::Checksum(checksum) => checksum.workspace(len),
             Self::Lz4 { .. } | Self::Shuffle { .. } | Self::Delta(_) | Self::PackBits | Self::Base64 => 0,
@@ -104,7 +119,7 @@ impl Codec {
     }
 
     fn make_way(&self) {
-        if matches!(self, Self::Bz2 { .. } | Self::Lzma(_) | Self::Pcodec(_)) {
+        if matches!(self, Self::Bz2 { .. } | Self::Lzma(_) | Self::Pcodec(_) | Self::Registered(_)) {
             kept::release();
         }
     }
@@ -124,6 +139,7 @@ impl Codec {
             Self::Delta(delta) => delta.decode(input, output),
             Self::PackBits => filters::unpack_bits(input, output),
             Self::Base64 => filters::from_base64(input, output),
+            Self::Registered(codec) => codec.decode(input, output),
             Self::ReadOnly(step) => step.decode(input, output),
         }
     }
@@ -149,6 +165,7 @@ impl Codec {
             Self::Delta(delta) => delta.encode(input, output),
             Self::PackBits => filters::pack_bits(input, output),
             Self::Base64 => filters::to_base64(input, output),
+            Self::Registered(codec) => codec.encode(input, output),
             Self::ReadOnly(_) => Err(Failure::invalid("it can only be decoded")),
         }
     }

@@ -13,6 +13,7 @@ use super::pcodec::Pcodec;
 use super::settings::Settings;
 use super::zstd;
 use crate::zarr::data_type::DataType;
+use crate::zarr::format::ZarrFormat;
 
 /// The most that LZ4 can be hurried.
 pub const MAX_ACCELERATION: i64 = 65_537;
@@ -66,7 +67,7 @@ impl Codec {
     }
 
     /// The codec's id in numcodecs.
-    pub fn name(&self) -> &'static str {
+    pub fn name(&self) -> &str {
         match self {
             Self::Blosc(_) => "blosc",
             Self::Zstd { .. } => "zstd",
@@ -87,12 +88,16 @@ impl Codec {
             Self::Delta(_) => "delta",
             Self::PackBits => "packbits",
             Self::Base64 => "base64",
+            Self::Registered(codec) => &codec.name,
             Self::ReadOnly(step) => step.0.name(),
         }
     }
 
     /// An entry for `compressor` or `filters`.
     pub fn to_v2(&self) -> Option<Value> {
+        if let Self::Registered(codec) = self {
+            return codec.entry(ZarrFormat::V2);
+        }
         let mut entry = Map::from_iter([("id".to_owned(), self.name().into())]);
         entry.append(self.numcodecs_config().as_object_mut()?);
         Some(entry.into())
@@ -107,6 +112,7 @@ impl Codec {
             Self::Checksum(Checksum { algorithm: Algorithm::Crc32c, at_start: false }) => {
                 return Some(json!({"name": "crc32c"}));
             }
+            Self::Registered(codec) => return codec.entry(ZarrFormat::V3),
             Self::Base64 | Self::ReadOnly(_) => return None,
             _ => ("numcodecs.", self.numcodecs_config()),
         };
@@ -136,7 +142,7 @@ impl Codec {
             Self::Shuffle { item } => json!({"elementsize": item}),
             Self::Delta(Delta { number }) => json!({"dtype": number.to_string(), "astype": number.to_string()}),
             Self::PackBits | Self::Base64 => json!({}),
-            Self::ReadOnly(_) => Value::Null,
+            Self::Registered(_) | Self::ReadOnly(_) => Value::Null,
         }
     }
 }
@@ -150,6 +156,7 @@ impl Display for Codec {
             Self::Zstd { level, .. } | Self::Lz4 { acceleration: level } => write!(f, ":{level}"),
             Self::Gzip { level } | Self::Zlib { level } | Self::Bz2 { level } => write!(f, ":{level}"),
             Self::Lzma(lzma) => write!(f, ":{}", lzma.preset()),
+            Self::Registered(codec) if !codec.config.is_empty() => write!(f, ":{}", Value::from(codec.config.clone())),
             _ => Ok(()),
         }
     }

@@ -17,6 +17,7 @@ mod metadata;
 mod output;
 mod pcodec;
 mod read_only;
+mod registered;
 mod settings;
 #[cfg(test)]
 mod tests;
@@ -28,3 +29,4 @@ pub use chain::Chain;
 pub use compressor::Compressor;
 pub use kinds::Codec;
 pub use read_only::Decoder;
+pub use registered::Registered;

@@ -7,13 +7,13 @@ use super::output::{Failure, Written};
 
 /// A step that is only decoded.
 pub trait Decoder: Debug + Send + Sync {
-    fn name(&self) -> &'static str;
+    fn name(&self) -> &str;
 
     /// The most that a chunk of `len` decoded bytes is stored in.
     fn max_encoded(&self, len: u64) -> u64;
 
-    /// The most heap that decoding takes.
-    fn workspace(&self) -> u64 {
+    /// The most heap that decoding `len` bytes takes.
+    fn workspace(&self, _len: u64) -> u64 {
         0
     }
 
