@@ -22,7 +22,7 @@
 //! - The memory cap covers all that the job allocates, however slow the target is.
 //! - The target opens only when it is complete. A job that was stopped, at any instant, continues when run again.
 //! - A job can be divided into [`tasks`](Job::tasks) that share nothing but storage. [`Recorded`] shows how far they are.
-//! - A [`Location`] is a path, a URL, or a prefix in your own [`ObjectStore`](object_store::ObjectStore).
+//! - A [`Location`] is a path, a URL, or a prefix in your own [`ObjectStore`](object_store::ObjectStore) or zarrs storage.
 //! - The crate never prints, exits or configures anything global. It logs through `tracing`.
 
 mod api;
@@ -73,7 +73,7 @@ pub use version::VERSION;
 pub use zarr::{ArrayInfo, Compressor, Info, ZarrFormat};
 
 /// The versions of these crates whose types appear in this API.
-pub use {ndarray, object_store};
+pub use {ndarray, object_store, zarrs};
 
 #[cfg(doctest)]
 #[doc = include_str!("../docs/library.md")]

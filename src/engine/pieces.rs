@@ -96,7 +96,7 @@ impl SpillFile {
         mut cut: mpsc::UnboundedReceiver<Cutting>,
     ) -> Result<()> {
         let (key, meter) = (spill::key(array.number, self.number), &shared.meter);
-        let mut packer = Packer::new(&shared, &self.store, key, array.step.spill_part(), |meter| &meter.scratch);
+        let mut packer = Packer::new(&shared, &self.store, key, array.step.spill_part, |meter| &meter.scratch);
         let mut append = async |bytes: Bytes| {
             meter.peak_scratch.raise_to(meter.scratch_in_use.add(bytes.len() as u64));
             packer.append(bytes).await

@@ -122,7 +122,7 @@ async fn write_shard(
 ) -> Result<()> {
     let target = &array.transfer.target;
     let mut packer =
-        Packer::new(&shared, &array.target.store, target.key(&index), array.step.shard_part(), |m| &m.target);
+        Packer::new(&shared, &array.target.store, target.key(&index), array.step.shard_part, |m| &m.target);
     let mut stored = Vec::new();
     while let ToShard::Batch(batch, _slots) = batches.recv().await.ok_or(Error::Cancelled)? {
         let Encoded { chunks, bytes } = batch.get().await?;

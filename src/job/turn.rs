@@ -133,7 +133,8 @@ impl TurnRunner<'_> {
         let ledger = &self.target.ledger;
         let earlier = ledger.attempts(|turn| turn == self.turn).await?;
         let (is_local, mount) = (self.store().local_path().is_some(), self.store().mount_id());
-        let doubts = is_local && !earlier.iter().all(|file| left_whole_files(file, mount));
+        let may_be_torn = self.store().writes_in_place() && !earlier.is_empty();
+        let doubts = may_be_torn || is_local && !earlier.iter().all(|file| left_whole_files(file, mount));
         if doubts {
             info!("an earlier attempt's last files may not have reached the disk, so only its checkpoint counts");
         } else if !earlier.is_empty() {

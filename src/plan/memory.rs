@@ -33,6 +33,8 @@ pub struct Budget {
     pub remote_scratch: bool,
     /// Whether uploads are copied on their way out, and so take twice their size.
     pub copies_uploads: bool,
+    /// Whether a shard or a shared spill file has to be uploaded in one piece.
+    pub whole_uploads: bool,
 }
 
 /// What a process takes of a cap of `memory` before it has read anything, with the margin.
@@ -62,6 +64,13 @@ impl Budget {
     /// The memory of the copies of the uploads that `pools` can hold.
     pub(super) fn upload_copies(&self, pools: Pools) -> u64 {
         if self.copies_uploads { pools.output.saturating_add(pools.parts) } else { 0 }
+    }
+
+    /// The length of the parts of an upload of at most `limit` bytes. A smaller object is one part.
+    pub(super) fn part_len(&self, limit: u64) -> u64 {
+        // S3 wants at most 10,000 parts, of at least 5 MiB.
+        let longest = if self.whole_uploads { limit } else { limit.div_ceil(9_900).max(5 * MIB) };
+        limit.min(longest).max(1)
     }
 
     /// How many units to keep in flight to a store: enough for the threads, and to hide a network.
@@ -100,12 +109,6 @@ impl Pools {
             parts: join(self.parts, other.parts),
         }
     }
-}
-
-/// The length of the parts of an upload of at most `limit` bytes. A smaller object is one part.
-pub(super) fn part_len(limit: u64) -> u64 {
-    // S3 wants at most 10,000 parts, of at least 5 MiB.
-    limit.min(limit.div_ceil(9_900).max(5 * MIB)).max(1)
 }
 
 /// The requests that store `bytes` in parts: one, or the parts with a start and an end.

@@ -5,7 +5,7 @@ use std::ops::AddAssign;
 
 use serde::Serialize;
 
-use super::memory::{Budget, part_len, upload_requests};
+use super::memory::{Budget, upload_requests};
 use super::search::{Cut, cuts_of_a_shard, enlarge, object_cuts};
 use super::spec::{ArraySpec, Content, clip};
 use super::staging::{SpillGrid, Staging, piece_goal};
@@ -108,6 +108,9 @@ pub struct Step {
     pub reads_parts: bool,
     /// The memory of the larger block.
     pub block_memory: u64,
+    /// The length of the parts of a remote shard, and of a remote spill file.
+    pub shard_part: u64,
+    pub spill_part: u64,
     pub costs: Costs,
 }
 
@@ -169,22 +172,14 @@ impl Step {
             route: route.clone(),
             costs: Costs::default(),
             reads_parts: false,
+            shard_part: shard_part(spec, budget),
+            spill_part: spill_part(spec, &read_block, budget),
             read_block,
             write_block,
             staging,
             wave,
             units,
         }
-    }
-
-    /// The length of the parts of a remote shard.
-    pub fn shard_part(&self) -> u64 {
-        part_len(self.spec.object_limit())
-    }
-
-    /// The length of the parts of a remote spill file.
-    pub fn spill_part(&self) -> u64 {
-        spill_part(&self.spec, &self.read_block)
     }
 
     fn count(&self, budget: &Budget) -> Costs {
@@ -206,7 +201,7 @@ impl Step {
                     let bytes = spec.bytes(&region.shape()) + SpillGrid::footer_bytes(1, pieces);
                     chunks_read += spec.steps(&region).len();
                     costs.scratch_requests +=
-                        if budget.remote_scratch { upload_requests(bytes, self.spill_part()) } else { pieces + 1 };
+                        if budget.remote_scratch { upload_requests(bytes, self.spill_part) } else { pieces + 1 };
                 }
             }
             (Route::Gather(staging, region), _) => {
@@ -230,16 +225,22 @@ impl Step {
         }
         if let Route::Own(region) | Route::Gather(_, region) = &self.route {
             let in_parts = spec.shards.is_some() && budget.remote_target;
-            let each = if in_parts { upload_requests(spec.object_limit(), self.shard_part()) } else { 1 };
+            let each = if in_parts { upload_requests(spec.object_limit(), self.shard_part) } else { 1 };
             costs.write_requests = region.cells_touched(spec.object()).len().saturating_mul(each);
         }
         costs
     }
 }
 
-pub(super) fn spill_part(spec: &ArraySpec, read_block: &[u64]) -> u64 {
+pub(super) fn shard_part(spec: &ArraySpec, budget: &Budget) -> u64 {
+    // The size of strings is a guess, and a shard that cannot go in parts must not fail for that.
+    let is_guessed = budget.whole_uploads && spec.content == Content::Strings;
+    budget.part_len(spec.object_limit()).max(if is_guessed { budget.memory / 32 } else { 0 })
+}
+
+pub(super) fn spill_part(spec: &ArraySpec, read_block: &[u64], budget: &Budget) -> u64 {
     // Twice the block leaves room for any footer.
-    part_len(spec.bytes(read_block).saturating_mul(2))
+    budget.part_len(spec.bytes(read_block).saturating_mul(2))
 }
 
 /// The scratch that a wave of shape `wave` takes at most.

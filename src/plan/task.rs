@@ -3,10 +3,10 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::memory::{Budget, FILE_HEAP, Pools, TILE_HEAP, max_requests, part_len, per_thread};
+use super::memory::{Budget, FILE_HEAP, Pools, TILE_HEAP, max_requests, per_thread};
 use super::spec::{ArraySpec, Content, clip};
 use super::staging::{LARGEST_PIECE, SpillGrid, piece_goal};
-use super::step::{Room, Route, Step, spill_part};
+use super::step::{Room, Route, Step, shard_part, spill_part};
 use super::units::{Units, batch_memory, load_memory};
 use crate::budget::footprint;
 use crate::error::{Error, Result};
@@ -137,7 +137,7 @@ impl Needs {
             input: load_memory(spec, budget),
             hold: 0,
             output: batch_memory(spec, budget),
-            parts: if in_parts { 2 * footprint(part_len(spec.object_limit())) } else { 0 },
+            parts: if in_parts { 2 * footprint(shard_part(spec, budget)) } else { 0 },
         };
         let mut bytes = spec.bytes(&whole);
         if let Route::Scatter(staging, _) | Route::Gather(staging, _) = route {
@@ -159,7 +159,7 @@ impl Needs {
                 let block = clip(&staging.read_block(spec), &whole);
                 least.hold = Units::new(spec, &block, budget).block_memory;
                 least.output = compression_memory(spec.bytes(&staging.piece(spec, &whole)));
-                least.parts = if budget.remote_scratch { 2 * footprint(spill_part(spec, &block)) } else { 0 };
+                least.parts = if budget.remote_scratch { 2 * footprint(spill_part(spec, &block, budget)) } else { 0 };
             }
             Route::Gather(staging, _) => {
                 least.hold = staging.write_memory(spec, &whole);

@@ -37,6 +37,7 @@ fn budget(memory: u64) -> Budget {
         remote_scratch,
         cheap_ranges: true,
         copies_uploads: false,
+        whole_uploads: false,
     }
 }
 

@@ -28,7 +28,8 @@ impl RecordFolder {
     pub async fn read(&self) -> Result<Option<Record>> {
         let parse =
             |bytes: bytes::Bytes| Record::parse(&bytes).map_err(|why| Error::metadata(self.store.url(RECORD), why));
-        self.store.get(RECORD, MAX_FILE).await?.map(parse).transpose()
+        let is_begun = |bytes: &bytes::Bytes| !(bytes.is_empty() && self.store.writes_in_place());
+        self.store.get(RECORD, MAX_FILE).await?.filter(is_begun).map(parse).transpose()
     }
 
     /// Refuses a record, perhaps that of a far larger job, which cannot be read within `memory`.

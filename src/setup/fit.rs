@@ -15,6 +15,7 @@ impl Setup {
     pub fn budget(&self, memory: u64, scratch: Option<u64>) -> Budget {
         let Self { spec, source, .. } = self;
         let writes = self.purpose != Purpose::Verify;
+        let written = || spec.target.iter().chain(&spec.shared_scratch).filter(|_| writes);
         Budget {
             memory,
             threads: self.limits.threads.amount as usize,
@@ -24,7 +25,8 @@ impl Setup {
             cheap_ranges: source.store.local_path().is_some(),
             remote_target: spec.target.as_ref().is_some_and(Location::is_remote),
             remote_scratch: writes && spec.shared_scratch.as_ref().is_some_and(Location::is_remote),
-            copies_uploads: writes && spec.target.iter().chain(&spec.shared_scratch).any(Location::is_custom),
+            copies_uploads: written().any(Location::is_custom),
+            whole_uploads: written().any(Location::takes_whole_objects),
         }
     }
 }

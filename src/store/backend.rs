@@ -58,6 +58,11 @@ pub trait Backend: Send + Sync {
         false
     }
 
+    /// Whether a write that is cut off may leave the start of an object under its key.
+    fn writes_in_place(&self) -> bool {
+        false
+    }
+
     fn endpoint(&self) -> Option<&str> {
         None
     }

@@ -119,6 +119,11 @@ impl Store {
         self.backend.is_remote()
     }
 
+    /// Whether a write that is cut off may leave the start of an object under its key.
+    pub fn writes_in_place(&self) -> bool {
+        self.backend.writes_in_place()
+    }
+
     /// Memory held for as long as the store is open.
     pub fn resident_bytes(&self) -> u64 {
         self.backend.resident_bytes()
@@ -228,7 +233,7 @@ impl Store {
         Ok(self.backend.open_origin(origin).await?.map(|(backend, root)| Self::new(backend, &root)))
     }
 
-    /// A reader sees all of the object or none of it.
+    /// A reader sees all of the object or none of it, unless the store [`writes_in_place`](Self::writes_in_place).
     pub async fn put(&self, key: &str, bytes: Bytes) -> Result<()> {
         self.put_many(vec![(key.to_owned(), bytes)]).await
     }

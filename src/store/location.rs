@@ -8,14 +8,16 @@ use std::sync::Arc;
 use object_store::ObjectStore;
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
 use url::{Host, Url};
+use zarrs::storage::{ReadableListableStorage, ReadableWritableListableStorage};
 
 use super::access::Access;
+use super::zarrs_storage::ZarrsStorage;
 use crate::error::{Error, Result};
 use crate::key;
 
 const URL_PATH: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'#').add(b'%').add(b'?');
 
-/// A folder on a disk, a prefix in a bucket, a URL, or a prefix in your own [`ObjectStore`].
+/// A folder on a disk, a prefix in a bucket, a URL, or a prefix in your own [`ObjectStore`] or zarrs storage.
 ///
 /// It parses from a path, or from a `file://`, `s3://`, `gs://`, `az://` or `http(s)://` URL.
 #[derive(Debug, Clone)]
@@ -34,6 +36,7 @@ pub(super) enum StoreKind {
     /// The scheme, host and port.
     Web(String),
     Custom(Arc<dyn ObjectStore>),
+    Zarrs(ZarrsStorage),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -51,8 +54,13 @@ impl StoreKind {
             Self::Bucket(Cloud::Google, bucket) => key::join(&format!("gs://{bucket}"), path),
             Self::Bucket(Cloud::Azure, bucket) => key::join(&format!("az://{bucket}"), path),
             Self::Web(origin) => key::join(origin, &utf8_percent_encode(path, URL_PATH).to_string()),
-            Self::Custom(_) => format!("store:///{path}"),
+            Self::Custom(_) | Self::Zarrs(_) => Self::callers_url(path),
         }
+    }
+
+    /// What messages call a path in the caller's own store.
+    pub fn callers_url(path: &str) -> String {
+        format!("store:///{path}")
     }
 }
 
@@ -60,6 +68,20 @@ impl Location {
     /// The folder `prefix` of a store that you have configured yourself.
     pub fn in_store(store: Arc<dyn ObjectStore>, prefix: &str) -> Self {
         Self::new(StoreKind::Custom(store), prefix)
+    }
+
+    /// The folder `prefix` of a zarrs storage.
+    ///
+    /// zarrs takes each object whole, so a shard must fit in the cap, and it knows an object only by its size, so a
+    /// source that is rewritten in the same size goes unnoticed. For a local folder its path is better on both counts.
+    pub fn in_zarrs(storage: ReadableWritableListableStorage, prefix: &str) -> Self {
+        let (readable, writable) = (storage.clone().readable_listable(), storage.writable());
+        Self::new(StoreKind::Zarrs(ZarrsStorage { readable, writable: Some(writable) }), prefix)
+    }
+
+    /// [`in_zarrs`](Self::in_zarrs) for a storage that can only be a source.
+    pub fn in_zarrs_read_only(storage: ReadableListableStorage, prefix: &str) -> Self {
+        Self::new(StoreKind::Zarrs(ZarrsStorage { readable: storage, writable: None }), prefix)
     }
 
     /// Sets the endpoint and the credentials.
@@ -101,7 +123,12 @@ impl Location {
 
     /// Whether it is in the caller's own store.
     pub(crate) fn is_custom(&self) -> bool {
-        matches!(self.kind, StoreKind::Custom(_))
+        matches!(self.kind, StoreKind::Custom(_) | StoreKind::Zarrs(_))
+    }
+
+    /// Whether its store cannot be given an object in parts.
+    pub(crate) fn takes_whole_objects(&self) -> bool {
+        matches!(self.kind, StoreKind::Zarrs(_))
     }
 
     /// One spelling for one place, with symbolic links followed as far as the path exists.
@@ -114,7 +141,8 @@ impl Location {
     pub(crate) fn overlaps(&self, other: &Self) -> bool {
         let same_store = match (&self.kind, &other.kind) {
             (StoreKind::Custom(a), StoreKind::Custom(b)) => Arc::ptr_eq(a, b),
-            (StoreKind::Custom(_), _) | (_, StoreKind::Custom(_)) => false,
+            (StoreKind::Zarrs(a), StoreKind::Zarrs(b)) => a.is_same_as(b),
+            _ if self.is_custom() || other.is_custom() => false,
             (StoreKind::Bucket(..), _) => self.access.server() == other.access.server(),
             _ => true,
         };

@@ -25,6 +25,8 @@ mod temporary;
 #[cfg(test)]
 mod tests;
 mod upload;
+mod zarrs_backend;
+mod zarrs_storage;
 mod zip;
 
 pub use access::Access;

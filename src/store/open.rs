@@ -10,6 +10,7 @@ use super::location::{Location, StoreKind};
 use super::policy::Policy;
 use super::remote::Remote;
 use super::span::Part;
+use super::zarrs_backend::ZarrsBackend;
 use super::{credentials, references, zip};
 use crate::error::{Error, Result};
 
@@ -22,6 +23,7 @@ impl Store {
         }
         let backend: Arc<dyn Backend> = match &location.kind {
             StoreKind::Disk => Arc::new(Disk::new(policy)),
+            StoreKind::Zarrs(storage) => Arc::new(ZarrsBackend::new(storage, policy)),
             StoreKind::NotUnicode => {
                 return Err(Error::invalid("path", location, "it is not UTF-8: rename it, or link to it"));
             }

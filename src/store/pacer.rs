@@ -67,3 +67,9 @@ impl Pacer {
         self.0.usual_download.store(bytes.max(usual - usual / 8), Relaxed);
     }
 }
+
+pub async fn pace(pacer: Option<&Pacer>, bytes: usize) {
+    if let Some(pacer) = pacer {
+        pacer.pass(bytes).await;
+    }
+}

@@ -9,7 +9,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use crate::error::{Error, Result};
 use crate::grid::{ChunkSet, Region};
 use crate::record::{Cells, Done, Ledger, Manifest, Stage, Turn};
-use crate::store::{Entry, SMALL_REQUESTS, Store, is_temporary};
+use crate::store::{Entry, Part, SMALL_REQUESTS, Store, is_temporary};
 use crate::units::MIB;
 use crate::zarr::{Attributes, is_metadata_key};
 
@@ -136,7 +136,25 @@ impl TargetStore {
             ControlFlow::Continue(())
         };
         self.store.list("", &mut visit).await?;
+        if self.store.writes_in_place() {
+            self.forget_torn(&mut contents.documents).await?;
+        }
         Ok(contents)
+    }
+
+    /// Takes out the documents of which only the start was written. A user's edit never looks like that.
+    async fn forget_torn(&self, found: &mut HashSet<String>) -> Result<()> {
+        for document in &self.manifest.documents {
+            if found.contains(&document.key) {
+                let whole = document.bytes()?;
+                let start =
+                    self.store.get_part(&document.key, Part::First(whole.len() as u64)).await?.unwrap_or_default();
+                if start.len() < whole.len() && whole.starts_with(&start) {
+                    found.remove(&document.key);
+                }
+            }
+        }
+        Ok(())
     }
 
     pub fn check_no_hole(&self, contents: &Contents) -> Result<()> {

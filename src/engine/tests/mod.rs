@@ -116,6 +116,7 @@ impl Case {
             remote_target: remote,
             remote_scratch: remote,
             copies_uploads: remote,
+            whole_uploads: false,
         };
         let spare =
             if self.transfer.source.item.is_none() { 8 << 20 } else { self.random.u64(..=data) >> self.random.u8(..3) };

@@ -17,7 +17,7 @@ use super::write_back::WriteBack;
 use crate::error::{Error, Result};
 use crate::store::backend::{Backend, Parts, Visit, Writing};
 use crate::store::entry::{Children, Entry};
-use crate::store::pacer::Pacer;
+use crate::store::pacer::{Pacer, pace};
 use crate::store::policy::Policy;
 use crate::store::span::{Sink, Span};
 
@@ -49,12 +49,6 @@ fn read(Span { path, part, at }: &Span, sink: &Sink) -> Result<Option<u64>> {
     let len = range.end - range.start;
     sink.fill(*at, len, |room| file.read_exact_at(room, range.start)).map_err(|error| failed(path, error))?;
     Ok(Some(len))
-}
-
-async fn pace(pacer: Option<&Pacer>, bytes: usize) {
-    if let Some(pacer) = pacer {
-        pacer.pass(bytes).await;
-    }
 }
 
 #[async_trait]

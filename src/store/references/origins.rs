@@ -127,7 +127,7 @@ impl Origins {
         // fsspec leaves out the scheme when it is given separately.
         let at_home = match &self.home.kind {
             StoreKind::Bucket(_, bucket) => url.strip_prefix(bucket).and_then(|rest| rest.strip_prefix('/')),
-            StoreKind::Custom(_) => url.strip_prefix("store:///"),
+            StoreKind::Custom(_) | StoreKind::Zarrs(_) => url.strip_prefix("store:///"),
             _ => None,
         };
         if let Some(path) = at_home.filter(|path| key::stays_inside(path)) {
@@ -164,7 +164,7 @@ fn access_for(home: &Location, place: &StoreKind) -> Access {
         (_, StoreKind::Web(_)) => Access::default(),
         (StoreKind::Disk, _) => given,
         (StoreKind::Bucket(own, _), StoreKind::Bucket(cloud, _)) if own == cloud => given,
-        (StoreKind::Web(_) | StoreKind::Custom(_), _) if named => given,
+        (StoreKind::Web(_) | StoreKind::Custom(_) | StoreKind::Zarrs(_), _) if named => given,
         _ => Access { endpoint: given.endpoint, region: given.region, ..Access::default().anon(true) },
     }
 }

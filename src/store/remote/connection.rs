@@ -32,7 +32,7 @@ impl Connection {
             }
             StoreKind::Web(origin) => Client::web(origin, &Variables::load(access)?, policy),
             StoreKind::Bucket(cloud, name) => Client::bucket(*cloud, name, access, &Variables::load(access)?, policy),
-            StoreKind::Disk | StoreKind::NotUnicode => Err("it is not an object store".into()),
+            StoreKind::Disk | StoreKind::NotUnicode | StoreKind::Zarrs(_) => Err("it is not an object store".into()),
         };
         let client = client.map_err(|problem| Error::Access { location: format!("the {role} {location}"), problem })?;
         let retrier = Retrier::new(role, policy, !matches!(location.kind, StoreKind::Custom(_)));
