@@ -45,6 +45,8 @@ impl Templates {
     fn expand(&self, template: &str, variables: Variables<'_>, terms: &Cell<u32>) -> Option<String> {
         let (mut template, mut out) = (template, String::new());
         while let Some((before, rest)) = template.split_once("{{") {
+            // A dash that touches the braces is no sign: it takes away the space before them.
+            let (before, rest) = rest.strip_prefix('-').map_or((before, rest), |rest| (before.trim_end(), rest));
             let mut expression = Expression { rest, variables, templates: self, terms };
             out += before;
             out += &expression.binary(0)?.to_string();
@@ -173,7 +175,8 @@ mod tests {
         let cases = [
             ("http://{{u}}_{{ i }}", "http://a/b_7"),
             ("{{(i + 1) * 1000 - 2 * 3}}", "7994"),
-            ("{{-i // 2}} {{-i % 2}} {{u ~ i}}", "-4 1 a/b7"),
+            ("{{ -i // 2}} {{ -i % 2}} {{u ~ i}}", "-4 1 a/b7"),
+            ("a {{-i // 2}}", "a3"),
             ("{{f(c='text')}}{{ f(c=i+1) }}", "text!8!"),
             ("{{'n%03d.nc' % i}} {{'{:02d}'.format(i)}}", "n007.nc 07"),
         ];
