@@ -20,3 +20,4 @@ mod submit;
 mod support;
 mod tasks;
 mod verify;
+mod with_zarrs;
