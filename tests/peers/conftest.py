@@ -1,10 +1,9 @@
 """Fixtures for the checks that have other software read what the binary wrote, and write what it reads.
 
-RECHUNK names the binary, and RECHUNK_SHARED the folder that holds `corpus/` and `rigs/`. A test whose server is
-missing is skipped, unless CI is set: then it fails.
+RECHUNK names the binary. A test whose server is missing is skipped, unless CI is set: then it fails. RECHUNK_CORPUS
+names a folder of real datasets, which is not part of the project: a test that needs it is skipped without it.
 """
 
-import importlib.util
 import os
 import shutil
 import socket
@@ -14,10 +13,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
+from rigs.same import difference
 
 ROOT = Path(__file__).resolve().parents[2]
 BINARY = Path(os.environ.get("RECHUNK", ROOT / "target/debug/rechunk")).resolve()
-SHARED = Path(os.environ.get("RECHUNK_SHARED", ROOT.parent / "shared")).resolve()
+CORPUS = Path(os.environ.get("RECHUNK_CORPUS", ROOT.parent / "shared/corpus")).resolve()
+RIGS = Path(__file__).parent / "rigs"
 FOREIGN_VARIABLES = ("AWS_", "AZURE_", "GOOGLE_", "SLURM_", "SBATCH_", "LSB_", "PBS_", "SGE_", "COILED_")
 
 
@@ -60,14 +61,16 @@ def free_port():
 
 
 @pytest.fixture(scope="session")
-def shared():
-    require((SHARED / "rigs").is_dir(), f"corpus/ and rigs/ in {SHARED}: set RECHUNK_SHARED")
-    return SHARED
+def rigs():
+    """The folder of the scripts that start servers."""
+    return RIGS
 
 
 @pytest.fixture(scope="session")
-def corpus(shared):
-    return shared / "corpus"
+def corpus():
+    if not CORPUS.is_dir():
+        pytest.skip("needs the corpus of real datasets: set RECHUNK_CORPUS")
+    return CORPUS
 
 
 @pytest.fixture(scope="session")
@@ -133,10 +136,10 @@ class Minio:
 
 
 @pytest.fixture(scope="session")
-def minio(shared, tmp_path_factory):
+def minio(rigs, tmp_path_factory):
     """One MinIO for the whole session, with a bucket."""
     require(os.environ.get("MINIO_BIN") or shutil.which("minio"), "minio on PATH, or MINIO_BIN")
-    rig, folder = shared / "rigs/minio-rig.sh", tmp_path_factory.mktemp("minio")
+    rig, folder = rigs / "minio.sh", tmp_path_factory.mktemp("minio")
     printed = subprocess.check_output(["bash", rig, "up", folder, str(unused_port())], text=True)
     exports = [line.removeprefix("export ") for line in printed.splitlines() if line.startswith("export ")]
     yield Minio(dict(export.split("=", 1) for export in exports))
@@ -153,13 +156,10 @@ def s3(minio, rechunk, monkeypatch):
 
 
 @pytest.fixture(scope="session")
-def same(shared):
+def same():
     """`same(source, target, recompressed=False)` asserts that zarr-python finds no difference, bit for bit."""
-    spec = importlib.util.spec_from_file_location("same", shared / "rigs/same.py")
-    module = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
 
     def check(source, target, recompressed=False):
-        assert module.difference(source, target, recompressed) is None
+        assert difference(source, target, recompressed) is None
 
     return check

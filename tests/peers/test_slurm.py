@@ -17,12 +17,12 @@ TRANSPOSE = ["--chunks", "96,32,32", "--tasks", "4", "--max-mem", "200MB", "--th
 
 
 @pytest.fixture(scope="module")
-def slurm_conf(shared, need, free_port):
+def slurm_conf(rigs, need, free_port):
     need("slurmctld")
     if os.geteuid() != 0:
         pytest.skip("the Slurm rig needs root")
     # munged wants a short socket path that everyone can reach, which pytest's folders are not.
-    rig, folder = shared / "rigs/slurm-rig.sh", Path(tempfile.mkdtemp(prefix="slurm-", dir="/tmp"))
+    rig, folder = rigs / "slurm.sh", Path(tempfile.mkdtemp(prefix="slurm-", dir="/tmp"))
     subprocess.run(["bash", rig, "up", folder], env=os.environ | {"RIG_PORT": str(free_port())}, check=True)
     yield str(folder / "slurm.conf")
     subprocess.run(["bash", rig, "down", folder], check=True)
