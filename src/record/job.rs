@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::fingerprint::Fingerprint;
 use super::options::Options;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::plan::Staging;
 use crate::store::{Access, Location};
 use crate::version::VERSION;
@@ -47,6 +47,11 @@ impl StoredLocation {
     }
 
     pub fn to_location(&self) -> Result<Location> {
+        if self.location.starts_with(&Location::callers_url("")) {
+            let reason =
+                format!("the job's is {}, in the caller's own store, which a record cannot name", self.location);
+            return Err(Error::Missing { option: "--shared-scratch", reason });
+        }
         Ok(self.location.parse::<Location>()?.with_access(self.access.clone()))
     }
 }

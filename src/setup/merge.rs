@@ -19,18 +19,24 @@ pub fn merge(given: &JobSpec, record: Option<Record>, purpose: Purpose) -> Resul
     Ok(match purpose {
         Purpose::Plan | Purpose::Init if stands_alone => own_limits(given.clone()),
         Purpose::Plan | Purpose::Init => {
-            let mut spec = completed(given, &record)?;
+            let mut spec = with_recorded_scratch(completed(given, &record), &record)?;
             spec.options.max_mem = spec.options.max_mem.or(record.options.max_mem);
             spec.options.threads = spec.options.threads.or(record.options.threads);
             own_limits(spec)
         }
         Purpose::Run if stands_alone && !is_task(given, &record)? => {
             let resumes = given.options.request == record.options.request && !given.overwrite;
-            own_limits(if resumes { with_recorded_tasks(given, &record)? } else { given.clone() })
+            own_limits(if resumes {
+                with_recorded_scratch(with_recorded_tasks(given, &record), &record)?
+            } else {
+                given.clone()
+            })
         }
-        Purpose::Run => Merged { spec: completed(given, &record)?, recorded: record.options },
+        Purpose::Run => {
+            Merged { spec: with_recorded_scratch(completed(given, &record), &record)?, recorded: record.options }
+        }
         Purpose::Verify => {
-            let mut spec = completed(given, &record)?;
+            let mut spec = completed(given, &record);
             // The recorded scratch folder is that of the compute nodes.
             spec.options.scratch.clone_from(&given.options.scratch);
             own_limits(spec)
@@ -40,12 +46,12 @@ pub fn merge(given: &JobSpec, record: Option<Record>, purpose: Purpose) -> Resul
 
 /// Whether `given` runs one task, or one stage, of the job in `record`.
 pub fn is_task(given: &JobSpec, record: &Record) -> Result<bool> {
-    Ok(given.stage.is_some() || completed(given, record)?.chosen_task()?.is_some())
+    Ok(given.stage.is_some() || completed(given, record).chosen_task()?.is_some())
 }
 
-/// `given` with every option that it leaves out taken from `record`, except memory and threads.
-fn completed(given: &JobSpec, record: &Record) -> Result<JobSpec> {
-    let mut spec = with_recorded_tasks(given, record)?;
+/// `given` with every option that it leaves out taken from `record`, except memory, threads and the shared scratch.
+fn completed(given: &JobSpec, record: &Record) -> JobSpec {
+    let mut spec = with_recorded_tasks(given, record);
     let (own, recorded) = (spec.options, record.options.clone());
     spec.options = Options {
         request: complete_request(own.request, recorded.request),
@@ -59,15 +65,20 @@ fn completed(given: &JobSpec, record: &Record) -> Result<JobSpec> {
         ..own
     };
     spec.source = given.source.clone().with_access(given.source.access().clone().or(&record.source.access));
-    Ok(spec)
+    spec
 }
 
 /// `given` with the record's tasks, unless it has its own.
-fn with_recorded_tasks(given: &JobSpec, record: &Record) -> Result<JobSpec> {
+fn with_recorded_tasks(given: &JobSpec, record: &Record) -> JobSpec {
     let mut spec = given.clone();
     spec.options.tasks = given.options.tasks.or(record.options.tasks);
     spec.options.task_base = given.options.task_base.or(record.options.task_base);
-    if let (None, Some(stored)) = (&given.shared_scratch, &record.shared_scratch) {
+    spec
+}
+
+/// Fails for a shared scratch in the caller's own store, which a record cannot name.
+fn with_recorded_scratch(mut spec: JobSpec, record: &Record) -> Result<JobSpec> {
+    if let (None, Some(stored)) = (&spec.shared_scratch, &record.shared_scratch) {
         spec.shared_scratch = Some(stored.to_location()?);
     }
     Ok(spec)

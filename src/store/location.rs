@@ -54,13 +54,8 @@ impl StoreKind {
             Self::Bucket(Cloud::Google, bucket) => key::join(&format!("gs://{bucket}"), path),
             Self::Bucket(Cloud::Azure, bucket) => key::join(&format!("az://{bucket}"), path),
             Self::Web(origin) => key::join(origin, &utf8_percent_encode(path, URL_PATH).to_string()),
-            Self::Custom(_) | Self::Zarrs(_) => Self::callers_url(path),
+            Self::Custom(_) | Self::Zarrs(_) => Location::callers_url(path),
         }
-    }
-
-    /// What messages call a path in the caller's own store.
-    pub fn callers_url(path: &str) -> String {
-        format!("store:///{path}")
     }
 }
 
@@ -119,6 +114,11 @@ impl Location {
 
     pub(crate) fn is_remote(&self) -> bool {
         !matches!(self.kind, StoreKind::Disk | StoreKind::NotUnicode)
+    }
+
+    /// What messages and records call a path in the caller's own store.
+    pub(crate) fn callers_url(path: &str) -> String {
+        format!("store:///{path}")
     }
 
     /// Whether it is in the caller's own store.

@@ -8,7 +8,7 @@ use zarrs::storage::{ReadableListableStorage, StoreKey, StoreKeysPrefixes, Store
 
 use super::backend::{Backend, Parts, Visit, Writing};
 use super::entry::{Children, Entry};
-use super::location::StoreKind;
+use super::location::Location;
 use super::pacer::{Pacer, pace};
 use super::policy::{Policy, SMALL_REQUESTS};
 use super::span::{Part, Sink, Span};
@@ -60,7 +60,7 @@ impl ZarrsBackend {
 }
 
 fn failed(path: &str, problem: impl std::fmt::Display) -> Error {
-    Error::Store { location: StoreKind::callers_url(path), problem: problem.to_string() }
+    Error::Store { location: Location::callers_url(path), problem: problem.to_string() }
 }
 
 fn store_key(path: &str) -> Result<StoreKey> {
@@ -83,7 +83,7 @@ fn entry(storage: &ReadableListableStorage, path: &str) -> Result<Option<Entry>>
 
 fn read(storage: &ReadableListableStorage, Span { path, part, at }: &Span, sink: &Sink) -> Result<Option<u64>> {
     let Some(Entry { size, .. }) = entry(storage, path)? else { return Ok(None) };
-    let range = part.within(size).map_err(|problem| Error::chunk(StoreKind::callers_url(path), problem))?;
+    let range = part.within(size).map_err(|problem| Error::chunk(Location::callers_url(path), problem))?;
     // A file of the record may be replaced at any moment, and is then read as it has become.
     let is_whole = matches!(part, Part::Whole { .. });
     let wanted = ByteRange::FromStart(range.start, (!is_whole).then_some(range.end - range.start));
@@ -92,7 +92,7 @@ fn read(storage: &ReadableListableStorage, Span { path, part, at }: &Span, sink:
     };
     let len = bytes.len() as u64;
     if len > part.room() || !is_whole && len != range.end - range.start {
-        return Err(Error::chunk(StoreKind::callers_url(path), "it changed its size while it was read"));
+        return Err(Error::chunk(Location::callers_url(path), "it changed its size while it was read"));
     }
     sink.write(*at, &bytes);
     Ok(Some(len))
@@ -101,7 +101,7 @@ fn read(storage: &ReadableListableStorage, Span { path, part, at }: &Span, sink:
 #[async_trait]
 impl Backend for ZarrsBackend {
     fn url(&self, path: &str) -> String {
-        StoreKind::callers_url(path)
+        Location::callers_url(path)
     }
 
     fn describe(&self) -> String {

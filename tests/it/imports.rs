@@ -35,7 +35,7 @@ fn collect_paths(tokens: &[TokenTree], prefix: &[String], paths: &mut Vec<Vec<St
     for token in tokens {
         let continues = colons == 2;
         colons = if matches!(token, TokenTree::Punct(mark) if mark.as_char() == ':') { colons % 2 + 1 } else { 0 };
-        if colons == 0 && !continues {
+        if colons == 0 && !continues && path.len() > prefix.len() {
             paths.push(std::mem::replace(&mut path, prefix.to_vec()));
         }
         match token {
@@ -48,7 +48,7 @@ fn collect_paths(tokens: &[TokenTree], prefix: &[String], paths: &mut Vec<Vec<St
             _ => {}
         }
     }
-    paths.push(path);
+    paths.extend((path.len() > prefix.len()).then_some(path));
 }
 
 /// The modules that `from` names by `crate::` or `super::`, which is how every file reaches another.
@@ -151,7 +151,7 @@ fn each_kind_of_wrong_import_is_found() {
             ("top/a.rs", "use super::{b::B, inner}; use crate::low::{self, L}; pub(crate) struct A;"),
             ("top/b.rs", "// use super::a::A;\nconst B: &str = \"crate::VERSION\";"),
             ("top/inner/mod.rs", "mod c;"),
-            ("top/inner/c.rs", "use crate::top::b::B; pub(super) fn c() {}"),
+            ("top/inner/c.rs", "use crate::top::{b, b::B,}; pub(super) fn c() {}"),
             ("low.rs", "#[cfg(test)]\nmod tests { use crate::top::A; }"),
         ];
         let tree = tree(sound.into_iter().chain([(path, text)]));

@@ -127,7 +127,7 @@ impl Origins {
         // fsspec leaves out the scheme when it is given separately.
         let at_home = match &self.home.kind {
             StoreKind::Bucket(_, bucket) => url.strip_prefix(bucket).and_then(|rest| rest.strip_prefix('/')),
-            StoreKind::Custom(_) | StoreKind::Zarrs(_) => url.strip_prefix("store:///"),
+            StoreKind::Custom(_) | StoreKind::Zarrs(_) => url.strip_prefix(&Location::callers_url("")),
             _ => None,
         };
         if let Some(path) = at_home.filter(|path| key::stays_inside(path)) {

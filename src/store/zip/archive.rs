@@ -1,4 +1,4 @@
-//! A zip as an index: from a key to the bytes of its member.
+//! The back end of a zip.
 
 use std::ops::Range;
 use std::sync::{Arc, Mutex};

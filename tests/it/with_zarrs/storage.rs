@@ -36,6 +36,8 @@ fn a_folder_takes_tasks_and_an_overwrite_and_is_told_from_the_source() {
     assert!(staged.run().unwrap().complete);
     assert_same(&storage, "in", "out");
     assert!(Recorded::new(Location::in_zarrs(storage.clone(), "out")).status().unwrap().complete);
+    job(&storage).verify().unwrap();
+    assert!(matches!(job(&storage).run(), Err(Error::Missing { option: "--shared-scratch", .. })));
     job(&storage).shards("12,10,7".parse().unwrap()).overwrite(true).run().unwrap();
     assert_same(&storage, "in", "out");
 

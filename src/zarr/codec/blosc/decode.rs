@@ -9,12 +9,12 @@ use super::sharing::is_worth_sharing;
 use super::shuffle::Shuffle;
 use crate::block::shuffle::unshuffle;
 use crate::zarr::codec::output::{Failure, Written, first, u32_at, undecodable, wrong_length};
-use crate::zarr::codec::{kept, lz4, zstd};
+use crate::zarr::codec::{deflate, kept, lz4, zstd};
 
 impl Blosc {
     /// Three blocks, for a part of one whose bits are shuffled, and the hungriest of the decoders.
     pub fn decode_workspace(&self, len: u64) -> u64 {
-        let decoders = zstd::DECODE_WORKSPACE + crate::zarr::codec::deflate::DECODE_WORKSPACE;
+        let decoders = zstd::DECODE_WORKSPACE + deflate::DECODE_WORKSPACE;
         len.saturating_mul(3).min(self.decode_room() as u64) + kept::BUFFER_SLACK as u64 + decoders
     }
 
