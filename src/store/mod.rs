@@ -12,6 +12,7 @@ mod handle;
 mod indexed;
 mod local;
 mod location;
+mod location_text;
 mod open;
 mod pacer;
 mod policy;

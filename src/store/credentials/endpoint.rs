@@ -3,7 +3,7 @@
 use url::Url;
 
 use crate::error::Result;
-use crate::store::location::redact;
+use crate::store::location_text::redact;
 
 /// An endpoint as a URL without a `/` at its end. A bare host name means HTTPS.
 pub fn endpoint_url(text: &str) -> Result<String, String> {

@@ -17,7 +17,8 @@ use crate::json::excerpt;
 use crate::key;
 use crate::store::access::Access;
 use crate::store::handle::Store;
-use crate::store::location::{Location, StoreKind, is_metadata_service, redact};
+use crate::store::location::{Location, StoreKind};
+use crate::store::location_text::{is_metadata_service, redact};
 use crate::store::policy::Policy;
 
 /// Buckets and hosts. Each has a client, with connections of its own.

@@ -37,7 +37,7 @@ type Variables<'a> = &'a [(&'a str, Scalar)];
 impl Templates {
     pub fn render(&self, template: &str, variables: Variables<'_>) -> Result<String, String> {
         self.expand(template, variables, &Cell::new(MAX_TERMS)).ok_or_else(|| {
-            let template = excerpt(&crate::store::location::redact(template));
+            let template = excerpt(&crate::store::location_text::redact(template));
             format!("the template '{template}' names nothing that is defined, or is not supported; write the URLs out")
         })
     }

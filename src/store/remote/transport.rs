@@ -22,7 +22,7 @@ use super::answer::Answer;
 use super::failure::{Failure, causes};
 use super::retry::Pulse;
 use super::{lenient, tls};
-use crate::store::location::is_metadata_service;
+use crate::store::location_text::is_metadata_service;
 use crate::store::pacer::Pacer;
 use crate::store::policy::Policy;
 
