@@ -21,7 +21,7 @@ impl Cancel {
         Self::default()
     }
 
-    /// Makes the run return [`Error::Cancelled`](Error::Cancelled) promptly. It can be resumed.
+    /// Makes the run return [`Error::Cancelled`](crate::Error::Cancelled) promptly. It can be resumed.
     pub fn cancel(&self) {
         self.0.cancel();
     }

@@ -203,7 +203,8 @@ impl Job {
         block_on(self.run_async())
     }
 
-    /// Compares every value and attribute of the target with the source. [`Error::Different`] names the first difference.
+    /// Compares every value and attribute of the target with the source. [`Error::Different`](crate::Error::Different)
+    /// names the first difference.
     pub fn verify(&self) -> Result<Report> {
         block_on(self.verify_async())
     }
