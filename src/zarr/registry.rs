@@ -75,8 +75,12 @@ pub fn workspace(len: u64) -> u64 {
 
 /// One thread for each chunk: the run's own pool has the others at work.
 pub fn options() -> &'static CodecOptions {
-    // The default asks rayon for its threads, which outside a pool would start the global one.
     static OPTIONS: LazyLock<CodecOptions> = LazyLock::new(|| {
+        // A worker must not wait for another pool: it would start its next chunk meanwhile, and so wait for itself.
+        if rayon::current_thread_index().is_some() {
+            return CodecOptions::default().with_concurrent_target(1);
+        }
+        // The default asks rayon for its threads, which outside a pool would start the global one.
         let pool = rayon::ThreadPoolBuilder::new().num_threads(1).build();
         pool.map_or_else(|_| CodecOptions::default(), |pool| pool.install(CodecOptions::default))
     });
