@@ -46,18 +46,12 @@ impl Chain {
     /// The most heap that a thread holds during and after decoding.
     pub fn decode_workspace(&self, len: u64) -> u64 {
         let outputs = std::iter::once(len).chain(std::iter::repeat(self.widest_between(len)));
-        let each = self.codecs[..self.moving].iter().zip(outputs).map(|(codec, len)| codec.decode_workspace(len));
-        each.fold(self.checksum_workspace(len), u64::saturating_add)
+        self.codecs.iter().zip(outputs).map(|(codec, len)| codec.decode_workspace(len)).fold(0, u64::saturating_add)
     }
 
     /// The most heap that a thread holds during and after encoding.
     pub fn encode_workspace(&self, len: u64) -> u64 {
-        let each = self.inputs(len).map(|(codec, len)| codec.encode_workspace(len));
-        each.fold(self.checksum_workspace(len), u64::saturating_add)
-    }
-
-    fn checksum_workspace(&self, len: u64) -> u64 {
-        self.closing_checksums().map(|checksum| checksum.workspace(self.max_encoded(len))).max().unwrap_or(0)
+        self.inputs(len).map(|(codec, len)| codec.encode_workspace(len)).fold(0, u64::saturating_add)
     }
 
     /// Decodes a chunk that must fill `decoded` exactly.
@@ -145,7 +139,7 @@ impl Chain {
         for checksum in self.closing_checksums() {
             start -= checksum.bytes_before();
             len += checksum::LEN;
-            checksum.seal(first(&mut encoded[start..], len)?)?;
+            checksum.seal(first(&mut encoded[start..], len)?);
         }
         Ok(len)
     }

@@ -1,14 +1,8 @@
 //! Four-byte checksums, before or after the bytes that they cover.
 
-use std::borrow::Cow;
-
 use crc_fast::CrcAlgorithm;
-use zarrs::array::BytesToBytesCodecTraits;
-use zarrs::array::codec::{Adler32Codec, Fletcher32Codec};
-use zarrs::metadata_ext::codec::adler32::Adler32CodecConfigurationChecksumLocation as Location;
 
 use super::output::Failure;
-use crate::zarr::registry;
 
 pub const LEN: usize = 4;
 
@@ -33,15 +27,15 @@ impl Algorithm {
         matches!(self, Self::Crc32 | Self::Adler32)
     }
 
-    fn sum(self, bytes: &[u8]) -> Result<[u8; LEN], Failure> {
+    fn sum(self, bytes: &[u8]) -> [u8; LEN] {
         let sum = match self {
             Self::Crc32 => crc_fast::checksum(CrcAlgorithm::Crc32IsoHdlc, bytes) as u32,
             Self::Crc32c => crc_fast::checksum(CrcAlgorithm::Crc32Iscsi, bytes) as u32,
-            Self::Adler32 => return sum_by(&Adler32Codec::new(Location::End), bytes.into()),
-            Self::Fletcher32 => return sum_by(&Fletcher32Codec::new(), in_whole_words(bytes)),
+            Self::Adler32 => simd_adler32::adler32(&bytes),
+            Self::Fletcher32 => fletcher32(bytes),
             Self::Jenkins { seed } => lookup3(bytes, seed),
         };
-        Ok(sum.to_le_bytes())
+        sum.to_le_bytes()
     }
 }
 
@@ -50,22 +44,11 @@ impl Checksum {
         if self.at_start { LEN } else { 0 }
     }
 
-    /// The heap that the sum of `len` bytes takes: zarrs copies them.
-    pub(super) fn workspace(&self, len: u64) -> u64 {
-        let copies = match self.algorithm {
-            Algorithm::Adler32 => 1,
-            Algorithm::Fletcher32 => 2,
-            _ => 0,
-        };
-        len.saturating_add(2 * LEN as u64).saturating_mul(copies)
-    }
-
     /// Fills in the sum, for which `sealed` has room at the proper end.
-    pub(super) fn seal(&self, sealed: &mut [u8]) -> Result<(), Failure> {
+    pub(super) fn seal(&self, sealed: &mut [u8]) {
         let (head, tail) = sealed.split_at_mut(if self.at_start { LEN } else { sealed.len() - LEN });
         let (sum, body) = if self.at_start { (head, tail) } else { (tail, head) };
-        sum.copy_from_slice(&self.algorithm.sum(body)?);
-        Ok(())
+        sum.copy_from_slice(&self.algorithm.sum(body));
     }
 
     /// The bytes that the sum covers, if it matches them.
@@ -76,19 +59,23 @@ impl Checksum {
             sealed.split_last_chunk().map(|(body, sum)| (sum, body))
         };
         let (sum, body) = split.ok_or_else(Failure::truncated)?;
-        if *sum == self.algorithm.sum(body)? { Ok(body) } else { Err(Failure::invalid("the checksum does not match")) }
+        if *sum == self.algorithm.sum(body) { Ok(body) } else { Err(Failure::invalid("the checksum does not match")) }
     }
 }
 
-/// The sum that one of zarrs's codecs puts after `bytes`.
-fn sum_by(codec: &dyn BytesToBytesCodecTraits, bytes: Cow<[u8]>) -> Result<[u8; LEN], Failure> {
-    let sealed = codec.encode(bytes, registry::options()).map_err(Failure::invalid)?;
-    sealed.last_chunk().copied().ok_or_else(Failure::truncated)
-}
-
-/// HDF5 and numcodecs pad a last odd byte with zero, where zarrs would leave it out of the sum.
-fn in_whole_words(bytes: &[u8]) -> Cow<'_, [u8]> {
-    if bytes.len().is_multiple_of(2) { bytes.into() } else { [bytes, &[0]].concat().into() }
+/// HDF5's variant: big-endian words, a last odd byte padded with zero, and 0xffff for a non-zero multiple of 65,535.
+fn fletcher32(bytes: &[u8]) -> u32 {
+    let fold = |sum: u64| if sum == 0 { 0 } else { (sum - 1) % 0xffff + 1 };
+    let (mut low, mut high) = (0, 0);
+    for run in bytes.chunks(1 << 20) {
+        let (words, odd) = run.as_chunks();
+        for word in words.iter().copied().chain(odd.first().map(|&byte| [byte, 0])) {
+            low += u64::from(u16::from_be_bytes(word));
+            high += low;
+        }
+        (low, high) = (fold(low), fold(high));
+    }
+    (high << 16 | low) as u32
 }
 
 /// Bob Jenkins's lookup3 hash, on little-endian words.

@@ -98,8 +98,8 @@ impl Codec {
             Self::Pcodec(pcodec) => pcodec.decode_workspace(len),
             Self::Registered(codec) => codec.workspace(len),
             Self::ReadOnly(step) => step.0.workspace(len),
-            Self::Checksum(checksum) => checksum.workspace(len),
-            Self::Lz4 { .. } | Self::Shuffle { .. } | Self::Delta(_) | Self::PackBits | Self::Base64 => 0,
+            Self::Lz4 { .. } | Self::Checksum(_) | Self::Shuffle { .. } | Self::Delta(_) => 0,
+            Self::PackBits | Self::Base64 => 0,
         }
     }
 
@@ -113,8 +113,8 @@ impl Codec {
             Self::Pcodec(pcodec) => pcodec.encode_workspace(len),
             Self::Registered(codec) => codec.workspace(len),
             Self::ReadOnly(_) => 0,
-            Self::Checksum(checksum) => checksum.workspace(len),
-            Self::Lz4 { .. } | Self::Shuffle { .. } | Self::Delta(_) | Self::PackBits | Self::Base64 => 0,
+            Self::Lz4 { .. } | Self::Checksum(_) | Self::Shuffle { .. } | Self::Delta(_) => 0,
+            Self::PackBits | Self::Base64 => 0,
         }
     }
 
@@ -158,7 +158,7 @@ impl Codec {
             Self::Checksum(checksum) => {
                 let sealed = first(output, input.len() + checksum::LEN)?;
                 copy(input, &mut sealed[checksum.bytes_before()..])?;
-                checksum.seal(sealed)?;
+                checksum.seal(sealed);
                 Ok(sealed.len())
             }
             Self::Shuffle { item } => same_length(input, output, |from, to| shuffle(from, to, (*item).max(1))),
