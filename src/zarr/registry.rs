@@ -24,6 +24,10 @@ pub type Config = Map<String, Value>;
 /// How many copies of a chunk a codec may hold while it works. zarrs has no way to ask, or to set a limit.
 const WORKING_COPIES: u64 = 4;
 
+/// Why a codec that works elsewhere may be missing inside or behind one of the registry's.
+pub const FEWER_CODECS: &str = "zarrs runs that part, with only the codecs that it was built with or given: \
+    call rechunk from a Rust program whose zarrs has this one";
+
 fn v3_metadata(name: &str, config: &Config) -> MetadataV3 {
     if config.is_empty() { MetadataV3::new(name) } else { MetadataV3::new_with_configuration(name, config.clone()) }
 }
@@ -40,9 +44,17 @@ pub fn codec(name: &str, config: &Config, format: ZarrFormat) -> Result<Codec, S
         ZarrFormat::V3 => Codec::from_metadata(&v3_metadata(name, config)),
     };
     found.map_err(|error| match error {
+        PluginCreateError::Unsupported(inner) if format == ZarrFormat::V3 && is_registered(name) => {
+            unusable(&format!("inside it, the {}. {FEWER_CODECS}", excerpt(&inner.to_string())))
+        }
         PluginCreateError::Unsupported(_) => format!("its codec '{}' is not supported", excerpt(name)),
         other => unusable(&excerpt(&other.to_string())),
     })
+}
+
+/// zarrs gives the same error for a codec that it lacks, and for one whose configuration names such a codec.
+fn is_registered(name: &str) -> bool {
+    !matches!(Codec::from_metadata(&MetadataV3::new(name)), Err(PluginCreateError::Unsupported(_)))
 }
 
 /// TensorStore also uses the names of Zarr v3 in v2.

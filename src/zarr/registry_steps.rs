@@ -100,7 +100,9 @@ impl Chunk<'_> {
                 Some((name, _)) if name == SHARDING && is_filtered => {
                     return Err(unusable(&"it lies between a filter and shards"));
                 }
-                Some((name, config)) => registry::codec(&name, &config, flow.format)?,
+                Some((name, config)) => registry::codec(&name, &config, flow.format).map_err(|_| {
+                    unusable(&format!("'{}' cannot follow it. {}", excerpt(&name), registry::FEWER_CODECS))
+                })?,
                 None => ZarrsCodec::ArrayToBytes(plain.clone()),
             };
         };

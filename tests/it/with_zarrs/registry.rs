@@ -37,6 +37,13 @@ fn xor() -> Value {
     json!({"name": XOR, "configuration": {"key": 90}})
 }
 
+fn vlen(compressor: Value) -> Value {
+    json!({"name": "zarrs.vlen", "configuration": {
+        "index_codecs": [little_endian()], "data_codecs": [{"name": "bytes"}, compressor], "index_data_type": "uint32",
+        "index_location": "start",
+    }})
+}
+
 const XOR_SHOWN: &str = r#"test.xor:{"key":90}"#;
 
 #[test]
@@ -97,11 +104,9 @@ fn registered_codecs_of_items_are_decoded_and_left_out() {
     let sharded = json!([squeeze, {"name": "sharding_indexed", "configuration": shards}]);
     assert_eq!(run(&v3("uint8", json!(1), sharded), |job| job), none);
 
-    let vlen = json!({"name": "zarrs.vlen", "configuration": {
-        "index_codecs": [little_endian()], "data_codecs": [{"name": "bytes"}, gzip], "index_data_type": "uint32",
-        "index_location": "start",
-    }});
-    assert_eq!(run(&v3("string", json!("none"), json!([vlen])), |job| job), ["vlen-utf8"]);
+    let reshape = json!({"name": "reshape", "configuration": {"shape": [[0, 1], -1]}});
+    assert_eq!(run(&v3("int16", json!(3), json!([reshape, big, gzip])), |job| job), ["gzip:1"]);
+    assert_eq!(run(&v3("string", json!("none"), json!([vlen(gzip)])), |job| job), ["vlen-utf8"]);
 }
 
 #[test]
@@ -150,11 +155,14 @@ fn a_codec_that_panics_fails_its_chunk_and_an_unknown_one_is_refused() {
     let error = job(&storage, "out").run().unwrap_err();
     assert!(matches!(&error, Error::Chunk { key, .. } if key.contains("in/c/")), "{error}");
 
+    let delta = json!({"name": "numcodecs.delta", "configuration": {"dtype": "|u1"}});
     for (codecs, told) in [
         (json!([little_endian(), {"name": "test.absent"}]), "'test.absent' is not supported"),
         (json!([little_endian(), {"name": "zarrs.squeeze"}]), "out of place"),
         (json!([xor(), little_endian()]), "out of place"),
         (json!([{"name": "zarrs.squeeze"}, xor()]), "turns its items into bytes"),
+        (json!([{"name": "zarrs.squeeze"}, delta, little_endian()]), "'numcodecs.delta' cannot follow it"),
+        (json!([vlen(json!({"name": "lz4"}))]), "'zarrs.vlen' cannot be used: inside it, the codec lz4 is not"),
         (json!([{"name": "reshape", "configuration": {"shape": [3]}}, little_endian()]), "'reshape' cannot be used"),
     ] {
         put_document(&storage, "in", &v3("uint8", json!(1), codecs));
