@@ -173,7 +173,9 @@ impl Storage {
     fn add_step(&mut self, step: Step) {
         if let Some(codecs) = &mut self.whole_shard {
             codecs.extend(step.lossless().cloned());
-            if step.is_compressor() && self.steps.iter().any(Step::is_compressor) {
+            // A registered codec may only look like a compressor, as a cipher that pads does.
+            let is_own = !matches!(step.lossless(), Some(Codec::Registered(_)));
+            if is_own && step.is_compressor() && self.steps.iter().any(Step::is_compressor) {
                 return;
             }
         }

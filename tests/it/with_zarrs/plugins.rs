@@ -25,6 +25,8 @@ const ZSTD: &str = "zstd";
 pub const XOR: &str = "test.xor";
 /// A compressor that drops closing zeros, and so cannot decode without being told the length.
 pub const TRIM: &str = "test.trim";
+/// Adds a byte, and states no length.
+pub const PAD: &str = "test.pad";
 /// Panics instead of decoding.
 pub const BROKEN: &str = "test.broken";
 /// zarrs's `squeeze`, as a filter of Zarr v2.
@@ -35,7 +37,7 @@ pub const TUPLE: &str = "test.tuple";
 pub fn register() {
     static ONCE: Once = Once::new();
     ONCE.call_once(|| {
-        for name in [ZSTD, XOR, TRIM, BROKEN] {
+        for name in [ZSTD, XOR, TRIM, PAD, BROKEN] {
             let codec = move |config: Configuration| Ok(Codec::BytesToBytes(Arc::new(Plugin { name, config })));
             let is_named = move |other: &str| other == name;
             register_codec_v2(CodecRuntimePluginV2::new(is_named, move |entry| codec(entry.configuration().clone())));
@@ -105,6 +107,7 @@ impl BytesToBytesCodecTraits for Plugin {
         Ok(match self.name {
             XOR => bytes.iter().map(|byte| byte ^ self.number("key") as u8).collect(),
             TRIM => bytes[..bytes.iter().rposition(|&byte| byte != 0).map_or(1, |last| last + 1)].to_vec().into(),
+            PAD => [&bytes[..], &[1]].concat().into(),
             ZSTD => {
                 let mut encoded = Vec::with_capacity(zstd_safe::compress_bound(bytes.len()));
                 zstd_safe::compress(&mut encoded, &bytes, 1).unwrap();
@@ -125,6 +128,7 @@ impl BytesToBytesCodecTraits for Plugin {
             (TRIM, BytesRepresentation::FixedSize(len)) => {
                 Ok([&bytes[..], &vec![0; len as usize - bytes.len()]].concat().into())
             }
+            (PAD, _) => Ok(bytes[..bytes.len() - 1].to_vec().into()),
             (ZSTD, _) => {
                 let len = zstd_safe::get_frame_content_size(&bytes).unwrap().unwrap();
                 let mut decoded = Vec::with_capacity(len as usize);

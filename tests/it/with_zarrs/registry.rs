@@ -8,7 +8,7 @@ use rechunk::{Error, Job, Location, Size, Strategy, ZarrFormat};
 use serde_json::{Value, json};
 
 use super::arrays::{assert_same, document, little_endian, on_disk, put_document, v2, v3, write};
-use super::plugins::{self, BROKEN, SQUEEZE_V2, TRIM, TUPLE, XOR};
+use super::plugins::{self, BROKEN, PAD, SQUEEZE_V2, TRIM, TUPLE, XOR};
 use crate::support::{Array, Run, Sandbox, opens, wait_until};
 
 fn storage() -> Storage {
@@ -60,6 +60,16 @@ fn a_registered_codec_of_bytes_stays_in_the_target() {
         run(&v3("string", json!(""), json!([{"name": "vlen-utf8"}, xor()])), |job| job),
         ["vlen-utf8", XOR_SHOWN]
     );
+}
+
+#[test]
+fn a_registered_codec_around_shards_of_compressed_chunks_stays_too() {
+    let gzip = json!({"name": "gzip", "configuration": {"level": 1}});
+    let shards =
+        json!({"chunk_shape": [1, 5, 7], "codecs": [little_endian(), gzip], "index_codecs": [little_endian()]});
+    let source =
+        v3("uint8", json!(1), json!([{"name": "sharding_indexed", "configuration": shards}, xor(), {"name": PAD}]));
+    assert_eq!(run(&source, |job| job), ["gzip:1", XOR_SHOWN, PAD]);
 }
 
 #[test]
