@@ -28,8 +28,8 @@ impl RecordFolder {
     pub async fn read(&self) -> Result<Option<Record>> {
         let parse =
             |bytes: bytes::Bytes| Record::parse(&bytes).map_err(|why| Error::metadata(self.store.url(RECORD), why));
-        let is_begun = |bytes: &bytes::Bytes| !(bytes.is_empty() && self.store.writes_in_place());
-        self.store.get(RECORD, MAX_FILE).await?.filter(is_begun).map(parse).transpose()
+        let is_whole = |bytes: &bytes::Bytes| !(self.store.writes_in_place() && is_cut_short(bytes));
+        self.store.get(RECORD, MAX_FILE).await?.filter(is_whole).map(parse).transpose()
     }
 
     /// Refuses a record, perhaps that of a far larger job, which cannot be read within `memory`.
@@ -61,4 +61,9 @@ impl RecordFolder {
     pub async fn remove_record(&self) -> Result<()> {
         self.store.delete(vec![RECORD.to_owned()]).await
     }
+}
+
+/// Whether `json` is what a kill leaves of a file that was being written in place.
+fn is_cut_short(json: &[u8]) -> bool {
+    serde_json::from_slice::<serde::de::IgnoredAny>(json).is_err_and(|error| error.is_eof())
 }

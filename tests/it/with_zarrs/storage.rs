@@ -113,8 +113,7 @@ impl Killed {
 
 impl WritableStorageTraits for Killed {
     fn set(&self, key: &StoreKey, value: Bytes) -> Result<(), StorageError> {
-        // A small file is written by one system call, which a kill does not cut.
-        let len = if key.as_str().ends_with("job.json") { 0 } else { value.len() / 2 * self.halves };
+        let len = value.len() / 2 * self.halves;
         self.change(|| self.inner.set(key, value.clone()), || self.inner.set(key, value.slice(..len)).unwrap())
     }
 
