@@ -41,7 +41,7 @@ pub fn check_options(
 ) -> Result<()> {
     let missing = |option, need: &str| {
         let recorded =
-            unrecorded.map(|state| format!(", or record the job with `rechunk init` (none is at {})", state.url()));
+            unrecorded.map(|folder| format!(", or record the job with `rechunk init` (none is at {})", folder.url()));
         Err(Error::Missing { option, reason: format!("{need}{}", recorded.unwrap_or_default()) })
     };
     match (spec.stage, &spec.shared_scratch) {

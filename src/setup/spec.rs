@@ -46,8 +46,8 @@ impl JobSpec {
     pub fn chosen_task(&self) -> Result<Option<(u32, Option<String>)>> {
         match (self.task_id, SchedulerTask::current()) {
             (Some(id), _) => Ok(Some((id, None))),
-            (None, Some(element)) if self.task_id_from_scheduler && self.options.has_tasks() => {
-                Ok(Some((element.task_id()?, Some(element.variable))))
+            (None, Some(task)) if self.task_id_from_scheduler && self.options.has_tasks() => {
+                Ok(Some((task.task_id()?, Some(task.variable))))
             }
             _ => Ok(None),
         }
