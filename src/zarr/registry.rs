@@ -87,14 +87,36 @@ pub fn workspace(len: u64) -> u64 {
 
 /// One thread for each chunk: the run's own pool has the others at work.
 pub fn options() -> &'static CodecOptions {
-    static OPTIONS: LazyLock<CodecOptions> = LazyLock::new(|| {
-        // A worker must not wait for another pool: it would start its next chunk meanwhile, and so wait for itself.
-        if rayon::current_thread_index().is_some() {
-            return CodecOptions::default().with_concurrent_target(1);
-        }
-        // The default asks rayon for its threads, which outside a pool would start the global one.
-        let pool = rayon::ThreadPoolBuilder::new().num_threads(1).build();
-        pool.map_or_else(|_| CodecOptions::default(), |pool| pool.install(CodecOptions::default))
-    });
+    static OPTIONS: LazyLock<CodecOptions> = LazyLock::new(one_thread);
     &OPTIONS
+}
+
+fn one_thread() -> CodecOptions {
+    // A worker must not wait for another pool: it would start its next chunk meanwhile, and so wait for itself.
+    if rayon::current_thread_index().is_some() {
+        return CodecOptions::default().with_concurrent_target(1);
+    }
+    // The default asks rayon for its threads, which outside a pool would start the global one.
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(1).build();
+    pool.map_or_else(|_| CodecOptions::default(), |pool| pool.install(CodecOptions::default))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::mpsc::channel;
+
+    use super::*;
+
+    #[test]
+    fn a_worker_starts_no_other_chunk_while_it_makes_the_options() {
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(1).build().unwrap();
+        for _ in 0..20 {
+            pool.install(|| {
+                let (sender, started) = channel();
+                rayon::spawn_fifo(move || _ = sender.send(()));
+                assert_eq!(one_thread().concurrent_target(), 1);
+                assert!(started.try_recv().is_err());
+            });
+        }
+    }
 }

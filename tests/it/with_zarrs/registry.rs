@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::arrays::{assert_same, document, little_endian, on_disk, put_document, v2, v3, write};
 use super::plugins::{self, BROKEN, PAD, SQUEEZE_V2, TRIM, TUPLE, XOR};
-use crate::support::{Array, Run, Sandbox, opens, wait_until};
+use crate::support::{Sandbox, opens};
 
 fn storage() -> Storage {
     plugins::register();
@@ -143,19 +143,6 @@ fn the_command_has_zarrss_own_codecs_and_names_a_chunk_that_they_cannot_decode()
     std::fs::write(sandbox.path("in/c/3/0/0"), [0; 5]).unwrap();
     sandbox.run("--source in --target short --chunks 5,4,3").exits(1).says("c/3/0/0").says("5 bytes, not 18");
     assert!(!opens(sandbox.path("short")));
-}
-
-/// zarrs's options are made once in a process, so each run is a new chance to hang.
-#[test]
-fn a_worker_that_is_the_first_to_call_zarrs_goes_on_while_chunks_queue_behind_it() {
-    let sandbox = Sandbox::new();
-    Array::new(&[64, 64, 64], &[1, 64, 64]).write(sandbox.path("in"));
-    for number in 0..4 {
-        let line = format!("--source in --target out{number} --chunks 64,8,8 --compressor pcodec --threads 1");
-        let mut child = sandbox.start(&line);
-        wait_until(|| child.try_wait().unwrap().is_some());
-        Run::wait(child).succeeds();
-    }
 }
 
 #[test]
