@@ -155,6 +155,13 @@ impl DataType {
         parts
     }
 
+    /// Turns one item from little-endian into this type's byte order, or back.
+    pub fn swap_big_endian_parts(&self, item: &mut [u8]) {
+        for (part, word) in self.big_endian_parts() {
+            item[part].chunks_mut(word).for_each(<[u8]>::reverse);
+        }
+    }
+
     /// From `<f4`, `u1` or `float32`.
     pub fn from_numpy(text: &str) -> Option<Self> {
         if let Some(named) = Self::from_name(text) {

@@ -32,23 +32,26 @@ fn v3_metadata(name: &str, config: &Config) -> MetadataV3 {
     if config.is_empty() { MetadataV3::new(name) } else { MetadataV3::new_with_configuration(name, config.clone()) }
 }
 
+pub fn unusable(name: &str, problem: impl Display) -> String {
+    format!("its codec '{}' cannot be used: {problem}", excerpt(name))
+}
+
 pub fn codec(name: &str, config: &Config, format: ZarrFormat) -> Result<Codec, String> {
-    let unusable = |problem: &dyn Display| format!("its codec '{}' cannot be used: {problem}", excerpt(name));
     let found = match format {
         ZarrFormat::V2 => {
             let mut entry = config.clone();
             entry.insert("id".to_owned(), name.into());
-            let entry: MetadataV2 = serde_json::from_value(entry.into()).map_err(|error| unusable(&error))?;
+            let entry: MetadataV2 = serde_json::from_value(entry.into()).map_err(|error| unusable(name, error))?;
             Codec::from_metadata(&entry)
         }
         ZarrFormat::V3 => Codec::from_metadata(&v3_metadata(name, config)),
     };
     found.map_err(|error| match error {
         PluginCreateError::Unsupported(inner) if format == ZarrFormat::V3 && is_registered(name) => {
-            unusable(&format!("inside it, the {}. {FEWER_CODECS}", excerpt(&inner.to_string())))
+            unusable(name, format!("inside it, the {}. {FEWER_CODECS}", excerpt(&inner.to_string())))
         }
         PluginCreateError::Unsupported(_) => format!("its codec '{}' is not supported", excerpt(name)),
-        other => unusable(&excerpt(&other.to_string())),
+        other => unusable(name, excerpt(&other.to_string())),
     })
 }
 

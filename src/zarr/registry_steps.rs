@@ -12,7 +12,7 @@ use zarrs::array::{
 use super::codec::{Codec, Decoder, Registered};
 use super::data_type::{DataType, Kind};
 use super::format::ZarrFormat;
-use super::registry::{self, Config};
+use super::registry::{self, Config, unusable};
 use super::shards::SHARDING;
 use super::steps::{Flow, Role, Step, name_and_config};
 use crate::grid::product;
@@ -79,10 +79,8 @@ impl Chunk<'_> {
         following: &mut Following,
         flow: &Flow,
     ) -> Result<ItemCodecs, String> {
-        let unusable =
-            |problem: &dyn std::fmt::Display| format!("its codec '{}' cannot be used: {problem}", excerpt(name));
         let data_type =
-            flow.data_type.to_zarrs().ok_or_else(|| unusable(&format!("it does not take {}", flow.data_type)))?;
+            flow.data_type.to_zarrs().ok_or_else(|| unusable(name, format!("it does not take {}", flow.data_type)))?;
         let plain = plain_serializer(&flow.data_type)?;
         let is_filtered = self.steps.iter().any(|step| !matches!(step.role, Role::Layout | Role::Rounding(_)));
 
@@ -91,17 +89,19 @@ impl Chunk<'_> {
             match next {
                 ZarrsCodec::ArrayToArray(filter) => filters.push(filter),
                 ZarrsCodec::ArrayToBytes(serializer) => break serializer,
-                ZarrsCodec::BytesToBytes(_) => return Err(unusable(&"no codec after it turns its items into bytes")),
+                ZarrsCodec::BytesToBytes(_) => {
+                    return Err(unusable(name, "no codec after it turns its items into bytes"));
+                }
             }
             // In v2 the last filter's items become bytes by themselves.
             let written = following.next_if(|written| flow.format == ZarrFormat::V3 || takes_items_in_v2(written));
             next = match written.map(|written| name_and_config(&written, flow.format)).transpose()? {
                 // A shard's absent chunks need the fill value, which is not known once a filter has changed it.
-                Some((name, _)) if name == SHARDING && is_filtered => {
-                    return Err(unusable(&"it lies between a filter and shards"));
+                Some((follower, _)) if follower == SHARDING && is_filtered => {
+                    return Err(unusable(name, "it lies between a filter and shards"));
                 }
-                Some((name, config)) => registry::codec(&name, &config, flow.format).map_err(|_| {
-                    unusable(&format!("'{}' cannot follow it. {}", excerpt(&name), registry::FEWER_CODECS))
+                Some((follower, config)) => registry::codec(&follower, &config, flow.format).map_err(|_| {
+                    unusable(name, format!("'{}' cannot follow it. {}", excerpt(&follower), registry::FEWER_CODECS))
                 })?,
                 None => ZarrsCodec::ArrayToBytes(plain.clone()),
             };
@@ -111,7 +111,7 @@ impl Chunk<'_> {
         let shape: Vec<NonZeroU64> = self.shape.iter().filter_map(|&length| NonZeroU64::new(length)).collect();
         let fill = FillValue::new(self.native_fill(&flow.data_type));
         let stored = registry::call(|| chain.encoded_representation(&shape, &data_type, &fill));
-        let stored = stored.map_err(|problem| unusable(&problem))?;
+        let stored = stored.map_err(|problem| unusable(name, problem))?;
         Ok(ItemCodecs { name: name.to_owned(), chain, plain, shape, data_type, fill, stored })
     }
 
@@ -121,9 +121,7 @@ impl Chunk<'_> {
         if let Some(item) = data_type.item() {
             fill.resize(item, 0);
         }
-        for (part, word) in data_type.big_endian_parts() {
-            fill[part].chunks_mut(word).for_each(<[u8]>::reverse);
-        }
+        data_type.swap_big_endian_parts(&mut fill);
         fill
     }
 }

@@ -7,7 +7,7 @@ use super::data_type::{DataType, Kind};
 use super::filters::{Packing, RunningSum};
 use super::format::ZarrFormat;
 use super::number::NumberType;
-use super::registry::Config;
+use super::registry::{self, Config};
 use crate::json::{Raw, excerpt, raw};
 
 #[derive(Debug, Clone)]
@@ -158,8 +158,7 @@ impl Flow {
     fn lossless(&self, name: &str, config: &Config, typed: bool) -> Result<Option<Role>, String> {
         let plain = self.serialised && self.format == ZarrFormat::V2 && self.data_type.size > 0;
         let dtype = if plain { "|u1".to_owned() } else { self.data_type.numpy() };
-        let codec = Codec::parse(name, config, &dtype)
-            .map_err(|problem| format!("its codec '{}' cannot be used: {problem}", excerpt(name)))?;
+        let codec = Codec::parse(name, config, &dtype).map_err(|problem| registry::unusable(name, problem))?;
         let Some(codec) = codec else { return Ok(None) };
         let width = match codec {
             Codec::Shuffle { item } => item.max(1),

@@ -189,9 +189,7 @@ impl Storage {
         {
             return registry::big_endian_item(&self.fill, registered).map(|fill| self.fill = fill);
         }
-        for (part, word) in self.data_type.big_endian_parts() {
-            self.fill[part].chunks_mut(word).for_each(<[u8]>::reverse);
-        }
+        self.data_type.swap_big_endian_parts(&mut self.fill);
         Ok(())
     }
 

@@ -35,6 +35,10 @@ pub enum Codec {
 }
 
 impl Codec {
+    pub fn read_only(decoder: impl Decoder + 'static) -> Self {
+        Self::ReadOnly(ReadOnly(Arc::new(decoder)))
+    }
+
     pub fn is_compressor(&self) -> bool {
         match self {
             Self::Registered(codec) => codec.is_compressor(),
@@ -168,11 +172,5 @@ impl Codec {
             Self::Registered(codec) => codec.encode(input, output),
             Self::ReadOnly(_) => Err(Failure::invalid("it can only be decoded")),
         }
-    }
-}
-
-impl Codec {
-    pub fn read_only(decoder: impl Decoder + 'static) -> Self {
-        Self::ReadOnly(ReadOnly(Arc::new(decoder)))
     }
 }
