@@ -26,6 +26,10 @@ impl Workers {
         Ok((Self(Arc::new(pool)), Threads(handles)))
     }
 
+    pub fn count(&self) -> usize {
+        self.0.current_num_threads()
+    }
+
     /// Runs `work` on a worker. Work that nobody waits for any more is skipped.
     pub async fn run<T: Send + 'static>(&self, work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
         let (sender, receiver) = tokio::sync::oneshot::channel();

@@ -9,7 +9,7 @@ use super::work::{Context, Mode, Outcome, Work};
 use crate::budget::lock;
 use crate::error::Result;
 use crate::events::Meter;
-use crate::grid::{ChunkSet, Region, SourceAxis, product};
+use crate::grid::{ChunkSet, Region, product};
 use crate::plan::{ArraySpec, Route, Step, TaskPlan};
 use crate::zarr::Transfer;
 
@@ -72,9 +72,8 @@ impl ArrayRun {
     /// Finishes at once the objects that no stored chunk reaches, so that time follows what is stored.
     async fn skip_absent(&mut self, mode: Mode) -> Result<()> {
         let Some(present) = self.source.present().filter(|_| self.step.spec.present.is_some()) else { return Ok(()) };
-        let Transfer { source, target, ranges, .. } = &*self.transfer;
-        let axes: Vec<_> =
-            source.object().iter().zip(ranges).map(|(&len, ranges)| SourceAxis::new(len, ranges)).collect();
+        let Transfer { source, target, .. } = &*self.transfer;
+        let axes = self.transfer.axes(source.object());
         let mut reached = ChunkSet::new(&target.objects());
         for index in present.iter() {
             let hull = axes.iter().zip(index).map(|(axis, i)| match &axis.positions_of_chunk(i)[..] {
@@ -181,6 +180,18 @@ impl ArrayRun {
             if aligned { chunk } else { range.end - range.start }
         };
         region.0.iter().zip(&self.spec().chunks).map(along).collect()
+    }
+
+    /// Cells of target chunks, where the target has short rows. Cutting those out of a chunk that has just been decoded,
+    /// and is in cache, is far quicker than picking them from all over a block.
+    pub fn cell_by_target(&self, tile: &Region, crop: &[u64]) -> Option<Vec<u64>> {
+        const SHORT_ROW: u64 = 256;
+        const LONG_RUN: u64 = 1024;
+        let (spec, cell) = (self.spec(), self.target_cell(tile));
+        let &fastest = spec.source_order.last().filter(|_| self.step.staging.is_none())?;
+        let run: Vec<u64> = cell.iter().zip(crop).map(|(&cell, &crop)| cell.min(crop)).collect();
+        let has_short_rows = cell[fastest] < crop[fastest] && cell[fastest] * spec.item <= SHORT_ROW;
+        (has_short_rows && spec.bytes(&run) >= LONG_RUN).then_some(cell)
     }
 
     pub fn count_moved(&self, region: &Region) {

@@ -1,9 +1,10 @@
 //! From an array's encodings to the few numbers that the planner wants.
 
 use crate::budget::footprint;
-use crate::grid::{ChunkSet, SourceAxis, product};
+use crate::grid::{ChunkSet, product};
 use crate::plan::{ArraySpec, Coding, Content, Grain};
-use crate::units::{KIB, MIB};
+use crate::units::MIB;
+use crate::zarr::members::{Members, Stretch};
 use crate::zarr::{Encoding, Transfer};
 
 /// What a string is taken to need, with its length and its handle, until it has been read.
@@ -35,18 +36,30 @@ fn coded_len(encoding: &Encoding) -> u64 {
 pub(super) fn decoding(encoding: &Encoding) -> Coding {
     let (codecs, len) = (&encoding.codecs, chunk_bytes(encoding));
     Coding {
-        // Other encoders than ours add headers, or do worse on noise.
-        encoded: codecs.max_encoded(len).saturating_add(KIB + len / 128),
+        encoded: encoding.stored_limit(len),
         scratch: codecs.decode_scratch(len),
         workspace: codecs.decode_workspace(coded_len(encoding)),
         index: encoding.shards.as_ref().map_or(0, |shards| shards.index_len()),
     }
 }
 
+/// The same for the most demanding of an array's members. The planner adds one chunk of `grid`.
+fn decoding_members(members: &Members, grid: &Encoding) -> Coding {
+    let room = members.most(|stretch| stretch.member.decoding_room());
+    let workspace =
+        |stretch: &Stretch| stretch.member.encoding.codecs.decode_workspace(coded_len(&stretch.member.encoding));
+    Coding {
+        encoded: members.most(Stretch::largest).max(1),
+        scratch: room.saturating_sub(chunk_bytes(grid)),
+        workspace: members.most(workspace),
+        index: members.most(|stretch| stretch.member.index_len()),
+    }
+}
+
 /// How a chunk can be read in part, if it can.
 fn grain(transfer: &Transfer) -> Option<Grain> {
     let source = &transfer.source;
-    let can = source.codecs.decodes_ranges() && source.shards.is_none() && transfer.rewrite.is_none();
+    let can = source.codecs.decodes_ranges() && source.shards.is_none() && is_as_stored(transfer);
     let axis = source.order.iter().copied().find(|&axis| source.chunks[axis] > 1).filter(|_| can)?;
     Some(match source.codecs.blosc() {
         Some(blosc) => Grain { axis, bytes: blosc.block_size_for(chunk_bytes(source) as usize) as u64, requests: 2 },
@@ -64,6 +77,11 @@ fn encoding(encoding: &Encoding) -> Coding {
     }
 }
 
+/// Whether the items that move are those of the source's own objects.
+fn is_as_stored(transfer: &Transfer) -> bool {
+    transfer.rewrite.is_none() && transfer.members.is_none()
+}
+
 /// Whether each target chunk is, byte for byte, a chunk of the source.
 fn chunks_stay(transfer: &Transfer) -> bool {
     let Transfer { source, target, ranges, .. } = transfer;
@@ -71,16 +89,16 @@ fn chunks_stay(transfer: &Transfer) -> bool {
         matches!(&ranges[..], [range] if range.start.is_multiple_of(chunk) && (range.end.is_multiple_of(chunk) || range.end == len))
     });
     on_chunks
-        && transfer.rewrite.is_none()
+        && is_as_stored(transfer)
         && (&source.chunks, &source.order, &source.codecs) == (&target.chunks, &target.order, &target.codecs)
         && (stays_sparse(transfer) || (source.has_fill, &source.fill) == (target.has_fill, &target.fill))
 }
 
 /// Describes an array that is to be written.
 pub fn describe(transfer: &Transfer, stored: &Stored) -> ArraySpec {
-    let Transfer { source, target, ranges, .. } = transfer;
+    let Transfer { source, target, members, .. } = transfer;
     let mut spec = ArraySpec {
-        axes: source.chunks.iter().zip(ranges).map(|(&chunk, ranges)| SourceAxis::new(chunk, ranges)).collect(),
+        axes: transfer.axes(&source.chunks),
         item: source.item.map_or(STRING_GUESS, |item| item as u64),
         content: match source.item {
             None => Content::Strings,
@@ -97,6 +115,10 @@ pub fn describe(transfer: &Transfer, stored: &Stored) -> ArraySpec {
         decode: decoding(source),
         encode: encoding(target),
     };
+    if let Some(members) = members {
+        spec.decode = decoding_members(members, source);
+        spec.decode_effort = members.most(|stretch| stretch.member.encoding.codecs.decode_effort());
+    }
     spec.grain = grain(transfer).filter(|_| spec.content == Content::Items);
     if spec.content == Content::Chunks {
         spec.encode = Coding { index: spec.encode.index, encoded: spec.decode.encoded, ..Coding::default() };

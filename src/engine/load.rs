@@ -6,6 +6,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::array::ArrayRun;
+use super::load_members;
 use super::partial::Extent;
 use super::scope::Pending;
 use super::shared::Shared;
@@ -18,11 +19,18 @@ use crate::plan::Content;
 
 /// The tiles that a block of the source is loaded as.
 pub fn tiling(array: &ArrayRun, block: &Region) -> Tiling {
-    Tiling::new(block, |axis| array.spec().axes[axis].cuts(&block.0[axis], array.step.units.tile[axis]))
+    Tiling::new(block, |axis| {
+        let mut cuts = array.spec().axes[axis].cuts(&block.0[axis], array.step.units.tile[axis]);
+        load_members::keep_chunks_whole(array, block, axis, &mut cuts);
+        cuts
+    })
 }
 
 /// Waits for room for the tile, and starts to load it.
 pub async fn start(shared: &Arc<Shared>, array: &Arc<ArrayRun>, region: Region) -> Result<Pending<Tile>> {
+    if let Some(members) = &array.transfer.members {
+        return load_members::start(shared, array, members.clone(), region).await;
+    }
     let steps = array.spec().steps(&region);
     let copies = array.spec().content == Content::Chunks;
     let len = if copies { steps.len() * array.source.limit() } else { array.spec().bytes(&region.shape()) };
@@ -112,18 +120,6 @@ impl Crop {
     }
 }
 
-/// Cells of target chunks, where the target has short rows. Cutting those out of a chunk that has just been decoded,
-/// and is in cache, is far quicker than picking them from all over a block.
-fn cell_by_target(array: &ArrayRun, tile: &Region, crop: &[u64]) -> Option<Vec<u64>> {
-    const SHORT_ROW: u64 = 256;
-    const LONG_RUN: u64 = 1024;
-    let (spec, cell) = (array.spec(), array.target_cell(tile));
-    let &fastest = spec.source_order.last().filter(|_| array.step.staging.is_none())?;
-    let run: Vec<u64> = cell.iter().zip(crop).map(|(&cell, &crop)| cell.min(crop)).collect();
-    let has_short_rows = cell[fastest] < crop[fastest] && cell[fastest] * spec.item <= SHORT_ROW;
-    (has_short_rows && spec.bytes(&run) >= LONG_RUN).then_some(cell)
-}
-
 /// A tile that is being loaded.
 struct Filling {
     array: Arc<ArrayRun>,
@@ -149,7 +145,7 @@ impl Filling {
                 |step| source.positions(step).end.min(range.end) - source.positions(step).start.max(range.start);
             steps.0[axis].clone().all(|step| crop_len(step) == first[axis])
         });
-        let by_target = cell_by_target(&array, &region, &first);
+        let by_target = array.cell_by_target(&region, &first);
         let in_cells = in_cells && by_target.is_none();
         let cell = by_target.unwrap_or_else(|| if in_cells { first } else { region.shape() });
         let layout = Layout::cells(&region, &cell, &spec.source_order, array.item());
@@ -206,7 +202,7 @@ impl Filling {
             }
         }
         if let Some(rewrite) = &array.transfer.rewrite {
-            rewrite(&crop.chunk, decoded);
+            rewrite(&Region::cell(&crop.chunk, &source.chunks).start(), &source.chunks, &source.order, decoded);
         }
         if !in_place {
             let from = Layout::cells(&crop.region, &source.chunks, &source.order, array.item());

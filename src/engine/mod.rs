@@ -11,6 +11,7 @@ mod describe;
 mod drain;
 mod feed;
 mod load;
+mod load_members;
 mod packer;
 mod partial;
 mod pieces;

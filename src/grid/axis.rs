@@ -1,15 +1,19 @@
 //! One axis of the source, as the target sees it.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 /// Maps target positions to source chunks through a selection.
 ///
-/// A selection is one range of the source, or two across the longitude seam. The source chunks that it
-/// meets are numbered in target order, and called *steps* here to tell them from the source's own numbers.
+/// A selection is one range of the source, two across the longitude seam, or one for each part of a joined source. The
+/// source chunks that it meets are numbered in target order, and called *steps* here to tell them from the source's
+/// own numbers.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct SourceAxis {
     chunk: u64,
-    segments: Vec<Segment>,
+    segments: Arc<[Segment]>,
+    /// The length of the shortest segment that lies between two others.
+    shortest_inner: Option<u64>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -34,7 +38,9 @@ impl SourceAxis {
             position += source.end - source.start;
             first_step += source.end.div_ceil(chunk) - source.start / chunk;
         }
-        Self { chunk, segments }
+        let inner = ranges.iter().skip(1).take(ranges.len().saturating_sub(2));
+        let shortest_inner = inner.map(|range| (range.end - range.start).max(1)).min();
+        Self { chunk, segments: segments.into(), shortest_inner }
     }
 
     pub fn chunk(&self) -> u64 {
@@ -46,7 +52,25 @@ impl SourceAxis {
     }
 
     fn segment(&self, reached: impl Fn(&Segment) -> bool) -> &Segment {
-        self.segments.iter().rfind(|segment| reached(segment)).unwrap_or(&self.segments[0])
+        &self.segments[self.segments.partition_point(reached).saturating_sub(1)]
+    }
+
+    /// The segments that may hold some of `positions`.
+    fn segments_near(&self, positions: &Range<u64>) -> &[Segment] {
+        let before = self.segments.partition_point(|segment| segment.positions().end <= positions.start);
+        let rest = &self.segments[before..];
+        &rest[..rest.partition_point(|segment| segment.position < positions.end)]
+    }
+
+    /// How many more steps than [`Self::most_steps`] of a single range the parts can add within `len` positions.
+    pub fn steps_added_by_parts(&self, len: u64) -> u64 {
+        self.shortest_inner.map_or(0, |shortest| 2 * (len / shortest + 1).min(self.segments.len() as u64))
+    }
+
+    /// The most steps that `len` positions can meet, wherever they lie.
+    pub fn most_steps(&self, len: u64) -> u64 {
+        // A block that is not aligned meets one chunk more, and the longitude seam can add another.
+        len.div_ceil(self.chunk) + 2 + self.steps_added_by_parts(len)
     }
 
     /// The source index of a target position.
@@ -83,7 +107,7 @@ impl SourceAxis {
 
     /// The source ranges behind these target positions.
     pub fn source_ranges(&self, positions: &Range<u64>) -> Vec<Range<u64>> {
-        let within = self.segments.iter().filter_map(|segment| {
+        let within = self.segments_near(positions).iter().filter_map(|segment| {
             let (start, end) = (positions.start.max(segment.position), positions.end.min(segment.positions().end));
             (start < end).then(|| self.source_of(start)..self.source_of(end - 1) + 1)
         });
@@ -109,7 +133,7 @@ impl SourceAxis {
     /// Each block boundary inside a chunk costs one more read. Counted by arithmetic, whatever the length.
     pub fn reads(&self, positions: &Range<u64>, block: u64) -> u64 {
         let mut reads = 0;
-        for segment in &self.segments {
+        for segment in self.segments_near(positions) {
             let (start, end) = (positions.start.max(segment.position), positions.end.min(segment.positions().end));
             if start >= end {
                 continue;
@@ -159,8 +183,8 @@ mod tests {
                 let start = random.u64(..40);
                 start..start + random.u64(1..50)
             };
-            let ranges = [range(), range()];
-            let ranges = &ranges[..random.usize(1..=2)];
+            let ranges = [range(), range(), range(), range(), range()];
+            let ranges = &ranges[..random.usize(1..=5)];
             let axis = SourceAxis::new(chunk, ranges);
             let walk: Vec<(usize, u64)> =
                 ranges.iter().enumerate().flat_map(|(n, range)| range.clone().map(move |i| (n, i))).collect();
@@ -175,6 +199,8 @@ mod tests {
             let same_chunk = |a: &(usize, u64), b: &(usize, u64)| (a.0, a.1 / chunk) == (b.0, b.1 / chunk);
             let reads: usize = walk[start..].chunks(block).map(|block| block.chunk_by(same_chunk).count()).sum();
             assert_eq!(axis.reads(&(start as u64..axis.len()), block as u64), reads as u64);
+            let steps = axis.steps(&(start as u64..axis.len().min((start + block) as u64)));
+            assert!(ranges.len() == 2 || steps.end - steps.start <= axis.most_steps(block as u64));
         }
     }
 }

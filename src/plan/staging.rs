@@ -91,7 +91,9 @@ impl Staging {
         let along = |axis: usize| {
             let by_write =
                 shape[axis].div_ceil(self.write[axis]) * self.write[axis].min(shape[axis]).div_ceil(self.cut[axis]);
-            let read_cuts = if self.read[axis] >= all[axis] { 0 } else { shape[axis].div_ceil(read[axis]) + 1 };
+            let by_parts = spec.axes[axis].steps_added_by_parts(shape[axis]).div_ceil(self.read[axis]);
+            let read_cuts =
+                if self.read[axis] >= all[axis] { 0 } else { shape[axis].div_ceil(read[axis]) + 1 + by_parts };
             (by_write + read_cuts).min(shape[axis])
         };
         (0..shape.len()).map(along).fold(1, u64::saturating_mul)

@@ -76,8 +76,7 @@ impl Units {
         let whole = spec.whole();
         let block = clip(block, &whole.shape());
         let source_chunk = spec.source_chunk();
-        // A block that is not aligned meets one chunk more, and the longitude seam can add another.
-        let met: Vec<u64> = block.iter().zip(&source_chunk).map(|(len, chunk)| len.div_ceil(*chunk) + 2).collect();
+        let met: Vec<u64> = block.iter().zip(&spec.axes).map(|(&len, axis)| axis.most_steps(len)).collect();
         let met = clip(&met, &spec.steps(&whole).shape());
         let fastest_first = || spec.source_order.iter().rev().copied();
 

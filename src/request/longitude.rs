@@ -113,7 +113,7 @@ pub async fn rewrite(
     let shift = move |items: &mut [u8], first: u64, length: u64, stride: u64| {
         let mut fit = true;
         for (position, item) in (0..).zip(items.chunks_exact_mut(stored.size)) {
-            let (index, value) = (first + position / stride % length, stored.read(item).as_f64());
+            let (index, value) = (first.wrapping_add(position / stride % length), stored.read(item).as_f64());
             if let Some(run) =
                 runs.iter().find(|run| run.shift != 0.0 && run.indices.contains(&index) && !value.is_nan())
             {
@@ -125,11 +125,9 @@ pub async fn rewrite(
     if !shift(&mut source.whole(array).await?, 0, array.shape[axis], product(&array.shape[axis + 1..])) {
         return Err(unfit());
     }
-    let encoding = array.values()?;
-    let faster_axes = encoding.order.iter().skip_while(|&&other| other != axis).skip(1);
-    let (chunk, stride) = (encoding.chunks[axis], faster_axes.map(|&other| encoding.chunks[other]).product());
-    Ok(Arc::new(move |index: &[u64], items: &mut [u8]| {
-        shift(items, index[axis] * chunk, chunk, stride);
+    Ok(Arc::new(move |start: &[u64], shape: &[u64], order: &[usize], items: &mut [u8]| {
+        let faster_axes = order.iter().skip_while(|&&other| other != axis).skip(1);
+        shift(items, start[axis], shape[axis], faster_axes.map(|&other| shape[other]).product());
     }))
 }
 

@@ -181,7 +181,7 @@ async fn labels_become_ranges() {
     assert!(outcome.of("t2m").rewrite.is_none());
     for (index, shifted) in [(34, -20.0), (1, 10.0)] {
         let mut item = (index as f32 * 10.0).to_le_bytes();
-        outcome.of("lon").rewrite.as_ref().unwrap()(&[index], &mut item);
+        outcome.of("lon").rewrite.as_ref().unwrap()(&[index], &[1], &[0], &mut item);
         assert_eq!(f32::from_le_bytes(item), shifted);
     }
 }

@@ -39,7 +39,7 @@ pub(crate) use pacer::Pacer;
 pub(crate) use policy::Policy;
 pub use policy::SMALL_REQUESTS;
 pub(crate) use probe::Sighting;
-pub(crate) use read::Read;
+pub(crate) use read::{Fetched, Read};
 pub(crate) use references::{is_json_references, is_parquet_index};
 pub(crate) use span::Part;
 pub(crate) use temporary::{is_temporary, temporary_owner};

@@ -1,11 +1,15 @@
 //! An array of a dataset.
 
+use std::sync::Arc;
+
 use serde_json::Value;
 
+use super::data_type::DataType;
 use super::dimensions::dimension_names;
 use super::encoding::Encoding;
 use super::format::ZarrFormat;
 use super::limits;
+use super::members::Members;
 use super::storage::Storage;
 use crate::error::{Error, Result};
 use crate::json::{Object, excerpt};
@@ -27,6 +31,8 @@ pub struct Array {
     pub attributes: Object,
     /// Its items are packed where a filter packs them. An unsupported array is an error only if it is selected.
     pub encoding: Result<Encoding>,
+    /// Where its items really are, if it was joined from parts or is in a file. Its codecs then serve only the target.
+    pub members: Option<Arc<Members>>,
     /// The document, without the attributes.
     pub(super) fields: Object,
     pub(super) storage: Result<Storage>,
@@ -71,6 +77,7 @@ impl Array {
             dtype,
             attributes,
             encoding: encoding.map(|storage| storage.packed(false).map_or_else(|| storage.values(), |packed| packed.0)),
+            members: None,
             fields,
             storage,
             complete: false,
@@ -87,6 +94,10 @@ impl Array {
         self.storage().map(Storage::values)
     }
 
+    pub fn data_type(&self) -> Result<&DataType> {
+        self.storage().map(|storage| &storage.data_type)
+    }
+
     /// Whether its items can stay packed only if no chunk is absent.
     pub(super) fn packing_needs_every_chunk(&self) -> bool {
         self.storage.as_ref().is_ok_and(|s| s.shards.is_none() && s.packed(false).is_none() && s.packed(true).is_some())
@@ -99,7 +110,7 @@ impl Array {
         }
     }
 
-    pub(super) fn resident_bytes(&self) -> u64 {
+    pub fn resident_bytes(&self) -> u64 {
         // Parsed codecs and types take a few times the room of their text.
         let text = ["filters", "compressor", "codecs", "dtype", "data_type"].map(|name| self.fields.raw(name));
         let parsed = 8 * text.iter().flatten().map(|text| text.get().len()).sum::<usize>();

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::json;
 
+use super::dataset::Group;
 use super::format::ZarrFormat;
 use super::keys::{V2_GROUP, V3_NODE};
 use super::limits;
@@ -42,7 +43,7 @@ impl Consolidated {
         let name = if format == ZarrFormat::V2 { V2_GROUP } else { V3_NODE };
         let implied = this.0.keys().flat_map(|key| key::ancestors(key::parent(key))).map(|path| key::join(path, name));
         for key in implied.filter(|key| !this.0.contains_key(key)).collect::<std::collections::BTreeSet<_>>() {
-            this.0.insert(key, raw(&group_fields(format)));
+            this.0.insert(key, raw(&Group::new(String::new(), Object::default(), format).fields));
         }
         Ok(this)
     }
@@ -87,13 +88,4 @@ impl Consolidated {
     pub fn resident_bytes(&self) -> u64 {
         self.0.iter().map(|(key, document)| (key.len() + document.get().len() + 96) as u64).sum()
     }
-}
-
-pub fn group_fields(format: ZarrFormat) -> Object {
-    let mut fields = Object::default();
-    fields.set("zarr_format", json!(format));
-    if format == ZarrFormat::V3 {
-        fields.set("node_type", json!("group"));
-    }
-    fields
 }

@@ -15,16 +15,19 @@ use super::documents::{Document, Node, documents};
 use super::encoding::Encoding;
 use super::filters::SwapFields;
 use super::format::ZarrFormat;
+use super::members::Members;
 use super::recode::Recoder;
 use super::steps::{Role, Step};
 use super::storage::{Storage, sharding_codec};
 use super::{fill, xarray};
 use crate::error::{Error, Result};
+use crate::grid::{Region, SourceAxis};
 use crate::json::{Object, raw};
 use crate::key;
 
-/// Changes a decoded source chunk, given its index. The items are of the array's `dtype`.
-pub type Rewrite = Arc<dyn Fn(&[u64], &mut [u8]) + Send + Sync>;
+/// Changes a decoded source chunk, given the index of its first item, its shape, and its axes from the slowest on. The
+/// items are of the array's `dtype`.
+pub type Rewrite = Arc<dyn Fn(&[u64], &[u64], &[usize], &mut [u8]) + Send + Sync>;
 
 /// What to make of one array.
 #[derive(Clone)]
@@ -45,6 +48,41 @@ pub struct Transfer {
     pub target: Encoding,
     pub ranges: Vec<Vec<Range<u64>>>,
     pub rewrite: Option<Rewrite>,
+    /// Where the items really are, if `source` is only the grid that the planner sees.
+    pub members: Option<Arc<Members>>,
+}
+
+impl Transfer {
+    /// The selection on a source whose cells have this shape.
+    pub fn axes(&self, cell: &[u64]) -> Vec<SourceAxis> {
+        // Strings are gathered into whole chunks, wherever their members end.
+        let members = self.members.as_ref().filter(|_| self.source.item.is_some());
+        let along = |(axis, ranges): (usize, &Vec<Range<u64>>)| match members {
+            Some(members) => SourceAxis::new(cell[axis], &members.padded(axis, ranges)),
+            None => SourceAxis::new(cell[axis], ranges),
+        };
+        self.ranges.iter().enumerate().map(along).collect()
+    }
+
+    /// The boxes of the source that `region` of the target is made of, each with where it starts in the target.
+    pub fn source_boxes(&self, region: &Region) -> Vec<(Region, Vec<u64>)> {
+        let mut boxes = vec![(Region(Vec::new()), Vec::new())];
+        for (ranges, positions) in self.ranges.iter().zip(&region.0) {
+            let mut at = positions.start;
+            let mut longer = Vec::new();
+            for range in SourceAxis::new(1, ranges).source_ranges(positions) {
+                for (Region(before), start) in &boxes {
+                    longer.push((
+                        Region([&before[..], std::slice::from_ref(&range)].concat()),
+                        [&start[..], &[at]].concat(),
+                    ));
+                }
+                at += range.end - range.start;
+            }
+            boxes = longer;
+        }
+        boxes
+    }
 }
 
 #[derive(Debug, Clone)]
@@ -134,7 +172,8 @@ impl Converter<'_> {
         let translating = self.format != array.format;
 
         let translates = |step: &Step| !matches!(step.role, Role::Packing(..)) || step.translate(self.format).is_some();
-        let may_stay_packed = choice.rewrite.is_none() && (!translating || storage.steps.iter().all(translates));
+        let is_changed = choice.rewrite.is_some() || array.members.is_some();
+        let may_stay_packed = !is_changed && (!translating || storage.steps.iter().all(translates));
         let packed = storage.packed(array.complete).filter(|_| may_stay_packed);
         let is_packed = packed.is_some();
         let (mut source, moved) = packed.unwrap_or_else(|| (storage.values(), storage.data_type.clone()));
@@ -187,7 +226,19 @@ impl Converter<'_> {
 
         let (path, ranges, rewrite) = (array.path.clone(), choice.ranges.clone(), choice.rewrite.clone());
         let node = Node { path: path.clone(), fields, attributes };
-        Ok(Converted { transfer: Transfer { path, source, target, ranges, rewrite }, node, notes: recoder.notes })
+        let members = array.members.clone();
+        if let Some(members) = &members {
+            if translating
+                && matches!(storage.data_type.kind, Kind::Structured(_))
+                && !storage.data_type.big_endian_parts().is_empty()
+            {
+                return Err(unconvertible("the big-endian fields of joined parts stay in Zarr v2".to_owned()));
+            }
+            let (chunks, order) = (members.chunks.clone(), (0..shape.len()).collect());
+            source = Encoding { chunks, order, codecs: Chain::default(), shards: None, ..source };
+        }
+        let transfer = Transfer { path, source, target, ranges, rewrite, members };
+        Ok(Converted { transfer, node, notes: recoder.notes })
     }
 
     fn v2_fields(

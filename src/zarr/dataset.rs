@@ -1,6 +1,7 @@
 //! The metadata of a whole dataset.
 
 use bytes::Bytes;
+use serde_json::json;
 
 use super::array::Array;
 use super::format::ZarrFormat;
@@ -27,17 +28,26 @@ pub struct Dataset {
     /// The least memory with which it opens.
     pub opening_bytes: u64,
     /// What was found and is not part of the dataset.
-    pub(super) warnings: Vec<String>,
+    pub warnings: Vec<String>,
 }
 
 impl Group {
+    pub fn new(path: String, attributes: Object, format: ZarrFormat) -> Self {
+        let mut fields = Object::default();
+        fields.set("zarr_format", json!(format));
+        if format == ZarrFormat::V3 {
+            fields.set("node_type", json!("group"));
+        }
+        Self { path, attributes, fields }
+    }
+
     pub fn resident_bytes(&self) -> u64 {
         self.fields.resident_bytes() + self.attributes.resident_bytes() + (size_of::<Self>() + self.path.len()) as u64
     }
 }
 
 impl Dataset {
-    pub(super) fn new(format: ZarrFormat) -> Self {
+    pub fn new(format: ZarrFormat) -> Self {
         Self {
             format,
             arrays: Vec::new(),

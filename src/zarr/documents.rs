@@ -4,8 +4,8 @@ use std::collections::HashSet;
 
 use bytes::Bytes;
 
-use super::consolidated::{self, group_fields};
-use super::dataset::Dataset;
+use super::consolidated;
+use super::dataset::{Dataset, Group};
 use super::format::ZarrFormat;
 use super::keys::{self, V2_ARRAY, V2_ATTRIBUTES, V2_CONSOLIDATED, V2_GROUP, V3_NODE};
 use super::{limits, ome};
@@ -111,12 +111,12 @@ fn groups(dataset: &Dataset, arrays: &[Node], format: ZarrFormat) -> Result<Vec<
     let is_ome = dataset.arrays.iter().any(|array| array.in_pyramid);
     let kept = dataset.groups.iter().filter(|group| everything || needed.contains(group.path.as_str()));
     kept.map(|group| {
-        let (fields, attributes) = match format == dataset.format {
-            true => (group.fields.clone(), group.attributes.clone()),
-            false if is_ome => (group_fields(format), ome::convert(group, format)?),
-            false => (group_fields(format), group.attributes.clone()),
+        let Group { path, fields, attributes } = match format == dataset.format {
+            true => group.clone(),
+            false if is_ome => Group::new(group.path.clone(), ome::convert(group, format)?, format),
+            false => Group::new(group.path.clone(), group.attributes.clone(), format),
         };
-        Ok(Node { path: group.path.clone(), fields, attributes })
+        Ok(Node { path, fields, attributes })
     })
     .collect()
 }

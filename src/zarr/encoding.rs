@@ -3,6 +3,7 @@
 use super::codec::Chain;
 use super::keys::Keys;
 use super::shards::Shards;
+use crate::units::KIB;
 
 #[derive(Debug, Clone)]
 pub struct Encoding {
@@ -25,6 +26,12 @@ impl Encoding {
     /// The shape of what is stored under one key.
     pub fn object(&self) -> &[u64] {
         self.shards.as_ref().map_or(&self.chunks, |shards| &shards.shape)
+    }
+
+    /// The most that a chunk of `len` decoded bytes is stored in. Other encoders than ours add headers, or do worse on
+    /// noise.
+    pub fn stored_limit(&self, len: u64) -> u64 {
+        self.codecs.max_encoded(len).saturating_add(KIB + len / 128)
     }
 
     /// How many objects lie along each axis.

@@ -81,6 +81,12 @@ impl ArrayInfo {
             Role::Lossless { codec, .. } => Some(codec.to_string()),
             _ => Some(step.name.clone()),
         });
+        let codecs = match &array.members {
+            Some(members) => {
+                members.stretches[0].member.encoding.codecs.codecs().iter().map(ToString::to_string).collect()
+            }
+            None => codecs.collect(),
+        };
         Self {
             path: array.path.clone(),
             dims: array.dims.clone(),
@@ -88,7 +94,7 @@ impl ArrayInfo {
             item_bytes,
             shape: array.shape.clone(),
             chunks: array.chunks.clone(),
-            codecs: codecs.collect(),
+            codecs,
             fill_value: array.fields.get("fill_value").unwrap_or_default().to_string(),
             data_bytes: item_bytes.map(|item| item * product(&array.shape)),
             chunk_bytes: item_bytes.map(|item| item * product(&array.chunks)),

@@ -4,6 +4,7 @@ use std::cmp::Ordering;
 use std::fmt;
 
 use half::f16;
+use serde::{Deserialize, Serialize};
 
 use super::data_type::{DataType, Kind};
 
@@ -55,7 +56,7 @@ impl fmt::Display for Number {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum Class {
     Signed,
     Unsigned,
@@ -63,7 +64,7 @@ pub enum Class {
 }
 
 /// A type that holds one real number. Dates and durations count as their 64-bit integers.
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct NumberType {
     pub class: Class,
     pub size: usize,

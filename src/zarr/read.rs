@@ -4,6 +4,7 @@ use bytes::Bytes;
 
 use super::array::Array;
 use super::encoding::Encoding;
+use super::members;
 use crate::block::{self, Layout};
 use crate::budget::{Pool, footprint};
 use crate::error::{Error, Result};
@@ -19,6 +20,9 @@ const BATCH_BYTES: u64 = 32 << 20;
 pub fn read_memory(array: &Array, items: u64) -> Result<u64> {
     let Encoding { chunks, item, codecs, shards, .. } = array.values()?;
     let item = item.unwrap_or(0) as u64;
+    if let Some(members) = &array.members {
+        return Ok(members::read_memory(members, items.saturating_mul(item)));
+    }
     let len = product(&chunks) * item;
     let index_len = shards.map_or(0, |shards| shards.index_len());
     let decoding = [len, footprint(codecs.max_encoded(len)), codecs.decode_scratch(len), codecs.decode_workspace(len)];
@@ -46,6 +50,9 @@ pub async fn read_region(store: &Store, array: &Array, region: &Region, memory: 
     let smallest = read_memory(array, region.len())?;
     if smallest > memory {
         return Err(Error::BudgetTooSmall { given: memory, smallest });
+    }
+    if let Some(members) = &array.members {
+        return members::read_items(members, region, zeroed(region.len() * item as u64)?, memory - smallest).await;
     }
     let fixed = smallest - footprint(limit);
     let batch = ((memory - fixed).min(BATCH_BYTES) / limit.max(1)).clamp(1, BATCH_CHUNKS) as usize;

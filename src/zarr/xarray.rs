@@ -15,7 +15,7 @@ use super::format::ZarrFormat;
 use super::storage::Storage;
 use crate::json::Object;
 
-const MASK: &str = "_FillValue";
+pub const MASK: &str = "_FillValue";
 
 /// Adapts the attributes of a v2 array to v3, and returns its `dimension_names`.
 pub fn to_v3(array: &Array, storage: &Storage, attributes: &mut Object) -> Option<Value> {
@@ -53,7 +53,7 @@ pub fn to_v2(array: &Array, storage: &Storage, dataset_has_names: bool, attribut
 }
 
 /// `None` for the types whose `_FillValue` xarray cannot read.
-fn encode_mask(item: &[u8], data_type: &DataType) -> Option<Value> {
+pub fn encode_mask(item: &[u8], data_type: &DataType) -> Option<Value> {
     let encoded =
         || fill::floats(item, data_type).into_iter().map(|float| json!(BASE64_STANDARD.encode(float.to_le_bytes())));
     match data_type.kind {
@@ -75,4 +75,13 @@ fn decode_mask(mask: &Value, data_type: &DataType) -> Option<Vec<u8>> {
         _ => mask.clone(),
     };
     fill::parse(&plain, data_type).ok()
+}
+
+impl Array {
+    /// The item that marks missing data for xarray.
+    pub fn mask(&self) -> Option<Vec<u8>> {
+        let storage = self.storage().ok()?;
+        let attribute = || decode_mask(&self.attributes.get(MASK)?, &storage.data_type);
+        (self.format == ZarrFormat::V2 && storage.has_fill).then(|| storage.fill.clone()).or_else(attribute)
+    }
 }

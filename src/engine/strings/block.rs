@@ -5,7 +5,6 @@ use std::sync::Arc;
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt};
 
-use super::framing;
 use super::packed::{Loaded, Packed};
 use crate::block::{self, Layout};
 use crate::budget::footprint;
@@ -17,6 +16,8 @@ use crate::error::{Error, Result};
 use crate::events::Counter;
 use crate::grid::{Region, Tiling, product};
 use crate::units::{KIB, Size};
+use crate::zarr::members::read_strings;
+use crate::zarr::{Transfer, framing};
 
 /// A handle is a tile's number above an offset into it.
 const HANDLE: usize = 8;
@@ -52,7 +53,7 @@ impl StringBlock {
         // The error is `None` for a block that does not fit, so that either stops the rest.
         let load = async |number: u64| {
             let crop = Crop::new(array, region, &steps.index_at(number));
-            let decoded = read_chunk(shared, array, |array| &array.source, &crop.chunk).await.map_err(Some)?;
+            let decoded = read_source_chunk(shared, array, &crop.chunk).await.map_err(Some)?;
             let handles_len = Self::handles_len(&crop.within.shape());
             let strings_len = decoded.as_ref().map_or(0, |chunk| framing::len(cropped(array, &crop.within, chunk)));
             let mut tile = match handles_len + strings_len {
@@ -133,6 +134,19 @@ fn cropped<'a>(array: &'a ArrayRun, within: &'a Region, chunk: &'a [u8]) -> impl
         })
     };
     (0..).zip(framing::items(chunk)).filter(move |(position, _)| inside(*position)).map(|(_, item)| item)
+}
+
+async fn read_source_chunk(shared: &Shared, array: &Arc<ArrayRun>, chunk: &[u64]) -> Result<Option<Bytes>> {
+    let Transfer { source, members: Some(members), .. } = &*array.transfer else {
+        return read_chunk(shared, array, |array| &array.source, chunk).await;
+    };
+    // Half of the pool stands for the heap that gathering takes, and the result moves into the other half.
+    let half = shared.input.capacity() / 2 / footprint(1) * footprint(1);
+    let mut room = shared.input.reserve(&[half, half]).await?;
+    let framed = read_strings(members, &Region::cell(chunk, &source.chunks), &source.fill, half).await?;
+    let mut buffer = room.take(framed.len() as u64)?;
+    buffer.copy_from_slice(&framed);
+    Ok(Some(buffer.freeze()))
 }
 
 /// Reads and decodes one chunk, with more room each time that it does not fit.

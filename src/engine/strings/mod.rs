@@ -4,7 +4,6 @@
 //! *handle* to it, so that the ordinary copy rearranges them. A block that turns out too large is halved.
 
 mod block;
-mod framing;
 mod packed;
 mod run;
 

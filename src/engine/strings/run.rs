@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use super::block::{StringBlock, read_chunk, too_large};
-use super::framing;
 use crate::budget::footprint;
 use crate::engine::array::ArrayRun;
 use crate::engine::compare::first_difference;
@@ -13,6 +12,7 @@ use crate::engine::writer::{Encoded, Writer};
 use crate::error::{Error, Result};
 use crate::grid::{Region, product};
 use crate::plan::{Pools, TaskPlan};
+use crate::zarr::framing;
 
 pub fn pools(plan: &TaskPlan) -> Pools {
     let all = plan.pools.total() - plan.pools.parts;

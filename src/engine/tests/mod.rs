@@ -95,7 +95,7 @@ impl Case {
         Self {
             stored: Arc::new(Stored { present: random.bool().then_some(present), largest: None }),
             expected: oracle::select(&ids, &ranges),
-            transfer: Arc::new(Transfer { path: String::new(), source, target, ranges, rewrite: None }),
+            transfer: Arc::new(Transfer { path: String::new(), source, target, ranges, rewrite: None, members: None }),
             random,
             store,
             _folder: folder,

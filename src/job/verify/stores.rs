@@ -137,7 +137,7 @@ impl Check<'_> {
 /// `transfer`, with the encoding of the array that was `found` for its target.
 fn as_found(source: &Array, transfer: &Transfer, expected: &Array, found: &Array) -> Result<Arc<Transfer>> {
     let (values, expected) = (found.values()?, expected.values()?);
-    let is_packed = transfer.target.codecs != expected.codecs;
+    let is_packed = transfer.target.codecs != expected.codecs && transfer.members.is_none();
     let (source, target) = if !is_packed {
         (transfer.source.clone(), values)
     } else if values.codecs == expected.codecs {
@@ -150,5 +150,5 @@ fn as_found(source: &Array, transfer: &Transfer, expected: &Array, found: &Array
         return Err(different(&transfer.path, "its items are stored in another size"));
     }
     let (path, ranges, rewrite) = (transfer.path.clone(), transfer.ranges.clone(), transfer.rewrite.clone());
-    Ok(Arc::new(Transfer { path, source, target, ranges, rewrite }))
+    Ok(Arc::new(Transfer { path, source, target, ranges, rewrite, members: transfer.members.clone() }))
 }

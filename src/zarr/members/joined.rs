@@ -1,0 +1,268 @@
+//! Members side by side along one axis, and the grid that the planner sees of them.
+//!
+//! That grid has the chunks of most of the data. Along the joined axis each stretch starts a chunk of its own, so its
+//! indices, which are called *padded*, skip the unused end of the chunk before. The grid only guides: a box is filled
+//! from whichever real chunks meet it.
+
+use std::ops::Range;
+
+use indexmap::IndexMap;
+
+use super::member::Member;
+use super::places::Places;
+use crate::block::Layout;
+use crate::grid::{ChunkSet, Region, product, unravel};
+
+/// What one member supplies.
+#[derive(Debug, Clone)]
+pub struct Stretch {
+    pub member: Member,
+    /// The member's indices along the joined axis.
+    pub range: Range<u64>,
+    /// Where they start in the array, and in the padded indices.
+    start: u64,
+    padded: u64,
+    /// The most stored bytes that one of its chunks has.
+    largest: u64,
+}
+
+#[derive(Debug)]
+pub struct Members {
+    pub shape: Vec<u64>,
+    /// Of the planner's grid.
+    pub chunks: Vec<u64>,
+    pub stretches: Vec<Stretch>,
+    /// An array that is not joined has one stretch, and no such axis.
+    axis: Option<usize>,
+    /// Whether the joined axis is a new first one, which the members lack.
+    is_stacked: bool,
+}
+
+/// The part of one of a member's chunks that a box takes.
+pub struct Crop {
+    /// In the member's own grid.
+    pub chunk: Vec<u64>,
+    /// In the array.
+    pub region: Region,
+    /// Where that starts, counted from the chunk's start.
+    pub within: Vec<u64>,
+}
+
+/// Chunks of one member that are fetched together.
+pub struct Load {
+    pub stretch: usize,
+    pub crops: Vec<Crop>,
+}
+
+impl Stretch {
+    fn len(&self) -> u64 {
+        self.range.end - self.range.start
+    }
+
+    pub fn start(&self) -> u64 {
+        self.start
+    }
+
+    pub fn largest(&self) -> u64 {
+        self.largest
+    }
+}
+
+impl Members {
+    /// All of one member.
+    pub fn single(member: Member) -> Self {
+        Self::new(vec![(member, 0..1)], None, false)
+    }
+
+    /// There is at least one member, and they agree on every axis but the joined one.
+    pub fn new(members: Vec<(Member, Range<u64>)>, axis: Option<usize>, is_stacked: bool) -> Self {
+        let stretch = |(member, range): (Member, Range<u64>)| Stretch {
+            largest: member.places.largest(&member.encoding),
+            member,
+            range,
+            start: 0,
+            padded: 0,
+        };
+        let stretches: Vec<Stretch> = members.into_iter().map(stretch).collect();
+        let mut joined = Self { shape: Vec::new(), chunks: Vec::new(), stretches, axis, is_stacked };
+        joined.shape = joined.lifted(&joined.stretches[0].member.encoding.shape, 1);
+        joined.chunks = joined.usual_chunks();
+        if let Some(axis) = axis {
+            let (chunk, mut start, mut padded) = (joined.chunks[axis], 0, 0u64);
+            for stretch in &mut joined.stretches {
+                (stretch.start, stretch.padded) = (start, padded.next_multiple_of(chunk) + stretch.range.start % chunk);
+                (start, padded) = (start + stretch.len(), stretch.padded + stretch.len());
+            }
+            joined.shape[axis] = start;
+        }
+        joined
+    }
+
+    /// Something that a member has for each of its axes, with `new` for the axis that it is stacked along.
+    fn lifted<T: Clone>(&self, along: &[T], new: T) -> Vec<T> {
+        self.is_stacked.then_some(new).into_iter().chain(along.iter().cloned()).collect()
+    }
+
+    /// The shape of a stretch's chunks, and their axes from the slowest to the fastest.
+    pub fn cell(&self, stretch: usize) -> (Vec<u64>, Vec<usize>) {
+        let encoding = &self.stretches[stretch].member.encoding;
+        let order: Vec<usize> = encoding.order.iter().map(|axis| axis + usize::from(self.is_stacked)).collect();
+        (self.lifted(&encoding.chunks, 1), self.lifted(&order, 0))
+    }
+
+    /// The chunks that most of the data has. Those that hold all of their member along the joined axis count as alike.
+    fn usual_chunks(&self) -> Vec<u64> {
+        let mut kinds: IndexMap<Vec<u64>, (u64, Vec<u64>)> = IndexMap::new();
+        for stretch in &self.stretches {
+            let encoding = &stretch.member.encoding;
+            let shape = self.lifted(&encoding.shape, 1);
+            let chunks = self.lifted(&encoding.chunks, 1);
+            let clipped: Vec<u64> = chunks.iter().zip(&shape).map(|(&chunk, &len)| chunk.min(len).max(1)).collect();
+            let mut kind = clipped.clone();
+            self.axis.into_iter().filter(|&axis| chunks[axis] >= shape[axis]).for_each(|axis| kind[axis] = 0);
+            let (weight, largest) = kinds.entry(kind).or_default();
+            *weight += stretch.len();
+            *largest = clipped.max(std::mem::take(largest));
+        }
+        kinds.into_values().rev().max_by_key(|(weight, _)| *weight).unwrap_or_default().1
+    }
+
+    /// The stretches that meet these indices of the joined axis.
+    fn meeting(&self, indices: &Range<u64>) -> Range<usize> {
+        let first = self.stretches.partition_point(|stretch| stretch.start + stretch.len() <= indices.start);
+        first..self.stretches.partition_point(|stretch| stretch.start < indices.end).max(first)
+    }
+
+    fn meeting_box(&self, region: &Region) -> Range<usize> {
+        self.axis.map_or(0..1, |axis| self.meeting(&region.0[axis]))
+    }
+
+    /// The padded indices of `ranges` along `axis`.
+    pub fn padded(&self, axis: usize, ranges: &[Range<u64>]) -> Vec<Range<u64>> {
+        if Some(axis) != self.axis || self.shape[axis] == 0 {
+            return ranges.to_vec();
+        }
+        let mut padded: Vec<Range<u64>> = Vec::new();
+        for range in ranges {
+            for stretch in &self.stretches[self.meeting(range)] {
+                let at = |index: u64| {
+                    stretch.padded + index.clamp(stretch.start, stretch.start + stretch.len()) - stretch.start
+                };
+                match padded.last_mut().filter(|last| last.end == at(range.start)) {
+                    Some(last) => last.end = at(range.end),
+                    None => padded.push(at(range.start)..at(range.end)),
+                }
+            }
+        }
+        padded
+    }
+
+    /// The box of a stretch's member that `region` meets, with the stacked axis if there is one.
+    fn local(&self, stretch: &Stretch, region: &Region) -> Region {
+        let mut local = region.clone();
+        if let Some(axis) = self.axis {
+            let own = |index: u64| {
+                stretch.range.start + index.clamp(stretch.start, stretch.start + stretch.len()) - stretch.start
+            };
+            local.0[axis] = own(region.0[axis].start)..own(region.0[axis].end);
+        }
+        local
+    }
+
+    /// Each stretch that `region` meets, with the box of its member that lies there.
+    pub fn within(&self, region: &Region) -> impl Iterator<Item = (&Stretch, Region)> {
+        let own = move |stretch| (stretch, Region(self.local(stretch, region).0.split_off(self.is_stacked.into())));
+        self.stretches[self.meeting_box(region)].iter().map(own)
+    }
+
+    /// Whether no chunk of a member that meets `region` lies on both sides of index `at` of `axis`.
+    pub fn cuts_no_chunk(&self, region: &Region, axis: usize, at: u64) -> bool {
+        let chunk = |stretch: &Stretch| match axis.checked_sub(self.is_stacked.into()) {
+            Some(own) => stretch.member.encoding.chunks[own],
+            None => 1,
+        };
+        if Some(axis) == self.axis {
+            let is_edge = |stretch: &Stretch| (stretch.range.start + at - stretch.start).is_multiple_of(chunk(stretch));
+            return self.stretches[self.meeting(&(at..at + 1))]
+                .iter()
+                .all(|stretch| at == stretch.start || is_edge(stretch));
+        }
+        self.stretches[self.meeting_box(region)].iter().all(|stretch| at.is_multiple_of(chunk(stretch)))
+    }
+
+    /// The loads that fill `region`. Each has one chunk, or up to `most` that are stored in at most `bytes`.
+    pub fn loads<'a>(&'a self, region: &Region, most: u64, bytes: u64) -> impl Iterator<Item = Load> + Send + use<'a> {
+        let region = region.clone();
+        self.meeting_box(&region).flat_map(move |number| {
+            let stretch = &self.stretches[number];
+            let (local, (cell, _)) = (self.local(stretch, &region), self.cell(number));
+            let count = (bytes / stretch.largest.max(1)).clamp(1, most) as usize;
+            let mut crops =
+                local.cells_touched(&cell).indices().map(move |index| self.crop(stretch, &local, &cell, index));
+            let loads = std::iter::repeat_with(move || crops.by_ref().take(count).collect::<Vec<_>>());
+            loads.take_while(|crops| !crops.is_empty()).map(move |crops| Load { stretch: number, crops })
+        })
+    }
+
+    fn crop(&self, stretch: &Stretch, local: &Region, cell: &[u64], mut index: Vec<u64>) -> Crop {
+        let mut region = Region::cell(&index, cell).intersect(local);
+        let within = region.0.iter().zip(cell).map(|(range, len)| range.start % len).collect();
+        if let Some(range) = self.axis.map(|axis| &mut region.0[axis]) {
+            *range = range.start - stretch.range.start + stretch.start..range.end - stretch.range.start + stretch.start;
+        }
+        Crop { chunk: index.split_off(self.is_stacked.into()), region, within }
+    }
+
+    /// Where a crop's first item is in its decoded chunk, and the layout from there on if it is to land at `region`.
+    pub fn layout(&self, stretch: usize, crop: &Crop, region: &Region, item: usize) -> (usize, Layout) {
+        let (cell, order) = self.cell(stretch);
+        let first = order.iter().fold(0, |offset, &axis| offset * cell[axis] + crop.within[axis]);
+        (first as usize * item, Layout::cells(region, &cell, &order, item))
+    }
+
+    /// The cells of the planner's grid that hold anything but `fill`, if the files' indexes show them to be few.
+    pub fn present(&self, fill: &[u8]) -> Option<ChunkSet> {
+        let (mut stored, mut all) = (0u64, 0u64);
+        for Member { encoding, places, conversion, .. } in self.stretches.iter().map(|stretch| &stretch.member) {
+            let own = &encoding.fill;
+            let converted = conversion.as_ref().map_or(own.clone(), |conversion| conversion.of_items(own, own.len()));
+            let Places::Table { slots, .. } = places else { return None };
+            (converted == fill).then_some(())?;
+            (stored, all) = (stored + slots.len() as u64, all.saturating_add(product(&encoding.objects())));
+        }
+        (stored <= all / 2).then(|| self.stored_cells())
+    }
+
+    fn stored_cells(&self) -> ChunkSet {
+        let mut extent = self.shape.clone();
+        if let (Some(axis), Some(last)) = (self.axis, self.stretches.last()) {
+            extent[axis] = last.padded + last.len();
+        }
+        let mut present = ChunkSet::new(&Region::whole(&extent).split_counts(&self.chunks));
+        for (number, stretch) in self.stretches.iter().enumerate() {
+            let Member { encoding, places: Places::Table { slots, .. }, .. } = &stretch.member else { continue };
+            let (local, (cell, _)) = (self.local(stretch, &Region::whole(&self.shape)), self.cell(number));
+            for slot in slots.iter() {
+                let index = self.lifted(&unravel(slot.position, &encoding.objects()), 0);
+                let mut region = Region::cell(&index, &cell).intersect(&local);
+                if let Some(range) = self.axis.map(|axis| &mut region.0[axis]) {
+                    let pad = |index: u64| index - stretch.range.start + stretch.padded;
+                    *range = pad(range.start)..pad(range.end);
+                }
+                present.insert_all(&region.cells_touched(&self.chunks));
+            }
+        }
+        present
+    }
+
+    /// The greatest of some figure among the stretches.
+    pub fn most(&self, figure: impl Fn(&Stretch) -> u64) -> u64 {
+        self.stretches.iter().map(figure).max().unwrap_or(0)
+    }
+}
+
+impl Load {
+    pub fn chunks(&self) -> Vec<&[u64]> {
+        self.crops.iter().map(|crop| &crop.chunk[..]).collect()
+    }
+}
