@@ -170,6 +170,13 @@ pub fn raw(value: &impl Serialize) -> Raw {
     to_raw_value(value).expect("JSON values have string keys")
 }
 
+/// A float as Python writes it, which has bare words for those that are not finite.
+pub fn float(number: f64) -> Raw {
+    let word = if number.is_nan() { 0 } else { 1 + usize::from(number < 0.0) };
+    let stand_in = (!number.is_finite()).then(|| RawValue::from_string(STAND_INS[word].1.to_owned()).ok());
+    stand_in.flatten().unwrap_or_else(|| raw(&number))
+}
+
 /// The start of some text, for a message.
 pub fn excerpt(text: &str) -> String {
     match text.char_indices().nth(120) {

@@ -31,6 +31,7 @@ mod budget;
 mod engine;
 mod error;
 mod events;
+mod formats;
 mod grid;
 mod job;
 mod json;

@@ -70,8 +70,8 @@ impl Description {
 
 impl Array {
     /// Something that a file holds, and that cannot be read.
-    pub fn unreadable(path: &str, dims: Vec<Option<String>>, shape: Vec<u64>, problem: String) -> Self {
-        let error = Error::Unsupported { array: key::shown(path).to_owned(), problem };
+    pub fn unreadable(path: &str, dims: Vec<Option<String>>, shape: Vec<u64>, problem: impl ToString) -> Self {
+        let error = Error::Unsupported { array: key::shown(path).to_owned(), problem: problem.to_string() };
         Self {
             path: path.to_owned(),
             format: ZarrFormat::V3,

@@ -1,6 +1,6 @@
 //! All that is needed to find, decode and encode an array's chunks.
 
-use super::codec::Chain;
+use super::codec::{Chain, Codec};
 use super::keys::Keys;
 use super::shards::Shards;
 use crate::units::KIB;
@@ -23,6 +23,12 @@ pub struct Encoding {
 }
 
 impl Encoding {
+    /// In C order and without shards, as the arrays of a file are.
+    pub fn plain(shape: Vec<u64>, chunks: Vec<u64>, item: Option<usize>, fill: Vec<u8>, codecs: Vec<Codec>) -> Self {
+        let (order, codecs) = ((0..shape.len()).collect(), Chain::new(codecs));
+        Self { shape, chunks, order, item, fill, has_fill: true, codecs, shards: None, keys: Keys::V3 }
+    }
+
     /// The shape of what is stored under one key.
     pub fn object(&self) -> &[u64] {
         self.shards.as_ref().map_or(&self.chunks, |shards| &shards.shape)

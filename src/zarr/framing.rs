@@ -51,3 +51,10 @@ mod tests {
         crate::testing::fuzz(&[&chunk], |bytes| check(bytes, 3).is_ok());
     }
 }
+
+/// A chunk of these `count` strings.
+pub fn chunk<'a>(items: impl Iterator<Item = &'a [u8]> + Clone, count: u64) -> Vec<u8> {
+    let mut chunk = vec![0; len(items.clone()) as usize];
+    write(items, count, &mut chunk);
+    chunk
+}

@@ -47,6 +47,7 @@ pub use encoding::Encoding;
 pub use format::ZarrFormat;
 pub use info::{ArrayInfo, Info};
 pub use keys::{Keys, is_chunk_name, is_metadata_key};
+pub use limits::{GROUP_DEPTH as MAX_GROUP_DEPTH, NODES as MAX_NODES, RANK as MAX_RANK};
 pub use number::{Class, Number, NumberType};
 pub use read::{read_memory, read_region};
 pub use shards::{ShardIndex, Shards};

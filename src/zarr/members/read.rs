@@ -83,13 +83,12 @@ pub async fn read_strings(members: &Members, region: &Region, fill: &[u8], memor
         }
     }
 
-    let len = framing::len(items.iter().map(|item| &item[..]));
-    if len > left {
-        return Err(too_large(first, &[]));
+    let items = items.iter().map(|item| &item[..]);
+    if framing::len(items.clone()) > left {
+        Err(too_large(first, &[]))
+    } else {
+        Ok(framing::chunk(items, region.len()))
     }
-    let mut framed = vec![0; len as usize];
-    framing::write(items.iter().map(|item| &item[..]), region.len(), &mut framed);
-    Ok(framed)
 }
 
 /// The only chunk of `load`, decoded. `None`: that has more than `limit` bytes.
@@ -106,11 +105,8 @@ async fn string_chunk(member: &Member, load: &Load, limit: u64) -> Result<Option
     };
     let Some(stored) = stored else {
         let len = count.saturating_mul((framing::HEADER + encoding.fill.len()) as u64) + framing::HEADER as u64;
-        return Ok((len <= limit).then(|| {
-            let mut framed = vec![0; len as usize];
-            framing::write(std::iter::repeat_n(&encoding.fill[..], count as usize), count, &mut framed);
-            framed.into()
-        }));
+        let items = std::iter::repeat_n(&encoding.fill[..], count as usize);
+        return Ok((len <= limit).then(|| framing::chunk(items, count).into()));
     };
 
     let mut len = (4 * stored.len() as u64).saturating_add(count.saturating_mul(8) + KIB).min(limit);
