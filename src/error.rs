@@ -39,7 +39,9 @@ pub enum Error {
     Metadata { key: String, problem: String },
 
     /// An array uses a data type or a codec that this version cannot read.
-    #[error("cannot read array '{array}': {problem}. To leave it out, name the arrays that you want with --vars")]
+    #[error(
+        "cannot read array '{array}': {problem}. To leave it out, give --drop {array}, or name the arrays that you want with --vars"
+    )]
     #[non_exhaustive]
     Unsupported { array: String, problem: String },
 
@@ -91,10 +93,15 @@ pub enum Error {
     #[non_exhaustive]
     NotReady { step: &'static str, problem: String },
 
-    /// A store cannot be joined to the others by references.
+    /// A part of the source cannot be joined to the others.
     #[error("cannot join {part}: {problem}")]
     #[non_exhaustive]
     Part { part: String, problem: String },
+
+    /// Several things are wrong with the parts of a source.
+    #[error("the source has {} problems:{}", *unlisted + problems.len() as u64, listed(problems, *unlisted))]
+    #[non_exhaustive]
+    Parts { problems: Vec<Self>, unlisted: u64 },
 
     /// A store failed its check, before any work.
     #[error("cannot use {location}: {problem}")]
@@ -159,6 +166,11 @@ pub enum Error {
     Cancelled,
 }
 
+fn listed(problems: &[Error], unlisted: u64) -> String {
+    let rest = (unlisted > 0).then(|| format!("and {unlisted} more"));
+    problems.iter().map(Error::to_string).chain(rest).map(|problem| format!("\n- {problem}")).collect()
+}
+
 /// What an [`Error`] means for the caller.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
@@ -208,6 +220,15 @@ impl Error {
 
     pub(crate) fn unknown<'a>(what: &'static str, name: &str, known: impl IntoIterator<Item = &'a str>) -> Self {
         Self::UnknownName { what, name: name.to_owned(), hint: crate::text::suggest(name, known) }
+    }
+
+    /// Fails with all `problems`, if there are any. There were `unlisted` more.
+    pub(crate) fn all(mut problems: Vec<Self>, unlisted: u64) -> Result<()> {
+        match problems.len() {
+            0 if unlisted == 0 => Ok(()),
+            1 => Err(problems.remove(0)),
+            _ => Err(Self::Parts { problems, unlisted }),
+        }
     }
 
     /// The same error, met while nothing had been written yet.

@@ -75,6 +75,10 @@ pub struct Progress {
     pub done: u64,
     /// What `done` will come to, or 0 while that is not known.
     pub total: u64,
+    /// How many parts of the source have been scanned.
+    pub parts_scanned: u64,
+    /// How many parts there are to scan: 0 for one Zarr store, and where the job's record has their index.
+    pub parts: u64,
     /// What holds it up.
     pub waiting_for: String,
     /// The resident size of the whole process.
@@ -144,6 +148,8 @@ pub(crate) struct Meter {
     pub total: Counter,
     /// An estimate of the work that is not in `total` yet.
     pub ahead: Counter,
+    pub parts_scanned: Counter,
+    pub parts: Counter,
     pub data_bytes: Counter,
     pub written: Counter,
     pub empty: Counter,
@@ -181,6 +187,8 @@ impl Meter {
             stage: *lock(&self.stage),
             done: self.done.get(),
             total: self.total.get().saturating_add(self.ahead.get()),
+            parts_scanned: self.parts_scanned.get(),
+            parts: self.parts.get(),
             waiting_for: self.waiting_for(),
             memory_bytes,
             report: Report {

@@ -66,7 +66,7 @@ pub use job::{Status, TaskState, TaskStatus};
 pub use plan::Strategy;
 pub use record::Stage;
 pub use refs::ReferencesSummary;
-pub use request::{Chunks, Selection, Split};
+pub use request::{Chunks, Mismatch, Overlap, Selection, Split};
 pub use setup::{ArrayPlan, Plan};
 pub use store::{Access, Location};
 pub use units::{Rate, Size};

@@ -10,13 +10,18 @@ const MAX_SETTINGS_FILE: u64 = 4 << 20;
 
 /// Reads the file that `option` names: UTF-8, unless a byte order mark says otherwise.
 pub fn read_file(option: &'static str, path: &Path) -> Result<String> {
+    read_within(option, path, MAX_SETTINGS_FILE, "so it is not a settings file")
+}
+
+/// The same for a file of up to `limit` bytes. `advice` is for a larger one.
+pub fn read_within(option: &'static str, path: &Path, limit: u64, advice: &str) -> Result<String> {
     let invalid = |problem: &dyn Display| Error::invalid(option, path.display(), problem);
     let mut bytes = Vec::new();
     std::fs::File::open(path)
-        .and_then(|file| file.take(MAX_SETTINGS_FILE + 1).read_to_end(&mut bytes))
+        .and_then(|file| file.take(limit + 1).read_to_end(&mut bytes))
         .map_err(|error| invalid(&error))?;
-    if bytes.len() as u64 > MAX_SETTINGS_FILE {
-        return Err(invalid(&"it is over 4 MiB, so it is not a settings file"));
+    if bytes.len() as u64 > limit {
+        return Err(invalid(&format!("it is over {} MiB, {advice}", limit >> 20)));
     }
     let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
     if is_malformed {

@@ -6,9 +6,10 @@ use ndarray::{ArrayD, ArrayRef, Dimension};
 
 use crate::error::{Error, Result};
 use crate::grid::Region;
+use crate::job;
 use crate::record::Options;
 use crate::runtime::block_on;
-use crate::setup::Limits;
+use crate::setup::{JobSpec, Limits};
 use crate::store::{Location, Policy, Store};
 use crate::zarr::{self, Dataset, Info, NewArray};
 
@@ -64,14 +65,14 @@ async fn open(location: &Location) -> Result<(Store, Dataset, u64)> {
     Ok((store, dataset, memory))
 }
 
-/// Describes the array or group at `location`, from its metadata alone.
+/// Describes the array, group, NetCDF file or archive at `location`. [`Job::info`](crate::Job::info) takes options.
 pub fn info(location: impl Into<Location>) -> Result<Info> {
     block_on(info_async(location.into()))
 }
 
 /// [`info`] on the caller's runtime.
 pub async fn info_async(location: impl Into<Location>) -> Result<Info> {
-    Ok(Info::of(&open(&location.into()).await?.1))
+    job::info(&JobSpec::new(location.into())).await
 }
 
 /// Stores `values` as a Zarr v3 array with these `chunks`, compressed with zstd. `location` must be empty.

@@ -9,12 +9,12 @@ use crate::error::Result;
 use crate::events::{Cancel, Meter, Progress, Report};
 use crate::job;
 use crate::record::Stage;
-use crate::request::{Chunks, Selection, Split};
+use crate::request::{Chunks, Mismatch, Overlap, Selection, Split};
 use crate::runtime::{Observer, block_on, observed};
 use crate::setup::{JobSpec, Plan, blame_default};
 use crate::store::Location;
 use crate::units::{Rate, Size};
-use crate::zarr::{Compressor, ZarrFormat};
+use crate::zarr::{Compressor, Info, ZarrFormat};
 
 /// A rechunking job. Each builder is the command-line option of the same name.
 ///
@@ -30,13 +30,14 @@ pub struct Job {
 
 impl fmt::Debug for Job {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let JobSpec { source, target, .. } = &self.spec;
-        f.debug_struct("Job").field("source", source).field("target", target).finish_non_exhaustive()
+        let JobSpec { sources, target, .. } = &self.spec;
+        f.debug_struct("Job").field("sources", sources).field("target", target).finish_non_exhaustive()
     }
 }
 
 impl Job {
-    /// A job that rewrites the array or group at `source` into `target`.
+    /// A job that rewrites `source` into `target`. That is a Zarr array or group, references, a NetCDF or HDF5 file, a
+    /// folder of such files, or a pattern with `*`, `?`, `[…]` or `**` that matches any of these.
     pub fn new(source: impl Into<Location>, target: impl Into<Location>) -> Self {
         Self::from_source(source).with(|job| job.target = Some(target.into()))
     }
@@ -49,6 +50,32 @@ impl Job {
     fn with(mut self, change: impl FnOnce(&mut JobSpec)) -> Self {
         change(&mut self.spec);
         self
+    }
+
+    /// Adds further parts to the source.
+    pub fn add_sources(self, sources: impl IntoIterator<Item = impl Into<Location>>) -> Self {
+        self.with(|job| job.sources.extend(sources.into_iter().map(Into::into)))
+    }
+
+    /// The dimension to join the parts along, or the name of a new one. Default: the only one whose coordinate differs
+    /// between them, or else the unlimited one.
+    pub fn concat(self, dim: impl Into<String>) -> Self {
+        self.with(|job| job.options.joining.concat = Some(dim.into()))
+    }
+
+    /// What to do where parts share labels. Default: refuse.
+    pub fn overlap(self, rule: Overlap) -> Self {
+        self.with(|job| job.options.joining.overlap = Some(rule))
+    }
+
+    /// What to do with an array that is kept once, and differs between parts. Default: refuse.
+    pub fn mismatch(self, rule: Mismatch) -> Self {
+        self.with(|job| job.options.joining.mismatch = Some(rule))
+    }
+
+    /// Whether to apply each part's own packing and marks of missing data, and store the floats that xarray shows.
+    pub fn unpack(self, unpack: bool) -> Self {
+        self.with(|job| job.options.joining.unpack = unpack)
     }
 
     /// The target's chunks. Repeat it to give single arrays their own.
@@ -81,9 +108,14 @@ impl Job {
         self.with(|job| job.options.request.format = Some(format))
     }
 
-    /// Takes only these arrays, with their coordinates and bounds.
+    /// Takes only these arrays, with their coordinates and bounds. A name may be a pattern.
     pub fn vars(self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.with(|job| job.options.request.vars.extend(names.into_iter().map(Into::into)))
+    }
+
+    /// Leaves out these arrays. A name may be a pattern.
+    pub fn drop(self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.with(|job| job.options.request.drop.extend(names.into_iter().map(Into::into)))
     }
 
     /// The cap on the memory that the job uses. Default: 70% of what this process is allowed.
@@ -188,6 +220,11 @@ impl Job {
         Self { observer: Some(Arc::new(observer)), ..self }
     }
 
+    /// Describes the source, with its parts joined and its arrays chosen. Writes nothing.
+    pub fn info(&self) -> Result<Info> {
+        block_on(self.info_async())
+    }
+
     /// Predicts what the job costs, from metadata alone. Writes nothing.
     pub fn plan(&self) -> Result<Plan> {
         block_on(self.plan_async())
@@ -207,6 +244,11 @@ impl Job {
     /// names the first difference.
     pub fn verify(&self) -> Result<Report> {
         block_on(self.verify_async())
+    }
+
+    /// [`info`](Self::info) on the caller's runtime.
+    pub async fn info_async(&self) -> Result<Info> {
+        job::info(&self.spec).await
     }
 
     /// [`plan`](Self::plan) on the caller's runtime.

@@ -5,10 +5,11 @@ use std::time::Duration;
 use crate::error::Result;
 use crate::events::Cancel;
 use crate::refs::{self, ReferencesSpec, ReferencesSummary};
+use crate::request::{Joining, Mismatch, Overlap};
 use crate::runtime::block_on;
 use crate::store::Location;
 
-/// Joins stores along one dimension with kerchunk references, which copy no data.
+/// Joins stores, NetCDF files or other references along one dimension with kerchunk references, which copy no data.
 ///
 /// ```no_run
 /// use rechunk::{Location, References};
@@ -33,9 +34,16 @@ impl References {
         dim: impl Into<String>,
         output: impl Into<Location>,
     ) -> Self {
+        Self::of(parts, output).concat(dim)
+    }
+
+    /// Like [`new`](Self::new), along the dimension that [`Job::concat`](crate::Job::concat) has by default.
+    pub fn of(parts: impl IntoIterator<Item = impl Into<Location>>, output: impl Into<Location>) -> Self {
         let spec = ReferencesSpec {
             parts: parts.into_iter().map(Into::into).collect(),
-            dim: dim.into(),
+            joining: Joining::default(),
+            vars: Vec::new(),
+            drop: Vec::new(),
             output: output.into(),
             catalog: None,
             catalog_name: None,
@@ -44,6 +52,36 @@ impl References {
             cancel: Cancel::new(),
         };
         Self { spec }
+    }
+
+    /// See [`Job::concat`](crate::Job::concat).
+    pub fn concat(mut self, dim: impl Into<String>) -> Self {
+        self.spec.joining.concat = Some(dim.into());
+        self
+    }
+
+    /// See [`Job::overlap`](crate::Job::overlap).
+    pub fn overlap(mut self, rule: Overlap) -> Self {
+        self.spec.joining.overlap = Some(rule);
+        self
+    }
+
+    /// See [`Job::mismatch`](crate::Job::mismatch).
+    pub fn mismatch(mut self, rule: Mismatch) -> Self {
+        self.spec.joining.mismatch = Some(rule);
+        self
+    }
+
+    /// See [`Job::vars`](crate::Job::vars).
+    pub fn vars(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.spec.vars.extend(names.into_iter().map(Into::into));
+        self
+    }
+
+    /// See [`Job::drop`](crate::Job::drop).
+    pub fn drop(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.spec.drop.extend(names.into_iter().map(Into::into));
+        self
     }
 
     /// Also writes an intake catalog, or adds an entry to the one that is there.

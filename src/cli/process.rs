@@ -9,9 +9,20 @@ pub fn prepare_process() {
     #[cfg(target_os = "linux")]
     map_code_sparingly();
     raise_open_files();
+    hush_scans();
     // A file over `ulimit -f` should be an error that names the file, not a silent death.
     // SAFETY: ignoring a signal installs no handler.
     unsafe { libc::signal(libc::SIGXFSZ, libc::SIG_IGN) };
+}
+
+/// The HDF5 crate may panic on a damaged file. The library reports that as an error, which is all that should show.
+fn hush_scans() {
+    let usual = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        if std::thread::current().name() != Some("rechunk-scan") {
+            usual(panic);
+        }
+    }));
 }
 
 /// Left alone, glibc raises its thresholds as it goes and keeps freed memory in up to eight arenas for each core, all

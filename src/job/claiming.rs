@@ -45,6 +45,10 @@ pub async fn put_on_record(
             prepared.recorder().take(prepared.new_record(stagings)).await?
         }
     };
+    let source = &prepared.setup.source;
+    if let Some(index) = source.archive.as_ref().and_then(|archive| archive.index_to_save(&source.dataset)) {
+        prepared.ledger().put_index(index).await?;
+    }
     if look.may_delete {
         prepared.claim.share(&with_siblings(prepared)).await?;
     }

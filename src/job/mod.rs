@@ -8,6 +8,7 @@ mod claiming;
 mod execute;
 mod explain;
 mod finalize;
+mod info;
 mod init;
 mod plan;
 mod prepared;
@@ -22,6 +23,7 @@ mod verify;
 mod watch;
 
 pub use finalize::finalize;
+pub use info::info;
 pub use init::init;
 pub use plan::plan;
 pub use recorded::RecordedSpec;

@@ -32,7 +32,7 @@ impl Prepared {
     pub async fn open(given: &JobSpec, purpose: Purpose, meter: &Arc<Meter>) -> Result<Self> {
         let mut setup = Setup::open(given, purpose, meter).await?;
         let division = Arc::new(Division::new(&setup)?);
-        info!("source {} ({})", setup.spec.source, setup.source.store.describe());
+        info!("source {} ({})", setup.spec.sources[0], setup.source.store.describe());
         if let Some(rate) = upload_rate(&setup.spec.options, if setup.task.is_some() { division.tasks } else { 1 }) {
             info!("uploads are held to {}", Rate(rate));
             setup.policy.upload = Some(Pacer::new(rate));
@@ -102,7 +102,8 @@ impl Prepared {
             format: FORMAT,
             version: VERSION.to_owned(),
             by_init: self.setup.purpose == Purpose::Init,
-            source: StoredLocation::of(&self.setup.spec.source),
+            source: StoredLocation::of(&self.setup.spec.sources[0]),
+            further_sources: Some(self.setup.spec.sources.len() - 1).filter(|&count| count > 0),
             shared_scratch: self.setup.spec.shared_scratch.as_ref().map(StoredLocation::of),
             options: self.setup.spec.options.clone(),
             fingerprint: self.fingerprint.clone(),
@@ -124,10 +125,22 @@ fn fingerprint(
         None => location.path().trim_matches('/').to_owned(),
     };
     let arrays = division.whole.transfers.iter().enumerate().map(|(number, transfer)| {
-        (transfer.path.clone(), ArrayPrint::new(source.array(number), transfer, survey.digests[number].versions))
+        (
+            transfer.path.clone(),
+            ArrayPrint::new(source.array(number), transfer, &spec.options.joining, survey.digests[number].versions),
+        )
     });
+    let sources = match &spec.sources[..] {
+        [_, _, ..] => {
+            // Their order shows in the arrays, where it matters. A shell's depends on its language.
+            let digest =
+                spec.sources.iter().fold(0u64, |sum, source| sum.wrapping_add(xxh3_64(place(source).as_bytes())));
+            format!("{} locations ({digest:016x})", spec.sources.len())
+        }
+        sources => place(&sources[0]),
+    };
     Fingerprint {
-        source: place(&spec.source),
+        source: sources,
         zarr_format: source.format().to_string(),
         tasks: division.tasks,
         task_base: spec.options.task_base.unwrap_or(0),

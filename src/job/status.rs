@@ -175,7 +175,13 @@ pub fn settings(record: &Record) -> Vec<(String, String)> {
     let (options, request) = (&record.options, &record.options.request);
     let settings = [
         ("source", record.source.location.clone()),
+        ("further-sources", all(record.further_sources)),
+        ("concat", all(&options.joining.concat)),
+        ("overlap", all(options.joining.overlap)),
+        ("mismatch", all(options.joining.mismatch)),
+        ("unpack", all(options.joining.unpack.then_some(true))),
         ("vars", request.vars.join(",")),
+        ("drop", request.drop.join(",")),
         ("selection", all(&request.selections)),
         ("chunks", all(&request.chunks)),
         ("shards", all(&request.shards)),

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_128;
 
 use crate::key;
+use crate::request::Joining;
 use crate::text::{join, tuple};
 use crate::zarr::{Array, Encoding, Transfer};
 
@@ -34,7 +35,7 @@ pub struct ArrayPrint {
 }
 
 impl ArrayPrint {
-    pub fn new(array: &Array, transfer: &Transfer, contents: u128) -> Self {
+    pub fn new(array: &Array, transfer: &Transfer, joining: &Joining, contents: u128) -> Self {
         let along =
             |ranges: &Vec<Range<u64>>| join(ranges.iter().map(|range| format!("{}:{}", range.start, range.end)), "+");
         let coding = |encoding: &Encoding| {
@@ -59,8 +60,16 @@ impl ArrayPrint {
             ("source shards", shards(source)),
             ("source codecs", coding(source)),
         ];
+        let joined = array.members.as_ref().map(|_| {
+            let Joining { overlap, unpack, .. } = joining;
+            let options = overlap
+                .map(|rule| format!("--overlap {rule}"))
+                .into_iter()
+                .chain(unpack.then(|| "--unpack".to_owned()));
+            ("the options for joining", tuple(options))
+        });
         Self {
-            layout: layout.map(|(aspect, text)| (aspect.to_owned(), text)).into(),
+            layout: layout.into_iter().chain(joined).map(|(aspect, text)| (aspect.to_owned(), text)).collect(),
             contents: format!("{contents:032x}"),
         }
     }

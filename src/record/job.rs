@@ -20,7 +20,10 @@ pub struct Record {
     pub version: String,
     /// Whether `init` wrote it, for tasks that are yet to start.
     pub by_init: bool,
+    /// The first that was given.
     pub source: StoredLocation,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub further_sources: Option<usize>,
     pub shared_scratch: Option<StoredLocation>,
     pub options: Options,
     pub fingerprint: Fingerprint,
@@ -100,6 +103,7 @@ mod tests {
             version: VERSION.to_owned(),
             by_init: true,
             source: StoredLocation { location: "a".to_owned(), access: Access::default() },
+            further_sources: None,
             shared_scratch: None,
             options: Options::default(),
             fingerprint: serde_json::from_str(fingerprint).unwrap(),

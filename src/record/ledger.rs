@@ -1,5 +1,6 @@
 //! The files of one job under `<record>/<fingerprint>/`.
 
+use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 use serde::de::DeserializeOwned;
 
@@ -14,6 +15,7 @@ use crate::store::{SMALL_REQUESTS, Store, is_temporary};
 
 const ATTEMPTS: &str = "attempts";
 const DONE: &str = "done";
+const INDEX: &str = "index.bin";
 const OVERWRITE: &str = "overwrite.json";
 
 #[derive(Clone)]
@@ -39,8 +41,17 @@ impl Ledger {
     }
 
     pub(super) fn owns(key: &str) -> bool {
-        key.ends_with(".json")
-            && ["documents.", "attempts/", "done/", OVERWRITE].iter().any(|start| key.starts_with(start))
+        let starts = ["documents.", "attempts/", "done/", OVERWRITE];
+        key == INDEX || key.ends_with(".json") && starts.iter().any(|start| key.starts_with(start))
+    }
+
+    /// The file with the index of an archive.
+    pub fn index(&self) -> Store {
+        self.store.sub(INDEX)
+    }
+
+    pub async fn put_index(&self, bytes: Bytes) -> Result<()> {
+        self.store.put(INDEX, bytes).await
     }
 
     pub async fn manifest(&self, part: Option<u32>) -> Result<Option<Manifest>> {

@@ -5,12 +5,14 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::request::Request;
+use crate::request::{Joining, Request};
 
 /// The options that the record keeps. None is a secret.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Options {
     pub request: Request,
+    #[serde(default, skip_serializing_if = "Joining::is_default")]
+    pub joining: Joining,
     pub tasks: Option<u32>,
     pub task_base: Option<u32>,
     pub max_mem: Option<u64>,

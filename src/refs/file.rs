@@ -1,7 +1,8 @@
 //! A file that `refs` writes.
 
-use super::{find, opening};
+use super::opening;
 use crate::error::Result;
+use crate::formats::folder_of;
 use crate::key;
 use crate::store::{Location, Policy, Store};
 
@@ -13,7 +14,7 @@ pub struct File {
 
 impl File {
     pub(super) async fn open(location: &Location, role: &'static str, policy: &Policy) -> Result<Self> {
-        let folder = Store::open(&location.with_path(find::folder_of(location.path())), role, policy).await?;
+        let folder = Store::open(&location.with_path(folder_of(location.path())), role, policy).await?;
         Ok(Self { folder, name: key::base_name(location.path()).to_owned() })
     }
 

@@ -1,37 +1,40 @@
-//! The dataset that the parts make together: its metadata, and where each array's chunks come from.
+//! The joined dataset as references describe it: its documents, and where each array's chunks come from.
 
-use std::collections::BTreeSet;
+use std::collections::HashMap;
+use std::ops::ControlFlow;
 
 use bytes::Bytes;
+use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
 
-use super::part::{Member, Part};
-use super::{agree, inline};
-use crate::error::Result;
-use crate::grid::product;
+use super::lining_up::{self, Share};
+use crate::error::{Error, Result};
+use crate::formats::{self, Part};
+use crate::grid::{ChunkSet, Region, product};
 use crate::key;
-use crate::request::names::{Names, is_dimension_coordinate};
-use crate::request::vars::coordinates;
-use crate::units::MIB;
+use crate::store::{Entry, SMALL_REQUESTS};
+use crate::units::{KIB, MIB};
 use crate::zarr::codec::Chain;
-use crate::zarr::{Array, Attributes};
+use crate::zarr::members::{Member, Places, Stretch, read_values};
+use crate::zarr::{Array, Attributes, Dataset, Number, NumberType, ZarrFormat};
 
 /// References need a folder for each array, so a part that is one bare array goes under this name.
 const BARE_ARRAY: &str = "data";
 const MAX_INLINE_DIMENSION: u64 = 512 * MIB;
 /// Other coordinates may be as large as data, and are then referred to like data.
-const MAX_INLINE_COORDINATE: u64 = 32 * MIB;
+const MAX_INLINE: u64 = 32 * MIB;
+/// A reference takes more room than a record that is smaller than this.
+const TINY_RECORD: u64 = KIB;
 
 pub struct Joined {
-    pub parts: Vec<Part>,
     pub arrays: Vec<JoinedArray>,
     /// By key.
     pub documents: Vec<(String, Attributes)>,
+    /// Which objects exist, by the number of a store and the path of an array. A set takes about a bit for each.
+    pub objects: HashMap<usize, HashMap<String, ChunkSet>>,
 }
 
 pub struct JoinedArray {
-    /// In the parts.
-    pub path: String,
     /// In the references.
     pub name: String,
     /// How many chunks lie along each axis.
@@ -42,94 +45,158 @@ pub struct JoinedArray {
 pub enum Content {
     /// The only chunk, encoded.
     Inline(Bytes),
-    /// Each part has the chunks from its entry of `starts` on, along `axis`. Without an axis, the first has all.
-    Stored { axis: Option<usize>, starts: Vec<u64> },
+    Stored(Stored),
+}
+
+pub struct Stored {
+    /// Without an axis, there is one piece.
+    pub axis: Option<usize>,
+    pub pieces: Vec<Piece>,
+    /// Whether a reader that finds no reference takes the chunk for what the parts do.
+    pub absence_means_fill: bool,
+}
+
+/// The chunks that one member supplies.
+pub struct Piece {
+    pub member: Member,
+    /// Where they start along the joined axis: in the joined grid, and in the member's.
+    pub start: u64,
+    pub own_start: u64,
 }
 
 impl Joined {
-    /// `parts` are in order, and agree in their structure.
-    pub async fn new(parts: Vec<Part>) -> Result<Self> {
-        let inlined_paths = to_inline(&parts);
-        let inlined = inline::join(&parts, &inlined_paths).await?;
-        let (mut arrays, mut documents) = (Vec::new(), group_documents(&parts[0]));
-        for path in parts[0].members.keys() {
-            let values = inlined_paths.iter().position(|other| other == path).map(|at| &inlined.values[at]);
-            let model = &parts[if values.is_some() { inlined.model } else { 0 }];
-            let member = &model.members[path];
-            let (shape, mut zarray) = (joined_shape(&parts, path), member.zarray.clone());
-            let mut chunks = member.encoding.chunks.clone();
-            let content = match values {
-                Some(values) => {
-                    chunks = shape.iter().map(|&length| length.max(1)).collect();
-                    zarray.set("chunks", json!(chunks));
-                    zarray.set("order", json!("C"));
-                    Content::Inline(encode_inline(model.array(path), values, &mut zarray)?)
+    /// Coordinates are read within `memory`.
+    pub async fn new(source: &formats::Joined, memory: u64) -> Result<Self> {
+        let by_number: HashMap<usize, &Part> = source.parts.iter().map(|part| (part.number, part)).collect();
+        let (mut arrays, mut documents, mut problems) = (Vec::new(), group_documents(&source.dataset), Vec::new());
+        for array in &source.dataset.arrays {
+            let axis = source.axes.get(&array.path).copied();
+            let (mut zarray, zattrs, content) = match describe(array, axis, &by_number, &source.dataset, memory).await {
+                Err(error @ Error::Part { .. }) => {
+                    problems.push(error);
+                    continue;
                 }
-                None => stored(&parts, path, member).await?,
+                described => described?,
             };
-            zarray.set("shape", json!(shape));
+            let chunks: Vec<u64> = zarray.field("chunks").unwrap_or_default();
+            zarray.set("shape", json!(array.shape));
             // Readers split the keys of references at dots, whatever the parts use.
             zarray.set("dimension_separator", json!("."));
-            let name = if path.is_empty() { BARE_ARRAY.to_owned() } else { path.clone() };
-            documents
-                .extend([(key::join(&name, ".zarray"), zarray), (key::join(&name, ".zattrs"), member.zattrs.clone())]);
-            let grid = shape.iter().zip(&chunks).map(|(length, &chunk)| length.div_ceil(chunk)).collect();
-            arrays.push(JoinedArray { path: path.clone(), name, grid, content });
+            let name = if array.path.is_empty() { BARE_ARRAY.to_owned() } else { array.path.clone() };
+            documents.extend([(key::join(&name, ".zarray"), zarray), (key::join(&name, ".zattrs"), zattrs)]);
+            let grid = array.shape.iter().zip(&chunks).map(|(length, &chunk)| length.div_ceil(chunk)).collect();
+            arrays.push(JoinedArray { name, grid, content });
         }
-        Ok(Self { parts, arrays, documents })
+        Error::all(problems, 0)?;
+        let list = |at: usize| list_objects(&source.parts[at]);
+        let objects = stream::iter(0..source.parts.len()).map(list).buffered(SMALL_REQUESTS).try_collect().await?;
+        Ok(Self { arrays, documents, objects })
     }
 }
 
-fn joined_shape(parts: &[Part], path: &str) -> Vec<u64> {
-    let mut shape = parts[0].array(path).shape.clone();
-    if let Some(axis) = parts[0].members[path].axis {
-        shape[axis] = parts.iter().fold(0, |sum, part| part.array(path).shape[axis].saturating_add(sum));
-    }
-    shape
-}
-
-/// The coordinates along the joined dimension that are small enough to hold.
-fn to_inline(parts: &[Part]) -> Vec<&str> {
-    let first = &parts[0];
-    let coordinates: BTreeSet<usize> = coordinates(&Names::new(&first.dataset));
-    let small = |path: &str, member: &Member| {
-        let limit =
-            if is_dimension_coordinate(first.array(path)) { MAX_INLINE_DIMENSION } else { MAX_INLINE_COORDINATE };
-        let fixed = parts.iter().all(|part| part.members[path].encoding.item.is_some());
-        let item = member.encoding.item.unwrap_or(0) as u64;
-        fixed && product(&joined_shape(parts, path)).saturating_mul(item) <= limit
+/// The `.zarray` without its shape, the `.zattrs`, and the content.
+async fn describe(
+    array: &Array,
+    axis: Option<usize>,
+    parts: &HashMap<usize, &Part>,
+    dataset: &Dataset,
+    memory: u64,
+) -> Result<(Attributes, Attributes, Content)> {
+    let stretches = array.members.iter().flat_map(|members| &members.stretches);
+    let share = |stretch: &Stretch| {
+        let part = parts[&stretch.member.part];
+        Some(Share { part, variable: part.variable(&array.path)?.clone(), range: stretch.range.clone() })
     };
-    let along = first.members.iter().filter(|(_, member)| member.axis.is_some() && coordinates.contains(&member.index));
-    along.filter(|(path, member)| small(path, member)).map(|(path, _)| path.as_str()).collect()
-}
-
-async fn stored(parts: &[Part], path: &str, member: &Member) -> Result<Content> {
-    let (first, others) = (&parts[0], &parts[1..]);
-    // Bounds are in their coordinate's units, and these ones will not be converted.
-    let coordinate = &member.bounds_of;
-    for part in others {
-        agree::units(first, part, path)?;
-        agree::packing(first, part, path)?;
-        coordinate.iter().try_for_each(|coordinate| agree::units(first, part, coordinate))?;
+    let mut shares: Vec<Share> = stretches.clone().filter_map(share).collect();
+    let own_axis = array.members.as_ref().and_then(|members| members.joint().0.filter(|_| !members.joint().1));
+    let is_in_rows = lining_up::is_in_rows(&shares);
+    if is_in_rows {
+        lining_up::cut_rows(&mut shares, own_axis);
     }
-    let Some(axis) = member.axis else {
-        agree::values(first, others, path).await?;
-        return Ok(Content::Stored { axis: None, starts: vec![0] });
+    let (first, item) = (&shares[0].variable, shares[0].variable.member.encoding.item);
+    let bytes = |shape: &[u64]| product(shape).saturating_mul(item.unwrap_or(0) as u64);
+    let limit = if first.is_dimension_coordinate() { MAX_INLINE_DIMENSION } else { MAX_INLINE };
+    let is_held = stretches.clone().any(|stretch| matches!(stretch.member.places, Places::Held(_)));
+    let is_coordinate = first.form.is_coordinate && item.is_some();
+    let wants_inline = match axis {
+        Some(_) => is_held || is_coordinate,
+        None => {
+            matches!(first.member.places, Places::Held(_)) || is_coordinate && lining_up::check(&shares, None).is_err()
+        }
     };
-    others.iter().try_for_each(|part| agree::storage(first, part, path))?;
-    let mut starts = vec![0u64];
-    for (index, part) in parts[..others.len()].iter().enumerate() {
-        agree::alignment(part, path, axis)?;
-        starts.push(starts[index].saturating_add(part.array(path).shape[axis] / member.encoding.chunks[axis]));
+    let has_tiny_records = is_in_rows && bytes(&first.member.encoding.chunks) < TINY_RECORD;
+    let members = array.members.as_ref().filter(|_| (wants_inline || has_tiny_records) && bytes(&array.shape) <= limit);
+    let as_v2 = || {
+        array.describe_as_v2(dataset).map_err(|problem| {
+            let remedy = "Write the parts with --zarr-format 2";
+            shares[0].part.place.refuse(format!(
+                "references are Zarr v2, which cannot describe {} ({problem}). {remedy}",
+                first.title()
+            ))
+        })
+    };
+    if let Some(members) = members {
+        let (mut zarray, zattrs) = as_v2()?;
+        zarray.set("chunks", json!(array.shape.iter().map(|&length| length.max(1)).collect::<Vec<_>>()));
+        zarray.set("order", json!("C"));
+        let values = read_values(members, &Region::whole(&array.shape), memory).await?;
+        let content = Content::Inline(encode_inline(array, &values, &mut zarray)?);
+        return Ok((zarray, zattrs, content));
     }
-    Ok(Content::Stored { axis: Some(axis), starts })
+    // A joined coordinate is in one piece by now.
+    if axis.is_some() && array.members.as_ref().is_some_and(|members| members.joint().0.is_none()) {
+        return Err(shares[0]
+            .part
+            .place
+            .refuse(format!("{} is too large to hold inline: rechunk the parts instead", first.title())));
+    }
+    let mut zarray = lining_up::check(&shares, own_axis)?;
+    if axis != own_axis {
+        zarray.set("chunks", json!([&[1], &first.member.encoding.chunks[..]].concat()));
+    }
+    let absence_means_fill = array.format == ZarrFormat::V2 || declares_its_fill(&zarray, &shares[0]);
+    let (chunk, mut start) = (own_axis.map_or(1, |axis| first.member.encoding.chunks[axis]), 0);
+    let piece = |share: &Share| {
+        let piece = Piece { member: share.variable.member.clone(), start, own_start: share.range.start / chunk };
+        start += (share.range.end - share.range.start) / chunk;
+        piece
+    };
+    Ok((
+        zarray,
+        as_v2()?.1,
+        Content::Stored(Stored { axis, pieces: shares.iter().map(piece).collect(), absence_means_fill }),
+    ))
 }
 
-fn group_documents(part: &Part) -> Vec<(String, Attributes)> {
+/// For xarray's sake, the translation to Zarr v2 declares the mark of missing data as the fill value.
+fn declares_its_fill(zarray: &Attributes, Share { variable, .. }: &Share) -> bool {
+    let stored = NumberType::of(&variable.form.data_type).map(|kind| kind.read(&variable.member.encoding.fill));
+    let declared = zarray.get("fill_value").unwrap_or_default();
+    stored.map(Number::as_f64).is_some_and(|stored| declared == stored || stored.is_nan() && declared == "NaN")
+}
+
+async fn list_objects(part: &Part) -> Result<(usize, HashMap<String, ChunkSet>)> {
+    let mut objects: HashMap<String, ChunkSet> = HashMap::new();
+    let mut visit = |entry: Entry| {
+        if let Some(variable) = key::lineage(&entry.key).find_map(|path| part.variable(path))
+            && let (path, encoding) = (variable.path(), &variable.member.encoding)
+            && let Some(index) = encoding.index_of(entry.key[path.len()..].trim_start_matches('/'))
+        {
+            objects.entry(path.to_owned()).or_insert_with(|| ChunkSet::new(&encoding.objects())).insert(&index);
+        }
+        ControlFlow::Continue(())
+    };
+    if !part.place.is_file() && !part.store.is_indexed() && !part.store.try_list("", &mut visit).await? {
+        return Err(part.place.refuse("its store cannot be listed, so there is no telling which chunks exist"));
+    }
+    Ok((part.number, objects))
+}
+
+fn group_documents(dataset: &Dataset) -> Vec<(String, Attributes)> {
     let mut zgroup = Attributes::default();
     zgroup.set("zarr_format", json!(2));
-    let mut documents = Vec::from_iter(part.dataset.groups.is_empty().then(|| (".zgroup".to_owned(), zgroup.clone())));
-    for group in &part.dataset.groups {
+    let mut documents = Vec::from_iter(dataset.groups.is_empty().then(|| (".zgroup".to_owned(), zgroup.clone())));
+    for group in &dataset.groups {
         documents.push((key::join(&group.path, ".zgroup"), zgroup.clone()));
         documents.push((key::join(&group.path, ".zattrs"), group.attributes.clone()));
     }

@@ -7,15 +7,14 @@ use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::find::PARTS_AT_ONCE;
-use super::joined::{Content, Joined, JoinedArray, encode};
+use super::joined::{Content, Joined, JoinedArray, Piece, Stored, encode};
 use super::opening::url;
-use super::part::Part;
 use crate::error::{Error, Result};
 use crate::grid::{product, ravel, unravel};
 use crate::key;
-use crate::store::Store;
-use crate::zarr::{Number, NumberType, ShardIndex, Shards, ZarrFormat};
+use crate::store::{IndexMember, SMALL_REQUESTS, Store};
+use crate::zarr::members::{Member, Places};
+use crate::zarr::{ShardIndex, Shards, framing};
 
 pub const BATCH: u64 = 10_000;
 /// A chunk of fill values up to this size is repeated inline; a larger one is stored once and pointed at.
@@ -51,10 +50,8 @@ pub struct Counts {
 }
 
 pub struct Rows<'a> {
-    parts: &'a [Part],
+    joined: &'a Joined,
     array: &'a JoinedArray,
-    /// The URL of the array in each part, with its closing slash.
-    prefixes: Vec<String>,
     /// Where a chunk of fill values may go: `None` if readers of the parts could not reach it there.
     fill_store: Option<FillStore<'a>>,
     fill: Option<Reference>,
@@ -62,8 +59,7 @@ pub struct Rows<'a> {
 
 impl<'a> Rows<'a> {
     pub fn new(joined: &'a Joined, array: &'a JoinedArray, fill_store: Option<FillStore<'a>>) -> Self {
-        let prefixes = joined.parts.iter().map(|part| url(&part.place.store, &key::prefix(&array.path))).collect();
-        Self { parts: &joined.parts, array, prefixes, fill_store, fill: None }
+        Self { joined, array, fill_store, fill: None }
     }
 
     /// The positions of each batch.
@@ -76,7 +72,7 @@ impl<'a> Rows<'a> {
     pub async fn batch(&self, positions: Range<u64>, counts: &mut Counts) -> Result<Vec<Option<Reference>>> {
         let rows = match &self.array.content {
             Content::Inline(chunk) => vec![Some(Reference::Inline(chunk.clone()))],
-            Content::Stored { axis, starts } => self.stored(positions, *axis, starts).await?,
+            Content::Stored(stored) => self.stored(positions, stored).await?,
         };
         let present = rows.iter().flatten().count() as u64;
         counts.references += present;
@@ -87,86 +83,92 @@ impl<'a> Rows<'a> {
     async fn stored(
         &self,
         positions: Range<u64>,
-        axis: Option<usize>,
-        starts: &[u64],
+        Stored { axis, pieces, .. }: &Stored,
     ) -> Result<Vec<Option<Reference>>> {
-        let members: Vec<_> = self.parts.iter().map(|part| &part.members[&self.array.path]).collect();
         let mut rows = Vec::new();
-        // For each part and shard, the rows that wait for its index, with their positions in it.
+        // For each piece and shard, the rows that wait for its index, with their positions in it.
         let mut sharded: BTreeMap<(usize, String), Vec<(usize, u64)>> = BTreeMap::new();
         for position in positions {
             let mut index = unravel(position, &self.array.grid);
-            let part = axis.map_or(0, |axis| starts.partition_point(|&start| start <= index[axis]) - 1);
-            axis.into_iter().for_each(|axis| index[axis] -= starts[part]);
-            let (stored, encoding) = (&members[part].stored, &members[part].encoding);
-            let Some(shards) = &encoding.shards else {
-                let object = || Reference::Object([&*self.prefixes[part], &encoding.key(&index)].concat());
-                rows.push(stored.contains(&index).then(object));
+            let number = axis.map_or(0, |axis| pieces.partition_point(|piece| piece.start <= index[axis]) - 1);
+            let Piece { member, start, own_start } = &pieces[number];
+            axis.iter().for_each(|&axis| index[axis] = index[axis] - start + own_start);
+            // Stacked parts lack the first axis.
+            let index = &index[index.len() - member.encoding.shape.len()..];
+            let Some(shards) = &member.encoding.shards else {
+                rows.push(self.chunk(member, index).await?);
                 continue;
             };
             let per_shard: Vec<u64> =
-                shards.shape.iter().zip(&encoding.chunks).map(|(shard, chunk)| shard / chunk).collect();
+                shards.shape.iter().zip(&member.encoding.chunks).map(|(shard, chunk)| shard / chunk).collect();
             let (shard, inner): (Vec<u64>, Vec<u64>) =
                 index.iter().zip(&per_shard).map(|(i, n)| (i / n, i % n)).unzip();
-            if stored.contains(&shard) {
-                sharded.entry((part, encoding.key(&shard))).or_default().push((rows.len(), ravel(&inner, &per_shard)));
+            if self.exists(member, &shard) {
+                sharded.entry((number, member.key(&shard))).or_default().push((rows.len(), ravel(&inner, &per_shard)));
             }
             rows.push(None);
         }
-        let look_up = |((part, key), waiting): ((usize, String), Vec<(usize, u64)>)| {
-            let shards = members[part].encoding.shards.as_ref();
+        let look_up = |((number, key), waiting): ((usize, String), Vec<(usize, u64)>)| {
+            let Member { store, encoding, .. } = &pieces[number].member;
             async move {
-                let Some(shards) = shards else { return Ok(Vec::new()) };
-                let index =
-                    shard_index(&self.parts[part].place.store, key::join(&self.array.path, &key), shards).await?;
-                let range = |inner| Some(Reference::Range([&*self.prefixes[part], &key].concat(), index.get(inner)?));
+                let Some(shards) = &encoding.shards else { return Ok(Vec::new()) };
+                let index = shard_index(store, key.clone(), shards).await?;
+                let range = |inner| Some(Reference::Range(url(store, &key), index.get(inner)?));
                 Ok::<_, Error>(waiting.into_iter().map(|(row, inner)| (row, range(inner))).collect())
             }
         };
-        let mut found = stream::iter(sharded).map(look_up).buffer_unordered(PARTS_AT_ONCE);
+        let mut found = stream::iter(sharded).map(look_up).buffer_unordered(SMALL_REQUESTS);
         while let Some(ranges) = found.try_next().await? {
             ranges.into_iter().for_each(|(row, reference)| rows[row] = reference);
         }
         Ok(rows)
     }
 
+    fn exists(&self, member: &Member, object: &[u64]) -> bool {
+        self.joined.objects[&member.part].get(&*member.path).is_some_and(|objects| objects.contains(object))
+    }
+
+    async fn chunk(&self, member: &Member, index: &[u64]) -> Result<Option<Reference>> {
+        let Member { store, encoding, places, .. } = member;
+        Ok(match places {
+            Places::Objects if store.is_indexed() => store.member(&member.key(index)).await?.map(|found| match found {
+                IndexMember::Inline(bytes) => Reference::Inline(bytes),
+                IndexMember::Stored { store, range: Some(range), .. } => Reference::Range(store.url(""), range),
+                IndexMember::Stored { store, .. } => Reference::Object(store.url("")),
+            }),
+            Places::Objects => self.exists(member, index).then(|| Reference::Object(url(store, &member.key(index)))),
+            _ => places.range(encoding, index).map(|range| Reference::Range(store.url(""), range)),
+        })
+    }
+
     /// Whether a reader that finds no reference takes the chunk for what the parts do.
     pub fn absence_means_fill(&self) -> bool {
-        let (array, member) = (self.parts[0].array(&self.array.path), &self.parts[0].members[&self.array.path]);
-        // For xarray's sake, the translation of v3 declares the mark of missing data as the fill value.
-        let stored =
-            NumberType::parse(&array.dtype).zip(array.values().ok()).map(|(kind, values)| kind.read(&values.fill));
-        let declared = member.zarray.get("fill_value").unwrap_or_default();
-        array.format == ZarrFormat::V2
-            || stored
-                .map(Number::as_f64)
-                .is_some_and(|stored| declared == stored || stored.is_nan() && declared == "NaN")
+        matches!(self.array.content, Content::Stored(Stored { absence_means_fill: true, .. }))
     }
 
     /// The one chunk that stands in for all absent ones.
     pub async fn fill(&mut self) -> Result<Reference> {
-        if let Some(fill) = &self.fill {
-            return Ok(fill.clone());
-        }
-        let encoding = &self.parts[0].members[&self.array.path].encoding;
+        let Member { encoding, store, .. } = match (&self.fill, &self.array.content) {
+            (Some(fill), _) => return Ok(fill.clone()),
+            (None, Content::Inline(chunk)) => return Ok(Reference::Inline(chunk.clone())),
+            (None, Content::Stored(stored)) => &stored.pieces[0].member,
+        };
+        let refuse = |problem: String| Error::Part { part: store.url(""), problem };
         let count = product(&encoding.chunks) as usize;
         if count.saturating_mul(encoding.fill.len().max(4)) > MAX_FILL {
             let problem = format!(
                 "'{}' has absent chunks, too large to make one of fill values. Write .json references",
                 self.array.name
             );
-            return Err(self.parts[0].place.refuse(problem));
+            return Err(refuse(problem));
         }
         let chunk = match encoding.item {
             Some(_) => encoding.fill.repeat(count),
-            None => {
-                let item = [&(encoding.fill.len() as u32).to_le_bytes()[..], &encoding.fill].concat();
-                [(count as u32).to_le_bytes().to_vec(), item.repeat(count)].concat()
-            }
+            None => framing::chunk(std::iter::repeat_n(&encoding.fill[..], count), count as u64),
         };
         let encoded = encode(&encoding.codecs, &chunk).map_err(|problem| {
             let name = &self.array.name;
-            self.parts[0].place.refuse(format!("'{name}' has absent chunks, and its codecs cannot make one of fill values ({problem}). Write .json references"))
+            refuse(format!("'{name}' has absent chunks, and its codecs cannot make one of fill values ({problem}). Write .json references"))
         })?;
         let fill = match self.fill_store.filter(|_| encoded.len() > INLINE_FILL) {
             Some(FillStore { written, read }) => {

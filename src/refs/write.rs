@@ -2,24 +2,26 @@
 
 use std::time::Duration;
 
-use futures::{StreamExt, TryStreamExt, stream};
 use serde::Serialize;
 
 use super::catalog::Catalog;
 use super::file::File;
-use super::find::{self, PARTS_AT_ONCE};
 use super::joined::Joined;
 use super::opening::{self, Reach};
-use super::part::Part;
 use super::replace::{INDEX, Replacement};
 use super::rows::{Counts, FillStore};
-use super::{agree, json, order, parquet};
+use super::{json, numbering, parquet};
 use crate::error::{Error, Result};
 use crate::events::Cancel;
+use crate::formats::{self, Part, Place, SourceSpec, Usage};
 use crate::grid::product;
+use crate::record::Options;
+use crate::request::Joining;
 use crate::runtime::until;
-use crate::store::{Location, Policy};
-use crate::target::{Claim, Sharing};
+use crate::setup::Limits;
+use crate::store::{Location, Policy, Store};
+use crate::target::{Claim, Sharing, check_against_records};
+use crate::units::Size;
 
 /// Past this, writing would take days, and no reader could use the result.
 const MAX_REFERENCES: u64 = 10_000_000_000;
@@ -28,7 +30,9 @@ const MAX_REFERENCES: u64 = 10_000_000_000;
 #[derive(Debug, Clone)]
 pub struct ReferencesSpec {
     pub parts: Vec<Location>,
-    pub dim: String,
+    pub joining: Joining,
+    pub vars: Vec<String>,
+    pub drop: Vec<String>,
     pub output: Location,
     pub catalog: Option<Location>,
     pub catalog_name: Option<String>,
@@ -45,6 +49,8 @@ pub struct ReferencesSummary {
     pub parts: Vec<String>,
     /// How many arrays the joined dataset has.
     pub arrays: u64,
+    /// The dimension that they are joined along. `None` if they are only merged, or there is one.
+    pub dim: Option<String>,
     /// The length of the joined dimension.
     pub length: u64,
     /// How many chunks have a reference or are held inline.
@@ -65,6 +71,7 @@ enum Format {
 }
 
 struct Checked {
+    source: formats::Joined,
     joined: Joined,
     output: File,
     format: Format,
@@ -79,7 +86,7 @@ pub async fn write(spec: &ReferencesSpec) -> Result<ReferencesSummary> {
     let policy = &Policy { retry_for: spec.retry_for.unwrap_or(usual.retry_for), ..usual };
     let mut warnings = Vec::new();
     let (cancel, preparing) = (&spec.cancel, prepare(spec, policy, &mut warnings));
-    let Checked { joined, output, format, beside_parts, catalog, python } =
+    let Checked { source, joined, output, format, beside_parts, catalog, python } =
         until(cancel, preparing).await.map_err(Error::into_refusal)?;
     warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
     let counts = match format {
@@ -94,9 +101,15 @@ pub async fn write(spec: &ReferencesSpec) -> Result<ReferencesSummary> {
         until(cancel, catalog.write()).await?;
     }
     Ok(ReferencesSummary {
-        parts: joined.parts.iter().map(|part| part.place.location.to_string()).collect(),
+        parts: source.parts.iter().map(|part| part.place.location.to_string()).collect(),
         arrays: joined.arrays.len() as u64,
-        length: joined.parts.iter().map(Part::length).fold(0, u64::saturating_add),
+        length: source
+            .dataset
+            .arrays
+            .iter()
+            .find_map(|array| Some(array.shape[*source.axes.get(&array.path)?]))
+            .unwrap_or(0),
+        dim: source.dim,
         references: counts.references,
         absent_chunks: counts.absent,
         catalog_name: catalog.map(|catalog| catalog.name),
@@ -155,21 +168,17 @@ async fn prepare(spec: &ReferencesSpec, policy: &Policy, warnings: &mut Vec<Stri
     if matches!(format, Format::Parquet) && output.url().contains(".json") {
         return Err(Error::invalid("--output", output.url(), "fsspec takes any path with '.json' in it for JSON"));
     }
-    let joined = Joined::new(open_parts(spec, policy, warnings).await?).await?;
+    let limits = Limits::anywhere(&Options::default())?;
+    let source = join_parts(spec, &limits, policy, warnings).await?;
+    let joined = Joined::new(&source, limits.for_metadata(true) / 2).await?;
     let count = joined.arrays.iter().map(|array| product(&array.grid)).fold(0, u64::saturating_add);
     if count > MAX_REFERENCES {
-        return Err(joined.parts[0]
+        return Err(source.parts[0]
             .place
             .refuse(format!("the parts have {count} chunks, and the limit is {MAX_REFERENCES}")));
     }
-    let reach = |store| Reach::new(store, spec.catalog_anon);
-    let (to_output, to_parts) = (reach(&output.folder), reach(&joined.parts[0].place.store));
-    if let Some(part) = joined.parts.iter().find(|part| Reach::new(&part.place.store, spec.catalog_anon) != to_parts) {
-        let first = &joined.parts[0].place.location;
-        return Err(part
-            .place
-            .refuse(format!("it is on another kind of store than {first}, and readers reach only one")));
-    }
+    let (to_output, to_parts) =
+        (Reach::new(&output.folder, spec.catalog_anon), reach(&source.parts, spec.catalog_anon).await?);
     if to_parts.protocol == "file" && to_output.protocol != "file" {
         warnings
             .push("the parts are local files, so the references open only where those have the same paths".to_owned());
@@ -181,34 +190,98 @@ async fn prepare(spec: &ReferencesSpec, policy: &Policy, warnings: &mut Vec<Stri
             let file = File::open(location, "catalog", policy).await?;
             let name = spec.catalog_name.clone().unwrap_or_else(|| stem.to_owned());
             let python = opening::with_intake(&file.url(), Reach::new(&file.folder, spec.catalog_anon), &name);
-            let description = format!("{} Zarr stores joined along {}", joined.parts.len(), spec.dim);
+            let description = describe(&source);
             let catalog = Catalog::prepare(file, name, description, &output.url(), options).await?;
             catalog.file.folder.check_writable().await?;
             (Some(catalog), python)
         }
     };
     output.folder.check_writable().await?;
-    Ok(Checked { beside_parts: to_output == to_parts, joined, output, format, catalog, python })
+    Ok(Checked { beside_parts: to_output == to_parts, source, joined, output, format, catalog, python })
 }
 
-/// The parts in order, each with the list of its objects.
-async fn open_parts(spec: &ReferencesSpec, policy: &Policy, warnings: &mut Vec<String>) -> Result<Vec<Part>> {
-    let places = find::parts(&spec.parts, &spec.output, policy).await?;
+fn describe(formats::Joined { parts, dim, .. }: &formats::Joined) -> String {
+    let what =
+        if parts.iter().any(|part| part.place.is_file() || part.store.is_indexed()) { "files" } else { "Zarr stores" };
+    format!("{} {what}{}", parts.len(), dim.as_ref().map(|dim| format!(" joined along {dim}")).unwrap_or_default())
+}
+
+async fn join_parts(
+    spec: &ReferencesSpec,
+    limits: &Limits,
+    policy: &Policy,
+    warnings: &mut Vec<String>,
+) -> Result<formats::Joined> {
+    if spec.parts.is_empty() {
+        return Err(Error::Missing { option: "a part", reason: "name the stores or files to join".to_owned() });
+    }
+    let ReferencesSpec { parts: locations, joining, vars, drop, output, .. } = spec;
+    let (memory, too_small) = (limits.for_metadata(true), &|needed| Error::Missing {
+        option: "more memory",
+        reason: format!("the parts' indexes take up to {}. Join fewer at a time", Size(needed)),
+    });
+    let source =
+        SourceSpec { locations, joining, vars, drop, usage: Usage::References { output }, memory, too_small, policy };
+    let mut places = Vec::new();
+    let check = |found: &[Place]| {
+        places = found.to_vec();
+        keep_apart(spec, found)
+    };
+    let joined = formats::join_parts(&source, check).await?;
+    warnings.extend(joined.dataset.warnings.iter().cloned().chain(check_against_records(&places, policy).await?));
+    if !joined.parts.iter().any(|part| part.place.is_file() || part.store.is_indexed()) {
+        numbering::check(&joined.parts, &joined.runs_on)?;
+    }
+    Ok(joined)
+}
+
+fn keep_apart(spec: &ReferencesSpec, places: &[Place]) -> Result<()> {
     let output = ("the output", &spec.output);
     let catalog = spec.catalog.as_ref().map(|catalog| ("the catalog", catalog));
     let kept = places.iter().map(|place| ("the part", &place.location));
     let pairs = kept.flat_map(|part| catalog.into_iter().chain([output]).map(move |written| (written, part)));
-    if let Some((written, kept)) = pairs.chain(catalog.zip(Some(output))).find(|(a, b)| a.1.overlaps(b.1)) {
+    pairs.chain(catalog.zip(Some(output))).find(|(a, b)| a.1.overlaps(b.1)).map_or(Ok(()), |(written, kept)| {
         let [written, kept] = [written, kept].map(|(role, location)| format!("{role} {location}"));
-        return Err(Error::Overlap { written, kept });
+        Err(Error::Overlap { written, kept })
+    })
+}
+
+/// How readers reach the bytes of all `parts`. Those of references are where the references point.
+async fn reach(parts: &[Part], anon: bool) -> Result<Reach> {
+    let mut first: Option<(Reach, &Part)> = None;
+    for part in parts {
+        for store in origins(part).await? {
+            let own = Reach::new(&store, anon);
+            match &first {
+                None => first = Some((own, part)),
+                Some((reach, _)) if *reach == own => {}
+                Some((_, other)) => {
+                    let other = &other.place.location;
+                    return Err(part
+                        .place
+                        .refuse(format!("it is on another kind of store than {other}, and readers reach only one")));
+                }
+            }
+        }
     }
-    let open = |place| Part::open(place, &spec.dim);
-    let mut parts: Vec<Part> = stream::iter(places.clone()).map(open).buffered(PARTS_AT_ONCE).try_collect().await?;
-    warnings.extend(find::check_against_records(&places, policy).await?);
-    parts.iter().try_for_each(|part| agree::structure(&parts[0], part))?;
-    if parts.iter().any(|part| part.length() > 0) {
-        parts.retain(|part| part.length() > 0);
+    Ok(first.map_or_else(|| Reach::new(&parts[0].place.store(), anon), |(reach, _)| reach))
+}
+
+/// One store of each disk, bucket or host that the bytes of `part` are in.
+async fn origins(part: &Part) -> Result<Vec<Store>> {
+    let mut locations: Vec<Location> = Vec::new();
+    if part.store.is_indexed() {
+        let mut visit = |origin: Location| {
+            if !locations.iter().any(|known| known.shares_store(&origin)) {
+                locations.push(origin);
+            }
+            Ok(())
+        };
+        part.store.origins(&mut visit).await?;
     }
-    let parts = order::sort(parts, &spec.dim, warnings).await?;
-    stream::iter(parts).map(Part::list).buffered(PARTS_AT_ONCE).try_collect().await
+    let mut stores = Vec::from_iter(locations.is_empty().then(|| part.place.store()));
+    for location in &locations {
+        stores.extend(part.store.open_origin(location).await?);
+    }
+    Ok(stores)
 }

@@ -6,6 +6,7 @@ mod chunking;
 mod chunks;
 mod chunks_file;
 mod fill;
+mod joining;
 mod labels;
 mod longitude;
 pub(crate) mod names;
@@ -22,6 +23,8 @@ mod tests;
 pub(crate) mod vars;
 
 pub use chunks::Chunks;
+pub(crate) use joining::Joining;
+pub use joining::{Mismatch, Overlap};
 pub(crate) use resolve::{Resolved, resolve};
 pub use selection::{Selection, Split};
 pub(crate) use slabs::Slabs;

@@ -56,7 +56,7 @@ pub(crate) async fn resolve(
     }
     let names = Names::new(dataset);
     let mut choices = Vec::new();
-    for index in vars::choose(&names, &request.vars)? {
+    for index in vars::choose(&names, &request.vars, &request.drop)? {
         let array = names.array(index);
         array.encoding.as_ref().map_err(Clone::clone)?;
         choices.push(Choice::whole(index, array));

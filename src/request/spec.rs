@@ -15,6 +15,8 @@ pub(crate) struct Request {
     pub compressor: Option<Compressor>,
     pub format: Option<ZarrFormat>,
     pub vars: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub drop: Vec<String>,
     pub selections: Vec<Selection>,
     pub split: Option<Split>,
 }

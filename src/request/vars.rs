@@ -2,29 +2,62 @@
 
 use std::collections::BTreeSet;
 
+use glob::Pattern;
+
 use super::names::{Names, is_dimension_coordinate};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::key;
 use crate::text::unquote;
 
 /// The attributes in which a coordinate names its cell boundaries.
 pub const BOUNDS: [&str; 2] = ["bounds", "climatology"];
 
-/// The arrays and groups in `vars` with all that describes them, in the dataset's order; everything if it is empty.
-pub fn choose(names: &Names, vars: &[String]) -> Result<Vec<usize>> {
+/// See [`chosen`]. Every name must mean an array, and some array must be left.
+pub fn choose(names: &Names, vars: &[String], drop: &[String]) -> Result<Vec<usize>> {
+    if let Some(name) = vars.iter().chain(drop).find(|name| meant_by(names, name).is_empty()) {
+        return Err(unknown(name, names.dataset.arrays.iter().map(|array| array.path.as_str())));
+    }
+    let chosen = chosen(names, vars, drop);
+    if chosen.is_empty() && !drop.is_empty() { Err(nothing_left(drop)) } else { Ok(chosen) }
+}
+
+pub fn unknown<'a>(name: &str, paths: impl Iterator<Item = &'a str>) -> Error {
+    Error::unknown("array", plain(name), paths.filter(|path| !path.is_empty()))
+}
+
+pub fn nothing_left(drop: &[String]) -> Error {
+    Error::invalid("--drop", drop.join(","), "it leaves no array")
+}
+
+/// An empty name is most likely an unset variable in a script; it must not mean everything.
+fn plain(name: &str) -> &str {
+    Some(unquote(name).trim_matches('/')).filter(|name| !name.is_empty()).unwrap_or("\"\"")
+}
+
+/// The array of this name, or those in the group of this name, or else those that match it as a pattern.
+pub fn meant_by(names: &Names, name: &str) -> Vec<usize> {
+    let name = if names.at(name).is_some() { name } else { plain(name) };
+    names.under(name).unwrap_or_else(|_| {
+        let Ok(pattern) = Pattern::new(name) else { return Vec::new() };
+        let matches = |index: &usize| {
+            key::lineage(&names.array(*index).path).any(|path| !path.is_empty() && pattern.matches(path))
+        };
+        (0..names.dataset.arrays.len()).filter(matches).collect()
+    })
+}
+
+/// The arrays in `vars` with all that describes them, or everything if it is empty, without those in `drop`. They are
+/// in the dataset's order.
+pub fn chosen(names: &Names, vars: &[String], drop: &[String]) -> Vec<usize> {
+    let dropped: BTreeSet<usize> = drop.iter().flat_map(|name| meant_by(names, name)).collect();
     if vars.is_empty() {
-        return Ok((0..names.dataset.arrays.len()).collect());
+        return (0..names.dataset.arrays.len()).filter(|index| !dropped.contains(index)).collect();
     }
-    let mut pending = Vec::new();
-    for var in vars {
-        let path = if names.at(var).is_some() { var } else { unquote(var).trim_matches('/') };
-        // An empty name is most likely an unset variable in a script; it must not select everything.
-        pending.extend(names.under(if path.is_empty() { "\"\"" } else { path })?);
-    }
+    let mut pending: Vec<usize> = vars.iter().flat_map(|name| meant_by(names, name)).collect();
     let shared = group_coordinates(names);
     let mut chosen = BTreeSet::new();
     while let Some(index) = pending.pop() {
-        if chosen.insert(index) {
+        if !dropped.contains(&index) && chosen.insert(index) {
             let array = names.array(index);
             pending.extend(companions(names, index));
             pending.extend(shared.iter().filter_map(|&(group, coordinate)| {
@@ -33,7 +66,7 @@ pub fn choose(names: &Names, vars: &[String]) -> Result<Vec<usize>> {
             }));
         }
     }
-    Ok(chosen.into_iter().collect())
+    chosen.into_iter().collect()
 }
 
 /// The arrays that describe others: coordinates, bounds and grid mappings.

@@ -6,13 +6,19 @@ use tracing::info;
 
 use super::spec::JobSpec;
 use crate::error::{Error, Result};
+use crate::formats::could_match;
 use crate::key;
 use crate::record::RecordFolder;
 use crate::store::Location;
 use crate::target::{Destination, keep_apart};
 
 /// Refuses places whose names overlap, for the stores of these task ids.
-pub fn check_names(spec: &JobSpec, destination: &Destination, ids: Range<u32>) -> Result<()> {
+pub fn check_names<'a>(
+    spec: &JobSpec,
+    sources: impl Iterator<Item = &'a Location>,
+    destination: &Destination,
+    ids: Range<u32>,
+) -> Result<()> {
     // A scratch folder may well contain the source, as /tmp does: only what is made inside it is written.
     let inside = |folder: &Location| folder.with_path(&key::join(folder.path(), "rechunk-"));
     let scratch = spec.options.scratch.as_deref().map(|folder| inside(&folder.into()));
@@ -24,12 +30,35 @@ pub fn check_names(spec: &JobSpec, destination: &Destination, ids: Range<u32>) -
             Err(Error::Overlap { written: format!("the folder of {option}"), kept: format!("the {role} {kept}") })
         })
     };
-    let (source, record) = (("source", &spec.source), ("job's record", &destination.state));
+    // There may be thousands of sources and of tasks, so each name is made canonical once.
+    let sources: Vec<(String, &Location)> = sources.map(|source| (source.canonical(), source)).collect();
+    let keep_from_sources = |written: (&str, &Location)| {
+        let name = written.1.canonical();
+        let mut near =
+            sources.iter().filter(|(source, _)| key::is_within(source, &name) || key::is_within(&name, source));
+        near.try_for_each(|(_, source)| keep_apart(written, ("source", source)))
+    };
+    let record = ("job's record", &destination.state);
     for id in destination.distinct(ids) {
         let target = ("target", &destination.location(id));
-        keep_apart(target, source).and(keep_apart(record, target)).and(keep_scratch_from(target))?;
+        keep_from_sources(target).and(keep_apart(record, target)).and(keep_scratch_from(target))?;
     }
-    keep_apart(record, source).and(keep_scratch_from(source)).and(keep_scratch_from(record))
+    keep_from_sources(record)?;
+    if folders.iter().any(|(_, folder)| folder.is_some()) {
+        sources.iter().try_for_each(|(_, source)| keep_scratch_from(("source", source)))?;
+    }
+    keep_scratch_from(record)
+}
+
+/// Refuses a target that a pattern would take for a part once it is there, as when the job is resumed.
+pub fn check_patterns(spec: &JobSpec, destination: &Destination) -> Result<()> {
+    let target = destination.location(spec.options.task_base.unwrap_or(0));
+    spec.sources.iter().find(|pattern| could_match(pattern, &target)).map_or(Ok(()), |pattern| {
+        Err(Error::Overlap {
+            written: format!("the target {target}"),
+            kept: format!("what the source {pattern} matches"),
+        })
+    })
 }
 
 /// Refuses options that cannot go together. `unrecorded` is the place of a record that was looked for in vain.

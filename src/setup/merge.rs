@@ -4,6 +4,7 @@ use super::spec::{JobSpec, Purpose};
 use crate::error::Result;
 use crate::record::{Options, Record};
 use crate::request::Request;
+use crate::store::Location;
 
 pub struct Merged {
     pub spec: JobSpec,
@@ -55,6 +56,7 @@ fn completed(given: &JobSpec, record: &Record) -> JobSpec {
     let (own, recorded) = (spec.options, record.options.clone());
     spec.options = Options {
         request: complete_request(own.request, recorded.request),
+        joining: own.joining.or(recorded.joining),
         scratch: own.scratch.or(recorded.scratch),
         max_scratch: own.max_scratch.or(recorded.max_scratch),
         max_bandwidth: own.max_bandwidth.or(recorded.max_bandwidth),
@@ -64,7 +66,9 @@ fn completed(given: &JobSpec, record: &Record) -> JobSpec {
         retry_for: own.retry_for.or(recorded.retry_for),
         ..own
     };
-    spec.source = given.source.clone().with_access(given.source.access().clone().or(&record.source.access));
+    let with_recorded_access =
+        |source: &Location| source.clone().with_access(source.access().clone().or(&record.source.access));
+    spec.sources = given.sources.iter().map(with_recorded_access).collect();
     spec
 }
 
@@ -95,6 +99,7 @@ fn complete_request(given: Request, recorded: Request) -> Request {
         compressor: given.compressor.or(recorded.compressor),
         format: given.format.or(recorded.format),
         vars: or(given.vars, recorded.vars),
+        drop: or(given.drop, recorded.drop),
         selections: or(given.selections, recorded.selections),
         split: given.split.or(recorded.split),
     }

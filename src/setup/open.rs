@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::checks::{check_names, check_options, task_number};
+use super::checks::{check_names, check_options, check_patterns, task_number};
 use super::limits::Limits;
 use super::merge::{Merged, merge};
 use super::recall::Recall;
@@ -42,11 +42,16 @@ impl Setup {
             }
             _ => (None, false, None),
         };
+        let ledger =
+            places.as_ref().zip(record.as_ref()).map(|((_, folder), record)| folder.ledger(&record.fingerprint));
+        // To verify or to start afresh, nothing is taken on trust.
+        let saved = ledger.filter(|_| purpose != Purpose::Verify && !given.overwrite).map(|ledger| ledger.index());
         let Merged { spec, recorded } = merge(given, record, purpose)?;
 
         let written = places.as_ref().filter(|_| purpose.writes());
         if let Some((destination, _)) = written {
-            check_names(&spec, destination, 0..u32::from(!one_store_per_task))?;
+            check_names(&spec, spec.sources.iter(), destination, 0..u32::from(!one_store_per_task))?;
+            check_patterns(&spec, destination)?;
         }
         let limits = Limits::new(&spec.options, &recorded, purpose)?;
         let chosen = if purpose == Purpose::Run { spec.chosen_task()? } else { None };
@@ -59,11 +64,12 @@ impl Setup {
         }
 
         let policy = limits.policy(&spec.options, meter);
-        let source = Source::open(&spec, one_store_per_task, purpose, &limits, &policy).await?;
+        let source = Source::open(&spec, saved.as_ref(), one_store_per_task, purpose, &limits, &policy).await?;
         let base = spec.options.task_base.unwrap_or(0);
         let task = chosen.map(|(id, variable)| task_number(id, variable, base, source.tasks)).transpose()?;
         if let Some((destination, _)) = written {
-            check_names(&spec, destination, base..base + source.tasks)?;
+            let parts = source.archive.iter().flat_map(|archive| &archive.places).map(|place| &place.location);
+            check_names(&spec, spec.sources.iter().chain(parts), destination, base..base + source.tasks)?;
         }
         Ok(Self { purpose, spec, limits, policy, source, task, is_recorded, places })
     }

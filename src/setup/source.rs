@@ -1,19 +1,24 @@
 //! A source, and what is wanted of it.
 
+use std::sync::Arc;
+
 use super::limits::{Limits, index_memory};
 use super::overhead::Overhead;
 use super::spec::{JobSpec, Purpose};
 use crate::error::{Error, Result};
+use crate::formats::{self, Archive, Opened, SourceSpec, Usage};
 use crate::grid::product;
-use crate::record::MAX_TASKS;
-use crate::request::{self, Resolved};
+use crate::record::{MAX_TASKS, Options};
+use crate::request::{self, Request, Resolved};
 use crate::store::{Policy, Store};
+use crate::target::check_against_records;
 use crate::zarr::{Array, Dataset, ZarrFormat};
 
 /// A source, and what is wanted of it.
 pub struct Source {
     pub store: Store,
     pub dataset: Dataset,
+    pub archive: Option<Arc<Archive>>,
     pub resolved: Resolved,
     pub tasks: u32,
     /// Whether each slab goes to a `{task}` store of its own.
@@ -22,18 +27,21 @@ pub struct Source {
 }
 
 impl Source {
-    /// Refuses a job whose metadata outgrows the cap.
+    /// Refuses a job whose metadata outgrows the cap. `saved` may hold the index of an archive.
     pub async fn open(
         spec: &JobSpec,
+        saved: Option<&Store>,
         one_store_per_task: bool,
         purpose: Purpose,
         limits: &Limits,
         policy: &Policy,
     ) -> Result<Self> {
         let memory = limits.for_metadata(spec.is_remote());
-        let source = Self::open_within(spec, one_store_per_task, purpose, memory, policy)
-            .await
-            .map_err(|error| limits.restate(error))?;
+        let opening = async {
+            let opened = open_dataset(spec, Usage::Job { saved }, limits, policy).await?;
+            Self::resolve(opened, spec, one_store_per_task, purpose, memory).await
+        };
+        let source = opening.await.map_err(|error| limits.restate(error))?;
         let needed = source.overhead.of_metadata() + source.store.resident_bytes();
         if source.overhead.of_metadata() > memory {
             return Err(limits.too_small_for_metadata(needed.saturating_add(4 * source.largest_chunks())));
@@ -41,22 +49,20 @@ impl Source {
         Ok(source)
     }
 
-    async fn open_within(
+    async fn resolve(
+        opened: Opened,
         spec: &JobSpec,
         one_store_per_task: bool,
         purpose: Purpose,
         memory: u64,
-        policy: &Policy,
     ) -> Result<Self> {
-        let store = Store::open_source(&spec.source, policy).await?;
-        store.check_readable().await?;
-        // An index may have taken its floor, and the planner then has the better advice.
-        let memory = memory.saturating_sub(store.resident_bytes()).max(memory / 2);
-        let dataset = Dataset::open(&store, memory).await?;
-        let memory = memory.saturating_sub(dataset.resident_bytes());
-        let mut resolved =
-            request::resolve(&store, &dataset, &spec.options.request, one_store_per_task, memory).await?;
-
+        let (Opened { store, dataset, archive }, mut request) = (opened, spec.options.request.clone());
+        if archive.is_some() {
+            (request.vars, request.drop) = Default::default();
+        }
+        let memory =
+            memory.saturating_sub(store.resident_bytes()).max(memory / 2).saturating_sub(dataset.resident_bytes());
+        let mut resolved = request::resolve(&store, &dataset, &request, one_store_per_task, memory).await?;
         // The record names arrays by number, so their order must not depend on that of --vars.
         let mut order: Vec<usize> = (0..resolved.choices.len()).collect();
         order.sort_by_key(|&at| &dataset.arrays[resolved.choices[at].array].path);
@@ -66,7 +72,7 @@ impl Source {
         }
         let tasks = task_count(spec, &resolved)?;
         let overhead = Overhead::new(&dataset, &resolved, tasks, one_store_per_task, purpose);
-        Ok(Self { store, dataset, resolved, tasks, one_store_per_task, overhead })
+        Ok(Self { store, dataset, archive, resolved, tasks, one_store_per_task, overhead })
     }
 
     /// The source of the array with this number.
@@ -93,6 +99,17 @@ impl Source {
         });
         chunks.max().unwrap_or(0).min(u64::MAX / 4)
     }
+}
+
+pub async fn open_dataset(spec: &JobSpec, usage: Usage<'_>, limits: &Limits, policy: &Policy) -> Result<Opened> {
+    let Options { request: Request { vars, drop, .. }, joining, .. } = &spec.options;
+    let (memory, too_small) = (limits.for_metadata(spec.is_remote()), &|needed| limits.too_small_for_metadata(needed));
+    let source = SourceSpec { locations: &spec.sources, joining, vars, drop, usage, memory, too_small, policy };
+    let mut opened = formats::open(&source).await?;
+    if let Some(archive) = &opened.archive {
+        opened.dataset.warnings.extend(check_against_records(&archive.places, policy).await?);
+    }
+    Ok(opened)
 }
 
 fn task_count(spec: &JobSpec, resolved: &Resolved) -> Result<u32> {

@@ -8,7 +8,8 @@ use crate::store::Location;
 /// What the caller said of a job.
 #[derive(Clone)]
 pub struct JobSpec {
-    pub source: Location,
+    /// There is at least one.
+    pub sources: Vec<Location>,
     pub target: Option<Location>,
     pub state: Option<Location>,
     pub shared_scratch: Option<Location>,
@@ -23,7 +24,7 @@ pub struct JobSpec {
 impl JobSpec {
     pub fn new(source: Location) -> Self {
         Self {
-            source,
+            sources: vec![source],
             target: None,
             state: None,
             shared_scratch: None,
@@ -39,7 +40,7 @@ impl JobSpec {
     /// Whether any of its stores is reached over a network.
     pub fn is_remote(&self) -> bool {
         let written = [&self.target, &self.state, &self.shared_scratch].into_iter().flatten();
-        written.chain([&self.source]).any(Location::is_remote)
+        written.chain(&self.sources).any(Location::is_remote)
     }
 
     /// The id of the one task to run, and the variable that gave it, if a scheduler did.

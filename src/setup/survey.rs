@@ -1,7 +1,7 @@
 //! What the source holds inside the selection: which objects exist, how large they are, and in which versions.
 
 use std::collections::HashSet;
-use std::ops::{ControlFlow, Range};
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,23 +9,21 @@ use futures::future::try_join_all;
 use futures::{StreamExt, TryStreamExt, stream};
 use tokio::sync::Semaphore;
 use tracing::warn;
-use xxhash_rust::xxh3::{Xxh3, xxh3_64, xxh3_128};
+use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
+use super::objects::{Digest, SAMPLE, first_object, survey_objects};
 use super::source::Source;
+use super::stretches;
 use crate::engine::Stored;
 use crate::error::{Error, Result};
-use crate::grid::{ChunkSet, Region, product, unravel};
-use crate::key;
+use crate::formats::Stamp;
+use crate::grid::Region;
 use crate::request::names::is_dimension_coordinate;
-use crate::store::{Entry, Part, SMALL_REQUESTS, Store};
+use crate::store::{Part, SMALL_REQUESTS, Store};
 use crate::units::{KIB, MIB};
-use crate::zarr::{self, Array, Encoding, Transfer};
+use crate::zarr::members::Places;
+use crate::zarr::{self, Array, Transfer};
 
-/// Objects are asked for one by one if the selection holds no more than one in this many.
-const SMALL_SHARE: u64 = 100;
-/// Past this many objects, a store is listed if it can be, and sampled if it cannot.
-const MAX_HEADS: u64 = 50_000;
-const SAMPLE: u64 = 1_000;
 /// The largest coordinate that is known by its values.
 const MAX_COORDINATE: u64 = 16 * MIB;
 /// To see whether its version is steady, an object is watched for over a second, the unit of HTTP's times.
@@ -39,20 +37,14 @@ pub struct Survey {
     pub digests: Vec<Digest>,
 }
 
-/// Of what lies inside an array's selection. It stays the same when the array grows outside it.
-#[derive(Clone, Copy, Default, PartialEq)]
-pub struct Digest {
-    /// Changes when any object is rewritten.
-    pub versions: u128,
-    /// Changes when an object comes, goes, or gets another size.
-    sizes: u64,
-}
-
 impl Survey {
     /// Coordinates are read within `memory`.
     pub async fn take(source: &Source, transfers: &[Arc<Transfer>], memory: u64) -> Result<Self> {
-        let room = &Room::new(memory);
-        let surveys = stream::iter(0..transfers.len()).map(|number| survey(source, number, &transfers[number], room));
+        // The index was made from the files as they were then.
+        let places = source.archive.iter().flat_map(|archive| &archive.places);
+        let (room, stamps) = (&Room::new(memory), &places.map(|place| place.stamp.clone()).collect::<Vec<_>>());
+        let surveys =
+            stream::iter(0..transfers.len()).map(|number| survey(source, number, &transfers[number], stamps, room));
         let (stored, digests) = surveys.buffered(SMALL_REQUESTS).try_collect().await?;
         Ok(Self { stored, digests })
     }
@@ -64,8 +56,10 @@ impl Survey {
         transfers: &[Arc<Transfer>],
         memory: u64,
     ) -> Result<Option<usize>> {
+        let stamps = &if let Some(archive) = &source.archive { archive.stamps().await? } else { Vec::new() };
         let room = &Room::new(memory);
-        let surveys = stream::iter(0..transfers.len()).map(|number| survey(source, number, &transfers[number], room));
+        let surveys =
+            stream::iter(0..transfers.len()).map(|number| survey(source, number, &transfers[number], stamps, room));
         let (mut surveys, mut rewritten) = (surveys.buffered(SMALL_REQUESTS), Vec::new());
         for (number, before) in self.digests.iter().enumerate() {
             match surveys.try_next().await {
@@ -78,8 +72,8 @@ impl Survey {
         }
         rewritten.truncate(SMALL_REQUESTS);
         let checks = rewritten.iter().map(|&number| {
-            let key = first_object(&source.array(number).path, &transfers[number], &self.stored[number]);
-            has_steady_version(&source.store, key)
+            let (store, key) = sample(source, &transfers[number], &self.stored[number]);
+            has_steady_version(store, key)
         });
         if let Some(at) = try_join_all(checks).await?.into_iter().position(|is_steady| is_steady) {
             return Ok(Some(rewritten[at]));
@@ -94,11 +88,15 @@ impl Survey {
     }
 }
 
-/// The key of an object inside the selection.
-fn first_object(path: &str, transfer: &Transfer, stored: &Stored) -> String {
-    let present = stored.present.as_ref().and_then(|present| present.iter().next());
-    let index = present.unwrap_or_else(|| Selected::new(&transfer.source, &transfer.ranges).index_at(0));
-    key::join(path, &transfer.source.key(&index))
+/// An object that the array is read from.
+fn sample<'a>(source: &'a Source, transfer: &'a Transfer, stored: &Stored) -> (&'a Store, String) {
+    match transfer.members.as_ref().map(|members| &members.stretches[0].member) {
+        None => (&source.store, first_object(&transfer.path, transfer, stored)),
+        Some(member) if matches!(member.places, Places::Objects) => {
+            (&member.store, member.key(&vec![0; member.encoding.shape.len()]))
+        }
+        Some(member) => (&member.store, String::new()),
+    }
 }
 
 /// False if the object's version changes while its bytes do not, as on servers that make up each answer anew.
@@ -128,9 +126,26 @@ impl Room {
     }
 }
 
-async fn survey(source: &Source, number: usize, transfer: &Transfer, room: &Room) -> Result<(Arc<Stored>, Digest)> {
+/// Which objects of the source exist, without their versions.
+pub async fn stored(source: &Source, transfer: &Transfer) -> Result<Stored> {
+    match &transfer.members {
+        Some(members) => Ok(stretches::stored(members, transfer)),
+        None => Ok(survey_objects(&source.store, &transfer.path, &transfer.source, &transfer.ranges).await?.0),
+    }
+}
+
+async fn survey(
+    source: &Source,
+    number: usize,
+    transfer: &Transfer,
+    stamps: &[Option<Stamp>],
+    room: &Room,
+) -> Result<(Arc<Stored>, Digest)> {
     let array = source.array(number);
-    let (stored, mut digest) = survey_objects(&source.store, &array.path, &transfer.source, &transfer.ranges).await?;
+    let (stored, mut digest) = match &transfer.members {
+        Some(members) => (stretches::stored(members, transfer), stretches::digest(members, transfer, stamps).await?),
+        None => survey_objects(&source.store, &array.path, &transfer.source, &transfer.ranges).await?,
+    };
     if coordinate_bytes(array, transfer).is_some_and(|bytes| bytes <= MAX_COORDINATE) {
         let values = values(&source.store, array, &transfer.ranges[0], room).await?;
         digest = Digest { versions: values, sizes: values as u64 };
@@ -143,7 +158,10 @@ async fn survey(source: &Source, number: usize, transfer: &Transfer, room: &Room
 fn coordinate_bytes(array: &Array, transfer: &Transfer) -> Option<u64> {
     let item = transfer.source.item.filter(|_| is_dimension_coordinate(array))? as u64;
     let (length, chunk) = (transfer.target.shape[0], transfer.source.chunks[0]);
-    (length / chunk <= SAMPLE).then(|| length.max(chunk).saturating_mul(item))
+    // The chunks of a file's coordinate may be a step each, and the file's own version serves as well.
+    let is_in_pieces =
+        transfer.members.as_ref().is_some_and(|members| !matches!(members.stretches[0].member.places, Places::Held(_)));
+    (length / chunk <= SAMPLE && !is_in_pieces).then(|| length.max(chunk).saturating_mul(item))
 }
 
 async fn values(store: &Store, array: &Array, ranges: &[Range<u64>], room: &Room) -> Result<u128> {
@@ -159,95 +177,4 @@ async fn values(store: &Store, array: &Array, ranges: &[Range<u64>], room: &Room
         digest.update(&zarr::read_region(store, array, &stretch, memory).await?);
     }
     Ok(digest.digest128())
-}
-
-/// The objects that a selection meets, as disjoint ranges along each axis.
-struct Selected(Vec<Vec<Range<u64>>>);
-
-impl Selected {
-    fn new(encoding: &Encoding, ranges: &[Vec<Range<u64>>]) -> Self {
-        let along = |(ranges, &object): (&Vec<Range<u64>>, &u64)| {
-            let cells = ranges.iter().filter(|range| !range.is_empty());
-            let mut cells: Vec<_> = cells.map(|range| range.start / object..range.end.div_ceil(object)).collect();
-            cells.sort_by_key(|range| range.start);
-            cells.dedup_by(|next, kept| {
-                let touches = next.start <= kept.end;
-                kept.end = if touches { kept.end.max(next.end) } else { kept.end };
-                touches
-            });
-            cells
-        };
-        Self(ranges.iter().zip(encoding.object()).map(along).collect())
-    }
-
-    fn counts(&self) -> Vec<u64> {
-        self.0.iter().map(|ranges| ranges.iter().map(|range| range.end - range.start).sum()).collect()
-    }
-
-    fn contains(&self, index: &[u64]) -> bool {
-        self.0.iter().zip(index).all(|(ranges, i)| ranges.iter().any(|range| range.contains(i)))
-    }
-
-    fn index_at(&self, position: u64) -> Vec<u64> {
-        let along = |(ranges, step): (&Vec<Range<u64>>, u64)| ranges.iter().cloned().flatten().nth(step as usize);
-        self.0.iter().zip(unravel(position, &self.counts())).filter_map(along).collect()
-    }
-}
-
-struct Tally {
-    present: ChunkSet,
-    largest: Option<u64>,
-    digest: Digest,
-}
-
-impl Tally {
-    fn add(&mut self, index: &[u64], entry: &Entry) {
-        if self.present.insert(index) {
-            // Some stores quote a version in a header but not in a listing. A sum does not mind the order.
-            let size = format!("{index:?} {}", entry.size);
-            let version = format!("{size} {}", entry.version.trim_matches('"'));
-            self.digest.versions = self.digest.versions.wrapping_add(xxh3_128(version.as_bytes()));
-            self.digest.sizes = self.digest.sizes.wrapping_add(xxh3_64(size.as_bytes()));
-            // A web server that gives no length seems to have empty objects.
-            self.largest = self.largest.max(Some(if entry.size == 0 { u64::MAX } else { entry.size }));
-        }
-    }
-}
-
-/// Surveys the objects of the array at `path` that `ranges` meet, and digests their versions.
-pub async fn survey_objects(
-    store: &Store,
-    path: &str,
-    encoding: &Encoding,
-    ranges: &[Vec<Range<u64>>],
-) -> Result<(Stored, Digest)> {
-    let (selected, grid) = (Selected::new(encoding, ranges), encoding.objects());
-    let count = product(&selected.counts());
-    let mut tally = Tally { present: ChunkSet::new(&grid), largest: None, digest: Digest::default() };
-    let few = count <= (product(&grid) / SMALL_SHARE).clamp(1, MAX_HEADS);
-
-    let folder = key::prefix(path);
-    let mut visit = |entry: Entry| {
-        let index = entry.key.strip_prefix(&folder).and_then(|key| encoding.index_of(key));
-        if let Some(index) = index.filter(|index| selected.contains(index)) {
-            tally.add(&index, &entry);
-        }
-        ControlFlow::Continue(())
-    };
-    if few || !store.try_list(path, &mut visit).await? {
-        let step = if count > MAX_HEADS { count / SAMPLE } else { 1 };
-        let head = |position| {
-            let index = selected.index_at(position);
-            async move { store.head(&key::join(path, &encoding.key(&index))).await.map(|entry| (index, entry)) }
-        };
-        let mut answers =
-            stream::iter((0..count).step_by(step as usize)).map(head).buffer_unordered(2 * SMALL_REQUESTS);
-        while let Some((index, entry)) = answers.try_next().await? {
-            entry.inspect(|entry| tally.add(&index, entry));
-        }
-        if step > 1 {
-            return Ok((Stored::default(), tally.digest));
-        }
-    }
-    Ok((Stored { present: Some(tally.present), largest: tally.largest }, tally.digest))
 }

@@ -1,6 +1,6 @@
 //! What each kind of storage provides. Paths here are whole: a store's root is already joined to them.
 
-use std::ops::ControlFlow;
+use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -19,6 +19,13 @@ pub type Visit<'a> = &'a mut (dyn FnMut(Entry) -> ControlFlow<()> + Send);
 
 /// Receives the places that an index points at, and may refuse one.
 pub type VisitOrigin<'a> = &'a mut (dyn FnMut(Location) -> Result<()> + Send);
+
+/// Where the bytes of an object of an index are.
+pub enum Whereabouts {
+    Inline(Bytes),
+    /// A back end and a path, with the range unless it is all of that object.
+    Stored(Arc<dyn Backend>, String, Option<Range<u64>>),
+}
 
 #[derive(Clone)]
 pub struct Writing {
@@ -65,6 +72,16 @@ pub trait Backend: Send + Sync {
 
     fn endpoint(&self) -> Option<&str> {
         None
+    }
+
+    /// Whether its objects lie inside others.
+    fn is_indexed(&self) -> bool {
+        false
+    }
+
+    /// Where such an object is, if it exists.
+    async fn whereabouts(&self, _path: &str) -> Result<Option<Whereabouts>> {
+        Ok(None)
     }
 
     fn resident_bytes(&self) -> u64 {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::backend::{Backend, Visit, VisitOrigin};
+use super::backend::{Backend, Visit, VisitOrigin, Whereabouts};
 use super::entry::{Children, Entry};
 use super::gather::{Member, gather};
 use super::handle::Store;
@@ -58,6 +58,21 @@ impl Store {
     pub fn indexed(index: Arc<dyn Index>, url: String, description: String) -> Self {
         Self::new(Arc::new(Indexed { index, url, description }), "")
     }
+
+    /// Whether it is a zip or references.
+    pub fn is_indexed(&self) -> bool {
+        self.backend.is_indexed()
+    }
+
+    /// Where the bytes of `key` are, in a store that [is indexed](Self::is_indexed). The key of the result is empty.
+    pub async fn member(&self, key: &str) -> Result<Option<Member>> {
+        Ok(self.backend.whereabouts(&self.resolve(key)?).await?.map(|found| match found {
+            Whereabouts::Inline(bytes) => Member::Inline(bytes),
+            Whereabouts::Stored(backend, path, range) => {
+                Member::Stored { store: Self::new(backend, &path), key: String::new(), range }
+            }
+        }))
+    }
 }
 
 #[async_trait]
@@ -72,6 +87,20 @@ impl Backend for Indexed {
 
     fn is_remote(&self) -> bool {
         self.index.is_remote()
+    }
+
+    fn is_indexed(&self) -> bool {
+        true
+    }
+
+    async fn whereabouts(&self, path: &str) -> Result<Option<Whereabouts>> {
+        Ok(match self.index.find(path).await? {
+            Some(Member::Inline(bytes)) => Some(Whereabouts::Inline(bytes)),
+            Some(Member::Stored { store, key, range }) => {
+                Some(Whereabouts::Stored(store.backend.clone(), store.resolve(&key)?, range))
+            }
+            None => None,
+        })
     }
 
     fn resident_bytes(&self) -> u64 {

@@ -128,6 +128,16 @@ impl Location {
         matches!(self.kind, StoreKind::Zarrs(_))
     }
 
+    /// Whether one client serves both.
+    pub(crate) fn shares_store(&self, other: &Self) -> bool {
+        let same_store = match (&self.kind, &other.kind) {
+            (StoreKind::Custom(a), StoreKind::Custom(b)) => Arc::ptr_eq(a, b),
+            (StoreKind::Zarrs(a), StoreKind::Zarrs(b)) => a.is_same_as(b),
+            (a, b) => std::mem::discriminant(a) == std::mem::discriminant(b) && a.url("") == b.url(""),
+        };
+        same_store && self.access == other.access
+    }
+
     /// One spelling for one place, with symbolic links followed as far as the path exists.
     pub(crate) fn canonical(&self) -> String {
         self.local_path().map_or_else(|| self.to_string(), |path| follow_links(path).display().to_string())

@@ -14,6 +14,32 @@ use super::zarrs_backend::ZarrsBackend;
 use super::{credentials, references, zip};
 use crate::error::{Error, Result};
 
+/// Opens any number of sources on one disk or in one bucket, which then share their clients.
+pub(crate) struct Opener {
+    store: Store,
+    others: references::Others,
+}
+
+impl Opener {
+    pub async fn new(location: &Location, policy: &Policy) -> Result<Self> {
+        Ok(Self { store: Store::open(location, "source", policy).await?, others: Default::default() })
+    }
+
+    /// The file or folder at another [`Location::path`], whatever it holds.
+    pub fn at(&self, path: &str) -> Store {
+        self.store.with_path(path)
+    }
+
+    /// See [`Store::open_source`].
+    pub async fn source(&self, location: &Location, policy: &Policy) -> Result<Store> {
+        let store = self.at(location.path());
+        match references::open(&store, location, &self.others, policy).await.map_err(Error::into_refusal)? {
+            Some(references) => Ok(references),
+            None => store.unpacked(policy).await.map_err(Error::into_refusal),
+        }
+    }
+}
+
 impl Store {
     /// Resolves the credentials, and writes nothing. Messages call the store by its `role`.
     pub async fn open(location: &Location, role: &'static str, policy: &Policy) -> Result<Self> {
@@ -34,11 +60,7 @@ impl Store {
 
     /// Like [`Self::open`], but the location may also be a zip or kerchunk references.
     pub async fn open_source(location: &Location, policy: &Policy) -> Result<Self> {
-        let store = Self::open(location, "source", policy).await?;
-        if let Some(references) = references::open(&store, location, policy).await.map_err(Error::into_refusal)? {
-            return Ok(references);
-        }
-        store.unpacked(policy).await.map_err(Error::into_refusal)
+        Opener::new(location, policy).await?.source(location, policy).await
     }
 
     /// The store inside the zip that the root is, or passes through. Otherwise this store.

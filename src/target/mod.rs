@@ -16,5 +16,5 @@ pub use destination::{Destination, Targets};
 pub use intermediate::{Intermediate, Scattered};
 pub use overlap::{check_outside, keep_apart};
 pub use overwrite::Clearing;
-pub use parts::expected_parts;
+pub use parts::check_against_records;
 pub use recorder::{Found, Recorder, is_abandoned};

@@ -7,15 +7,16 @@ use crate::error::Error;
 use crate::key;
 use crate::store::{Children, Store};
 
-const BY_REFERENCES: &str = "make kerchunk references to it and give those as the source, or convert it with xarray";
+const AS_SOURCE: &str = "give the file, or its folder, as the source of a job";
 
 /// A kind of file: its first bytes, its extensions, its name, and the way to Zarr.
 type FileKind = (&'static [&'static [u8]], &'static [&'static str], &'static str, &'static str);
 
-const FILES: [FileKind; 5] = [
-    (&[b"CDF\x01", b"CDF\x02", b"CDF\x05"], &[], "a NetCDF file", BY_REFERENCES),
-    (&[], &["nc", "nc3", "nc4", "cdf", "netcdf"], "a NetCDF file", BY_REFERENCES),
-    (&[b"\x89HDF", b"\x0e\x03\x13\x01"], &["h5", "hdf5", "hdf", "he5"], "an HDF5 or NetCDF4 file", BY_REFERENCES),
+const FILES: [FileKind; 6] = [
+    (&[b"CDF\x01", b"CDF\x02", b"CDF\x05", b"\x89HDF"], &[], "a NetCDF or HDF5 file", AS_SOURCE),
+    (&[b"\x0e\x03\x13\x01"], &["hdf4", "h4"], "an HDF4 file", "convert it with h4toh5 or ncl_convert2nc"),
+    (&[b"\x1f\x8b", b"BZh", b"\xfd7zXZ"], &["gz", "bz2", "xz"], "a compressed file", "decompress it first"),
+    (&[b"<!DOC", b"<!doc", b"<html", b"<?xml"], &[], "a web page", "its download failed: fetch it again"),
     (&[b"GRIB"], &["grib", "grb", "grib1", "grib2", "grb2"], "a GRIB file", "convert it with xarray and cfgrib"),
     (
         &[b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"],
@@ -29,6 +30,11 @@ fn recognise(name: &str, start: &[u8]) -> Option<&'static FileKind> {
     let extension = name.rsplit_once('.').map(|(_, extension)| extension.to_ascii_lowercase()).unwrap_or_default();
     let by_content = FILES.iter().find(|kind| kind.0.iter().any(|magic| start.starts_with(magic)));
     by_content.or_else(|| FILES.iter().find(|kind| kind.1.contains(&extension.as_str())))
+}
+
+/// What a file is that starts like this, and the way to read it.
+pub fn by_start(start: &[u8]) -> Option<String> {
+    recognise("", start).map(|(_, _, what, remedy)| format!("it is {what}; {remedy}"))
 }
 
 fn no_dataset(store: &Store, hint: String) -> Error {
@@ -46,7 +52,7 @@ pub async fn by_file(store: &Store) -> Option<Error> {
         Some(match recognise(&name, &start) {
             Some((_, _, what, remedy)) => format!("it is {what}; {remedy}"),
             None if keys::is_metadata_key(&name) => format!("give the folder that holds {name}"),
-            None => "it is a file, and neither a zipped Zarr store nor kerchunk references".to_owned(),
+            None => "it is a file, and not NetCDF, HDF5, a zipped Zarr store or kerchunk references".to_owned(),
         })
     };
     Some(no_dataset(store, tokio::task::spawn_blocking(sniff).await.ok()??))

@@ -38,6 +38,13 @@ pub fn write<'a>(items: impl Iterator<Item = &'a [u8]>, count: u64, chunk: &mut 
     items.fold(HEADER, |at, item| at + put(item, &mut chunk[at..]));
 }
 
+/// A chunk of these `count` strings.
+pub fn chunk<'a>(items: impl Iterator<Item = &'a [u8]> + Clone, count: u64) -> Vec<u8> {
+    let mut chunk = vec![0; len(items.clone()) as usize];
+    write(items, count, &mut chunk);
+    chunk
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -50,11 +57,4 @@ mod tests {
         assert!(items(&chunk).eq(strings));
         crate::testing::fuzz(&[&chunk], |bytes| check(bytes, 3).is_ok());
     }
-}
-
-/// A chunk of these `count` strings.
-pub fn chunk<'a>(items: impl Iterator<Item = &'a [u8]> + Clone, count: u64) -> Vec<u8> {
-    let mut chunk = vec![0; len(items.clone()) as usize];
-    write(items, count, &mut chunk);
-    chunk
 }

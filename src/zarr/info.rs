@@ -13,8 +13,10 @@ use crate::grid::product;
 #[derive(Debug, Clone, Serialize)]
 #[non_exhaustive]
 pub struct Info {
-    /// The version of the format.
+    /// The version of the format. For parts that are joined, the one that a target gets by default.
     pub zarr_format: ZarrFormat,
+    /// How many files or stores were joined, unless it is one Zarr dataset as it is.
+    pub parts: Option<u64>,
     /// The decoded size of the arrays whose items have a fixed size.
     pub data_bytes: u64,
     /// The paths of the groups. The root's is empty.
@@ -58,10 +60,11 @@ pub struct ArrayInfo {
 }
 
 impl Info {
-    pub(crate) fn of(dataset: &Dataset) -> Self {
+    pub(crate) fn of(dataset: &Dataset, parts: Option<u64>) -> Self {
         let arrays: Vec<ArrayInfo> = dataset.arrays.iter().map(ArrayInfo::of).collect();
         Self {
             zarr_format: dataset.format,
+            parts,
             data_bytes: arrays.iter().filter_map(|array| array.data_bytes).fold(0, u64::saturating_add),
             groups: dataset.groups.iter().map(|group| group.path.clone()).collect(),
             arrays,

@@ -44,6 +44,7 @@ pub use dataset::{Dataset, Group};
 pub use description::Description;
 pub use documents::Document;
 pub use encoding::Encoding;
+pub use foreign::by_start as foreign_file;
 pub use format::ZarrFormat;
 pub use info::{ArrayInfo, Info};
 pub use keys::{Keys, is_chunk_name, is_metadata_key};

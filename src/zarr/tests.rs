@@ -240,7 +240,7 @@ fn arbitrary_metadata_never_panics() {
         };
         let choices = [Choice::whole(0, &array)];
         let dataset = Dataset { arrays: vec![array], ..Dataset::new(format) };
-        assert_eq!(Info::of(&dataset).arrays.len(), 1);
+        assert_eq!(Info::of(&dataset, None).arrays.len(), 1);
         [ZarrFormat::V2, ZarrFormat::V3].map(|to| convert(&dataset, &choices, Some(to), None).is_ok()) == [true; 2]
     });
 }

@@ -8,6 +8,7 @@ use clap::ValueHint;
 use rechunk::{Cancel, Recorded};
 
 use super::job::{JobArgs, ResumeArgs};
+use super::source::{ArraysArgs, PartsArgs, UnpackArgs};
 use super::store::{Shared, Source, StoreArgs, Target};
 use super::values::{Typed, duration};
 use crate::cli::failure::Result;
@@ -79,13 +80,9 @@ impl RecordArgs {
 
 #[derive(Debug, clap::Args)]
 pub struct RefsArgs {
-    /// The Zarr stores to join, by name or by a quoted pattern: 's3://bucket/era5/*/usa.zarr'
-    #[arg(value_name = "PART", required = true, value_hint = ValueHint::DirPath)]
+    /// The Zarr stores, NetCDF files or references to join, by name or by a quoted pattern: 'era5/*.nc'
+    #[arg(value_name = "PART", required_unless_present = "source_list", value_hint = ValueHint::AnyPath)]
     pub parts: Vec<OsString>,
-
-    /// The dimension to join them along. Its coordinate decides their order
-    #[arg(long, value_name = "DIM")]
-    pub concat: String,
 
     /// Where the references go: NAME.parq, NAME.parquet or NAME.json
     #[arg(long, value_name = "STORE", value_hint = ValueHint::AnyPath)]
@@ -107,6 +104,12 @@ pub struct RefsArgs {
     #[arg(long, value_name = "TIME", allow_hyphen_values = true, hide_short_help = true, value_parser = duration)]
     pub retry_for: Option<Duration>,
 
+    #[command(flatten, next_help_heading = "Joining")]
+    pub joining: PartsArgs,
+
+    #[command(flatten)]
+    pub arrays: ArraysArgs,
+
     #[command(flatten, next_help_heading = "All stores (secrets are never arguments)")]
     pub stores: StoreArgs<Shared>,
     #[command(flatten, next_help_heading = "The parts (source), or the output and the catalog (target)")]
@@ -117,13 +120,22 @@ pub struct RefsArgs {
 
 #[derive(Debug, clap::Args)]
 pub struct InfoArgs {
-    /// A path, URL, .zip or kerchunk references
-    #[arg(value_hint = clap::ValueHint::AnyPath)]
-    pub store: OsString,
+    /// What --source takes: a path or URL of Zarr, references or NetCDF files, or a quoted pattern
+    #[arg(required_unless_present = "source_list", value_hint = clap::ValueHint::AnyPath)]
+    pub store: Vec<OsString>,
 
     /// Print the description as JSON
     #[arg(long)]
     pub json: bool,
+
+    #[command(flatten, next_help_heading = "Many files as one source")]
+    pub parts: PartsArgs,
+
+    #[command(flatten)]
+    pub unpack: UnpackArgs,
+
+    #[command(flatten)]
+    pub arrays: ArraysArgs,
 
     #[command(flatten, next_help_heading = "The store (secrets are never arguments)")]
     pub shared: StoreArgs<Shared>,

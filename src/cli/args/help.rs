@@ -16,6 +16,10 @@ Examples:
     rechunk --source weather.zarr --target series.zarr \\
       --chunks time=-1,latitude=10,longitude=10 --max-mem 200MB
 
+  Turn a folder of NetCDF files into time series:
+    rechunk --source 'era5/*.nc' --target series.zarr \\
+      --chunks time=-1,latitude=20,longitude=20 --max-mem 20GB
+
   Write shards to an S3 server, with keys from a file:
     rechunk --source volume.zarr --target s3://bucket/volume.zarr \\
       --chunks 64,64,64 --shards 512,512,512 --max-mem 8GB \\
@@ -84,5 +88,6 @@ No data is copied. The last line printed is the Python that opens the dataset.
 
 Examples:
   rechunk refs 'parts/*.zarr' --concat time --output all.json
+  rechunk refs 'era5/*.nc' --output era5.parq
   rechunk refs 's3://bucket/era5/*/usa.zarr' --concat time \\
     --output s3://bucket/era5/usa.parq --catalog s3://bucket/era5/catalog.yaml";

@@ -8,9 +8,11 @@ use clap::{Args, ValueHint};
 use rechunk::{
     Access, Cancel, Chunks, Compressor, Job, Location, Rate, Recorded, Selection, Size, Split, Stage, ZarrFormat,
 };
+use tracing::warn;
 
+use super::source::{ArraysArgs, PartsArgs, Sources, UnpackArgs};
 use super::store::{Shared, Source, StoreArgs, Target, location};
-use super::values::{count, duration, problem, stage, task_id, value};
+use super::values::{count, duration, problem, set, stage, task_id, value};
 use crate::cli::failure::Result;
 
 pub const EMPTY_TASK_ID: &str = "--task-id is empty. If it came from a variable such as $ARRAY_ID, that variable is \
@@ -19,11 +21,8 @@ pub const EMPTY_TASK_ID: &str = "--task-id is empty. If it came from a variable 
 
 #[derive(Debug, Args)]
 pub struct JobArgs {
-    /// The array or group to read
-    ///
-    /// A path, or a file://, s3://, gs://, az:// or http(s):// URL. It may also be a .zip, or kerchunk references.
-    #[arg(long, value_name = "STORE", required = true, value_hint = ValueHint::AnyPath)]
-    pub source: Option<OsString>,
+    #[command(flatten)]
+    source: Sources,
 
     /// Where to write: a path, s3://, gs:// or az://
     ///
@@ -43,6 +42,12 @@ pub struct JobArgs {
     /// The default is a share of what the allocation, cgroup, rlimit and machine allow; the log states it.
     #[arg(long, value_name = "SIZE", allow_hyphen_values = true, value_parser = value::<Size>)]
     pub max_mem: Option<Size>,
+
+    #[command(flatten, next_help_heading = "Many files as one source")]
+    pub parts: PartsArgs,
+
+    #[command(flatten)]
+    unpack: UnpackArgs,
 
     #[command(flatten, next_help_heading = "Layout")]
     layout: LayoutArgs,
@@ -85,20 +90,19 @@ struct LayoutArgs {
     #[arg(long, value_name = "SPEC", allow_hyphen_values = true, hide_short_help = true, value_parser = value::<Chunks>)]
     shards: Vec<Chunks>,
 
-    /// none, zstd:3, gzip:5, blosc:lz4:5:shuffle, … [default: as the source]
+    /// none, zstd:3, gzip:5, blosc:lz4:5:shuffle, … [default: as the source; for NetCDF, blosc:zstd:1:shuffle]
     #[arg(long, value_name = "CODEC", hide_short_help = true, value_parser = value::<Compressor>)]
     compressor: Option<Compressor>,
 
-    /// The target's Zarr format [default: as the source]
+    /// The target's Zarr format [default: as the source; for NetCDF, 3]
     #[arg(long, value_name = "2|3", hide_short_help = true, value_parser = value::<ZarrFormat>)]
     zarr_format: Option<ZarrFormat>,
 }
 
 #[derive(Debug, Args)]
 struct SelectionArgs {
-    /// Only these arrays, with their coordinates and bounds: t2m,sp
-    #[arg(long, value_name = "NAMES", value_delimiter = ',', hide_short_help = true)]
-    vars: Vec<String>,
+    #[command(flatten)]
+    arrays: ArraysArgs,
 
     /// Select by index, half-open: time=0:34560
     #[arg(long, value_name = "RANGES", allow_hyphen_values = true, hide_short_help = true)]
@@ -180,26 +184,23 @@ pub struct ResumeArgs {
     retry_for: Option<Duration>,
 }
 
-/// Calls `builder.NAME(value)` for each value that was given.
-macro_rules! set {
-    ($builder:ident; $($name:ident: $values:expr),+ $(,)?) => {
-        $($builder = $values.into_iter().fold($builder, |builder, value| builder.$name(value));)+
-    };
-}
-
 impl JobArgs {
     pub fn to_job(&self, cancel: &Cancel) -> Result<Job> {
         let Self { layout, selection, resources, array, resume, .. } = self;
         let target_access = self.target_access();
         let near_target = |option, text: &Option<OsString>| optional(option, text, &target_access);
         let source_access = self.source_store.access().or(&self.stores.access());
-        let source = location("--source", self.source.as_deref().unwrap_or_default(), &source_access)?;
+        let (given, is_any_passed_over) = self.source.counting(self.parts.concat.is_some());
+        if is_any_passed_over {
+            warn!("only the last --source counts. To join several, write them after one --source, or give --concat");
+        }
+        let sources = self.parts.locations("--source", &given, &source_access)?;
         let chunks_from_file = layout.chunks_file.as_deref().map(Chunks::from_file).transpose()?;
-
-        let mut job = match near_target("--target", &self.target)? {
+        let target = near_target("--target", &self.target)?;
+        let mut job = self.parts.job(sources, &selection.arrays, &self.unpack, |source| match target {
             Some(target) => Job::new(source, target),
             None => Job::from_source(source),
-        };
+        });
         set!(job;
             chunks: chunks_from_file.unwrap_or_default(),
             chunks: self.chunks.clone(),
@@ -207,7 +208,6 @@ impl JobArgs {
             shards: layout.shards.clone(),
             compressor: layout.compressor.clone(),
             zarr_format: layout.zarr_format,
-            vars: (!selection.vars.is_empty()).then(|| selection.vars.iter().map(|name| name.trim())),
             select: selection.isel.clone(),
             select: selection.sel.clone(),
             max_mem: self.max_mem,
@@ -230,6 +230,11 @@ impl JobArgs {
         Ok(job.overwrite(self.overwrite).cancel(cancel.clone()))
     }
 
+    /// The values of `--source` that count.
+    pub fn sources(&self) -> Vec<OsString> {
+        self.source.counting(self.parts.concat.is_some()).0
+    }
+
     pub fn to_recorded(&self, cancel: &Cancel) -> Result<Recorded> {
         self.resume.to_recorded(self.target.as_ref().unwrap_or(&OsString::new()), &self.target_access(), cancel)
     }
@@ -239,9 +244,10 @@ impl JobArgs {
         let beside = self.target.iter().map(|target| Path::new(target).with_added_extension("rechunk"));
         let record = self.resume.state.iter().map(PathBuf::from).chain(beside);
         let key_files = [&self.stores.env_file, &self.source_store.env_file, &self.target_store.env_file];
-        let paths = (self.source.iter().map(|source| ("the source", source.into())))
+        let paths = (self.sources().into_iter().map(|source| ("the source", source.into())))
             .chain(self.target.iter().map(|target| ("the target", target.into())))
             .chain(record.map(|folder| ("the job's record", folder)))
+            .chain(self.parts.source_list.iter().map(|file| ("--source-list", file.clone())))
             .chain(self.layout.chunks_file.iter().map(|file| ("--chunks-file", file.clone())))
             .chain(key_files.into_iter().flatten().map(|file| ("the key file", file.clone())));
         paths.filter_map(|(role, path): (_, PathBuf)| Some((role, path.canonicalize().ok()?))).collect()

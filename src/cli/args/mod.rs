@@ -4,6 +4,7 @@ mod commands;
 mod help;
 mod job;
 mod root;
+mod source;
 mod store;
 mod values;
 

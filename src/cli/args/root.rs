@@ -22,6 +22,7 @@ use super::values::Typed;
     arg_required_else_help = true,
     subcommand_negates_reqs = true,
     args_override_self = true,
+    subcommand_precedence_over_arg = true,
     disable_version_flag = true,
     max_term_width = 110
 )]
@@ -65,7 +66,7 @@ pub enum Command {
     /// Compare every value and attribute of a target with its source
     #[command(after_long_help = help::VERIFY)]
     Verify(JobArgs),
-    /// Join stores into one dataset with kerchunk references
+    /// Join stores or NetCDF files into one dataset with kerchunk references
     #[command(after_long_help = help::REFS)]
     Refs(RefsArgs),
     /// List a dataset's arrays, dimensions, chunks, codecs and sizes

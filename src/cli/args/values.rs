@@ -10,6 +10,14 @@ use rechunk::Stage;
 /// The job's options as they were typed: each long name, with its value unless it is a switch.
 pub type Typed = Vec<(String, Option<OsString>)>;
 
+/// Calls `builder.NAME(value)` for each value that was given.
+macro_rules! set {
+    ($builder:ident; $($name:ident: $values:expr),+ $(,)?) => {
+        $($builder = $values.into_iter().fold($builder, |builder, value| builder.$name(value));)+
+    };
+}
+pub(crate) use set;
+
 /// Parses a value with the library.
 pub fn value<T: FromStr<Err = rechunk::Error>>(text: &str) -> Result<T, String> {
     text.parse().map_err(problem)

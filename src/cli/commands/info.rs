@@ -1,15 +1,16 @@
 //! `rechunk info`.
 
-use rechunk::{ArrayInfo, Info, Size};
+use rechunk::{ArrayInfo, Info, Job, Size};
 use tracing::warn;
 
-use crate::cli::args::{InfoArgs, location};
+use crate::cli::args::InfoArgs;
 use crate::cli::failure::Result;
 use crate::cli::show::console::{print_json, print_result};
 use crate::cli::show::format::{array_name, counted, named_shape, number, table, tuple};
 
 pub fn run(args: &InfoArgs) -> Result {
-    let info = rechunk::info(location("STORE", &args.store, &args.source.access().or(&args.shared.access()))?)?;
+    let locations = args.parts.locations("STORE", &args.store, &args.source.access().or(&args.shared.access()))?;
+    let info = args.parts.job(locations, &args.arrays, &args.unpack, Job::from_source).info()?;
     info.warnings.iter().for_each(|warning| warn!("{warning}"));
     if args.json { print_json(&info) } else { print_result(&describe(&info)) }
 }
@@ -20,7 +21,9 @@ fn describe(info: &Info) -> String {
     let contents = if info.groups.is_empty() { arrays } else { format!("{arrays} in {groups}") };
     let headings = ["array", "type", "shape", "size", "chunks", "chunk size", "shards", "objects", "codecs"];
     let rows: Vec<_> = [headings.map(String::from)].into_iter().chain(info.arrays.iter().map(row)).collect();
-    format!("Zarr v{}: {contents}, {} decoded\n\n{}", info.zarr_format, Size(info.data_bytes), table("", &rows))
+    let kind =
+        info.parts.map_or_else(|| format!("Zarr v{}", info.zarr_format), |parts| counted(parts, "part", "parts"));
+    format!("{kind}: {contents}, {} decoded\n\n{}", Size(info.data_bytes), table("", &rows))
 }
 
 fn row(array: &ArrayInfo) -> [String; 9] {

@@ -12,25 +12,29 @@ use crate::cli::show::format::{counted, number};
 pub fn run(args: &RefsArgs, context: &Context) -> Result {
     let [reading, writing] =
         [args.source_store.access(), args.target_store.access()].map(|own| own.or(&args.stores.access()));
-    let parts = args.parts.iter().map(|part| location("PART", part, &reading)).collect::<Result<Vec<_>>>()?;
+    let parts = args.joining.locations("PART", &args.parts, &reading)?;
     let output = location("--output", &args.output, &writing)?;
-    let mut references = References::new(parts, args.concat.trim(), output.clone());
+    let mut references = References::of(parts, output.clone()).vars(&args.arrays.vars).drop(&args.arrays.drop);
+    references = args.joining.concat.iter().fold(references, References::concat);
+    references = args.joining.overlap.into_iter().fold(references, References::overlap);
+    references = args.joining.mismatch.into_iter().fold(references, References::mismatch);
     if let Some(catalog) = &args.catalog {
         references = references.catalog(location("--catalog", catalog, &writing)?);
     }
     references = args.catalog_name.iter().fold(references, References::catalog_name);
     references = args.retry_for.into_iter().fold(references, References::retry_for);
     let summary = references.catalog_anon(args.catalog_anon).cancel(context.cancel.clone()).write()?;
-    info!("wrote {output}: {}", describe(&summary, &args.concat));
+    info!("wrote {output}: {}", describe(&summary));
     info!("to open it in Python:");
     print_result(&summary.python)
 }
 
-fn describe(summary: &ReferencesSummary, dim: &str) -> String {
+fn describe(summary: &ReferencesSummary) -> String {
+    let joined = summary.dim.as_ref().map(|dim| format!(" joined to {} along '{dim}'", number(summary.length)));
     let mut text = format!(
-        "{} joined to {} along '{dim}', {}, {}",
+        "{}{}, {}, {}",
         counted(summary.parts.len() as u64, "part", "parts"),
-        number(summary.length),
+        joined.unwrap_or_default(),
         counted(summary.arrays, "array", "arrays"),
         counted(summary.references, "reference", "references"),
     );

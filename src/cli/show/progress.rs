@@ -56,8 +56,16 @@ impl Display {
             format!("memory {}", Size(progress.memory_bytes)),
         ];
         let Progress { stage, waiting_for, .. } = progress;
+        let is_scanning = progress.parts_scanned < progress.parts;
         match &self.bar {
             Some(bar) if bar.is_finished() => {}
+            Some(bar) if is_scanning => {
+                bar.update(|state| {
+                    state.set_len(progress.parts);
+                    state.set_pos(progress.parts_scanned);
+                });
+                bar.set_message(format!("{stage}: {} of {} parts", progress.parts_scanned, progress.parts));
+            }
             Some(bar) => {
                 bar.update(|state| {
                     state.set_len(progress.total.max(1));
@@ -67,7 +75,8 @@ impl Display {
                 let width = rustix::termios::tcgetwinsize(std::io::stderr()).map_or(80, |size| size.ws_col.into());
                 bar.set_message(printable(&fitted(stage, &figures, waiting_for, width)));
             }
-            None if now.seconds >= self.next_line_at => {
+            // A scan logs lines of its own.
+            None if now.seconds >= self.next_line_at && !is_scanning => {
                 // Often at first, when someone is watching; then a night's log stays readable.
                 self.next_line_at = now.seconds + if now.seconds < 300.0 { 5.0 } else { 30.0 };
                 let left = left.unwrap_or_else(|| "time left unknown".to_owned());

@@ -64,12 +64,12 @@ impl Input {
         let bytes = match state.read > self.size.saturating_mul(MAX_PASSES).saturating_add(LEAST_READING) {
             true => Err(damaged("its structures lead round in a circle")),
             false if len > BLOCK => (self.fetch)(start..end),
-            false => self.from_blocks(&mut state.blocks, start..end),
+            false => self.through_blocks(&mut state.blocks, start..end),
         };
         bytes.inspect_err(|fault| state.fatal = Some(fault.clone()))
     }
 
-    fn from_blocks(&self, blocks: &mut IndexMap<u64, Bytes>, range: Range<u64>) -> Result<Bytes> {
+    fn through_blocks(&self, blocks: &mut IndexMap<u64, Bytes>, range: Range<u64>) -> Result<Bytes> {
         // A copy, since a slice would keep its whole block alive.
         let mut bytes = Vec::with_capacity((range.end - range.start) as usize);
         for start in (range.start - range.start % BLOCK..range.end).step_by(BLOCK as usize) {

@@ -11,7 +11,7 @@ use crate::events::Meter;
 use crate::job::execute::{Execution, StepArray};
 use crate::plan::{Route, TaskPlan};
 use crate::runtime::until;
-use crate::setup::{JobSpec, Purpose, Scratch, Setup, survey_objects, within_cap};
+use crate::setup::{JobSpec, Purpose, Scratch, Setup, stored, within_cap};
 use crate::store::{SMALL_REQUESTS, Store};
 use crate::zarr::{self, Array, Choice, Dataset, Encoding, Transfer};
 
@@ -65,15 +65,11 @@ impl Check<'_> {
         let transfers = self.metadata(target, choices).await.map_err(|error| self.setup.limits.restate(error))?;
         crate::machine::release_free_heap();
         self.setup.policy.meter.enter("surveying");
-        let survey = |number: usize| {
-            let Transfer { path, source, ranges, .. } = &*transfers[number];
-            survey_objects(&self.setup.source.store, path, source, ranges)
-        };
-        let stored: Vec<(Stored, _)> =
+        let survey = |number: usize| stored(&self.setup.source, &transfers[number]);
+        let stored: Vec<Stored> =
             stream::iter(0..transfers.len()).map(survey).buffered(SMALL_REQUESTS).try_collect().await?;
-
         let (mut steps, mut arrays) = (Vec::new(), Vec::new());
-        for (number, (transfer, (stored, _))) in transfers.iter().zip(stored).enumerate() {
+        for (number, (transfer, stored)) in transfers.iter().zip(stored).enumerate() {
             let (spec, objects) = (describe_check(transfer, &stored), transfer.target.objects());
             let route = Route::Own(spec.whole());
             steps.push((spec, route));

@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use super::time::TimeScale;
 use crate::request::syntax::plain_number;
-use crate::zarr::{Array, Number, NumberType};
+use crate::zarr::{Array, Attributes, Number, NumberType};
 
 /// A position on an axis. Instants are whole numbers.
 #[derive(Debug, Clone, PartialEq, PartialOrd)]
@@ -30,19 +30,24 @@ pub struct Packing {
 impl Coordinate {
     /// `None` for a type whose values have no order.
     pub fn of(array: &Array) -> Option<Self> {
-        let Some(stored) = NumberType::parse(&array.dtype) else {
-            let (kind, length) = array.dtype.get(1..)?.split_at_checked(1)?;
+        Self::new(&array.dtype, &array.attributes)
+    }
+
+    /// The same for items of NumPy's `dtype`.
+    pub fn new(dtype: &str, attributes: &Attributes) -> Option<Self> {
+        let Some(stored) = NumberType::parse(dtype) else {
+            let (kind, length) = dtype.get(1..)?.split_at_checked(1)?;
             return match (kind, length.parse().ok().filter(|&length| length > 0)?) {
                 ("S", length) => Some(Self::Bytes { length }),
-                ("U", length) => Some(Self::Unicode { length, big_endian: array.dtype.starts_with('>') }),
+                ("U", length) => Some(Self::Unicode { length, big_endian: dtype.starts_with('>') }),
                 _ => None,
             };
         };
-        let number = |name| array.attributes.get(name).and_then(|value| value.get(0).unwrap_or(&value).as_f64());
+        let number = |name| attributes.get(name).and_then(|value| value.get(0).unwrap_or(&value).as_f64());
         let packing =
             Packing { scale: number("scale_factor").unwrap_or(1.0), offset: number("add_offset").unwrap_or(0.0) };
-        let text = |name| crate::request::names::text_attribute(&array.attributes, name);
-        let time = TimeScale::from_dtype(&array.dtype)
+        let text = |name| crate::request::names::text_attribute(attributes, name);
+        let time = TimeScale::from_dtype(dtype)
             .or_else(|| TimeScale::from_units(&text("units")?, text("calendar").as_deref()));
         Some(Self::Numbers {
             stored,

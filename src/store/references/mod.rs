@@ -15,4 +15,5 @@ mod tests;
 
 pub use json::is_json_references;
 pub use open::open;
+pub use origins::Others;
 pub use parquet::is_parquet_index;

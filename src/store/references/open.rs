@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::index::ReferenceIndex;
-use super::origins::Origins;
+use super::origins::{Origins, Others};
 use super::template::Templates;
 use super::{json, parquet};
 use crate::error::Result;
@@ -12,13 +12,13 @@ use crate::store::location::Location;
 use crate::store::policy::Policy;
 
 /// The store that `location` describes, if it is references or a node inside them. `store` is open at `location`.
-pub async fn open(store: &Store, location: &Location, policy: &Policy) -> Result<Option<Store>> {
+pub async fn open(store: &Store, location: &Location, others: &Others, policy: &Policy) -> Result<Option<Store>> {
     let path = location.path();
     let ends = path.match_indices('/').map(|(at, _)| at).chain([path.len()]);
     for (outer, inner) in ends.map(|end| path.split_at(end)) {
         let (folder, name) = outer.rsplit_once('/').unwrap_or(("", outer));
         let folder = if folder.is_empty() && outer.starts_with('/') { "/" } else { folder };
-        let origins = || Origins::new(location.with_path(folder), store.clone(), policy.clone());
+        let origins = || Origins::new(location.with_path(folder), store.clone(), others.clone(), policy.clone());
         let extension = name.rsplit_once('.').map(|(_, extension)| extension.to_ascii_lowercase());
         let references = match extension.as_deref() {
             Some("json") if name != "zarr.json" => open_json(&store.with_path(folder), name, origins(), policy).await?,

@@ -2,8 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use tokio::time::timeout;
@@ -26,13 +26,15 @@ const MAX_ORIGINS: usize = 64;
 /// How long a server is waited for that the job reads nothing from.
 const GREETING: Duration = Duration::from_secs(5);
 
+/// The stores of other buckets and hosts, by the URL of their root. References in one place share them.
+pub type Others = Arc<tokio::sync::Mutex<HashMap<String, Store>>>;
+
 pub struct Origins {
     /// The folder that holds the references, with the access that was given for the source.
     home: Location,
     home_store: Store,
     policy: Policy,
-    /// By the URL of their root.
-    others: tokio::sync::Mutex<HashMap<String, Store>>,
+    others: Others,
     /// The roots of the servers that were not needed and did not answer.
     down: Mutex<HashSet<String>>,
     /// The start of the URL that was last admitted. Neighbours mostly share it.
@@ -41,8 +43,8 @@ pub struct Origins {
 }
 
 impl Origins {
-    pub fn new(home: Location, home_store: Store, policy: Policy) -> Self {
-        let (others, down, admitted, any_remote) = Default::default();
+    pub fn new(home: Location, home_store: Store, others: Others, policy: Policy) -> Self {
+        let (down, admitted, any_remote) = Default::default();
         Self { home, home_store, policy, others, down, admitted, any_remote }
     }
 

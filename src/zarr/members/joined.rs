@@ -59,10 +59,6 @@ impl Stretch {
         self.range.end - self.range.start
     }
 
-    pub fn start(&self) -> u64 {
-        self.start
-    }
-
     pub fn largest(&self) -> u64 {
         self.largest
     }
@@ -96,6 +92,11 @@ impl Members {
             joined.shape[axis] = start;
         }
         joined
+    }
+
+    /// The last two arguments of [`Self::new`].
+    pub fn joint(&self) -> (Option<usize>, bool) {
+        (self.axis, self.is_stacked)
     }
 
     /// Something that a member has for each of its axes, with `new` for the axis that it is stacked along.
@@ -223,11 +224,9 @@ impl Members {
     /// The cells of the planner's grid that hold anything but `fill`, if the files' indexes show them to be few.
     pub fn present(&self, fill: &[u8]) -> Option<ChunkSet> {
         let (mut stored, mut all) = (0u64, 0u64);
-        for Member { encoding, places, conversion, .. } in self.stretches.iter().map(|stretch| &stretch.member) {
-            let own = &encoding.fill;
-            let converted = conversion.as_ref().map_or(own.clone(), |conversion| conversion.of_items(own, own.len()));
+        for member @ Member { encoding, places, .. } in self.stretches.iter().map(|stretch| &stretch.member) {
             let Places::Table { slots, .. } = places else { return None };
-            (converted == fill).then_some(())?;
+            (member.fill() == fill).then_some(())?;
             (stored, all) = (stored + slots.len() as u64, all.saturating_add(product(&encoding.objects())));
         }
         (stored <= all / 2).then(|| self.stored_cells())

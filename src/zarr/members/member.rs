@@ -36,6 +36,24 @@ struct Rooms {
 }
 
 impl Member {
+    /// The same array from memory: all of its `items`, converted, in C order. Strings are framed.
+    pub fn holding(&self, shape: &[u64], items: Arc<[u8]>, item: Option<usize>, fill: Vec<u8>) -> Self {
+        let chunks = shape.iter().map(|&length| length.max(1)).collect();
+        let encoding = Arc::new(Encoding::plain(shape.to_vec(), chunks, item, fill, Vec::new()));
+        Self { encoding, places: Places::Held(items), conversion: None, ..self.clone() }
+    }
+
+    /// The size of a converted item, unless it varies.
+    pub fn item(&self) -> Option<usize> {
+        self.conversion.as_ref().and_then(|conversion| conversion.new_item()).or(self.encoding.item)
+    }
+
+    /// The converted item that an absent chunk reads as.
+    pub fn fill(&self) -> Vec<u8> {
+        let own = &self.encoding.fill;
+        self.conversion.as_ref().map_or(own.clone(), |conversion| conversion.of_items(own, own.len()))
+    }
+
     fn rooms(&self) -> Rooms {
         let items = product(&self.encoding.chunks);
         let decoded = items * self.encoding.item.unwrap_or(0) as u64;

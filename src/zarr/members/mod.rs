@@ -8,7 +8,7 @@ mod places;
 mod read;
 
 pub use conversion::{Conversion, Unpacking};
-pub use joined::{Crop, Load, Members, Stretch};
+pub use joined::{Load, Members, Stretch};
 pub use member::Member;
 pub use places::{Places, Slot};
-pub use read::{read_items, read_memory, read_strings};
+pub use read::{read_items, read_memory, read_strings, read_values};

@@ -123,3 +123,15 @@ async fn string_chunk(member: &Member, load: &Load, limit: u64) -> Result<Option
         }
     }
 }
+
+/// The items or the framed strings of `region`, read within `memory`.
+pub async fn read_values(members: &Arc<Members>, region: &Region, memory: u64) -> Result<Vec<u8>> {
+    let first = &members.stretches[0].member;
+    let Some(item) = first.item() else { return read_strings(members, region, &first.fill(), memory).await };
+    let len = region.len().saturating_mul(item as u64);
+    match memory.checked_sub(read_memory(members, len)) {
+        _ if len == 0 => Ok(Vec::new()),
+        Some(spare) => read_items(members, region, vec![0; len as usize], spare).await,
+        None => Err(Error::BudgetTooSmall { given: memory, smallest: read_memory(members, len) }),
+    }
+}

@@ -46,6 +46,16 @@ fn with_headroom(bytes: u64) -> u64 {
     bytes.div_ceil(MIB) + bytes.div_ceil(10 * MIB) + 64
 }
 
+/// Only under `--concat` do several `--source` add up, and only a value after `=` may start with a dash.
+fn source_words(args: &SubmitArgs) -> Vec<String> {
+    match args.job.sources() {
+        sources if sources.len() > 1 && args.job.parts.concat.is_none() => {
+            ["--source".to_owned()].into_iter().chain(sources.iter().map(quote)).collect()
+        }
+        sources => sources.iter().map(|source| format!("--source={}", quote(source))).collect(),
+    }
+}
+
 impl<'a> Template<'a> {
     pub fn new(
         args: &'a SubmitArgs,
@@ -73,9 +83,10 @@ impl<'a> Template<'a> {
         }
 
         let mut command = vec![format!("exec {}", quote(std::env::current_exe().map_err(lost)?))];
+        command.extend(source_words(args));
         for (option, value) in &args.typed {
             match (option.as_str(), value) {
-                ("overwrite" | "report", _) => {}
+                ("source" | "overwrite" | "report", _) => {}
                 (_, Some(value)) => command.push(format!("--{option}={}", quote(value))),
                 (_, None) => command.push(format!("--{option}")),
             }

@@ -1,0 +1,140 @@
+//! Checks that one description is true of an array in every part. Whatever slips past here is a silently wrong cell.
+
+use serde_json::Value;
+
+use super::dimension::Dimension;
+use super::holder::{Disagreement, Holder};
+use crate::formats::part::{FLAGS, Form, PACKING, UNITS};
+use crate::text::tuple;
+use crate::zarr::members::Conversion;
+use crate::zarr::{DataType, Kind, Number, NumberType};
+
+const MEND: &str = "Write all parts alike";
+const UNPACK: &str = "Rechunk with --unpack, which applies each part's own";
+
+/// The same dimensions, and the same lengths on all but the joined one.
+pub fn shapes(holders: &[Holder], dimension: Option<&Dimension>) -> Vec<Disagreement> {
+    let first = &holders[0];
+    let joined = |holder: &Holder| dimension.and_then(|dimension| dimension.own_axis(&holder.variable));
+    let names = |holder: &Holder| {
+        let name = |axis| holder.form().real_name(axis).map_or_else(|| format!("dim_{axis}"), str::to_owned);
+        (0..holder.form().dims.len()).map(name).collect::<Vec<_>>()
+    };
+    let (model, axis) = (names(first), joined(first));
+    let disagreement = |holder: &Holder| {
+        if names(holder) != model || joined(holder) != axis {
+            return Some(holder.disagrees(first, "the dimensions", [holder, first].map(|own| tuple(names(own))), MEND));
+        }
+        let shapes = [holder, first].map(|own| own.variable.shape());
+        let other = (0..model.len()).find(|&own| Some(own) != axis && shapes[0][own] != shapes[1][own])?;
+        Some(holder.disagrees(
+            first,
+            &format!("another length along '{}': the shape", model[other]),
+            shapes.map(tuple),
+            MEND,
+        ))
+    };
+    holders.iter().filter_map(disagreement).collect()
+}
+
+/// The same packing, marks of missing data and units: equal numbers mean the same.
+pub fn meanings(holders: &[Holder]) -> Vec<Disagreement> {
+    let first = &holders[0];
+    let time = |holder: &Holder| holder.form().coordinate()?.time();
+    let disagreement = |holder: &Holder| {
+        let has_same_clock = time(first).is_some() && time(first) == time(holder);
+        let units = UNITS.into_iter().filter(|_| !has_same_clock);
+        for (name, remedy) in
+            PACKING.map(|name| (name, UNPACK)).into_iter().chain(units.chain(FLAGS).map(|name| (name, MEND)))
+        {
+            let values = [holder, first].map(|own| own.form().meaning.get(name).unwrap_or_default());
+            if !alike(&values[0], &values[1]) {
+                return Some(holder.disagrees(first, name, values, remedy));
+            }
+        }
+        let masks = [holder, first].map(|own| shown_mask(own.form()));
+        (masks[0] != masks[1]).then(|| holder.disagrees(first, "the _FillValue or fill_value", masks, UNPACK))
+    };
+    holders.iter().filter(|holder| !std::ptr::eq(holder.form(), first.form())).filter_map(disagreement).collect()
+}
+
+/// Whether two attributes say the same.
+pub fn alike(a: &Value, b: &Value) -> bool {
+    match (a, b) {
+        (Value::Number(x), Value::Number(y)) if x.is_f64() || y.is_f64() => x.as_f64() == y.as_f64(),
+        (Value::Null, Value::Array(list)) | (Value::Array(list), Value::Null) => list.is_empty(),
+        (Value::Array(x), Value::Array(y)) => x.len() == y.len() && x.iter().zip(y).all(|(x, y)| alike(x, y)),
+        _ => a == b,
+    }
+}
+
+/// NaN is missing with or without a mark, and so is blank text.
+fn shown_mask(form: &Form) -> String {
+    let shown = form.mask.as_ref().and_then(|mask| match NumberType::of(&form.data_type).map(|own| own.read(mask)) {
+        Some(number) if number.as_f64().is_nan() => None,
+        Some(number) => Some(
+            number
+                .as_integer()
+                .filter(|whole| whole.abs() < 1 << 64)
+                .map_or_else(|| format!("{:e}", number.as_f64()), |whole| Number::Int(whole).to_string()),
+        ),
+        None => mask.iter().any(|&byte| byte != 0).then(|| format!("{mask:02x?}")),
+    });
+    shown.unwrap_or_else(|| "none".to_owned())
+}
+
+/// Gives all one type that holds every value. That of a file is little-endian, and a Zarr array keeps its byte order.
+pub fn widen(holders: &mut [Holder]) -> Vec<Disagreement> {
+    let first = &holders[0];
+    let mut common = first.form().data_type.clone();
+    if first.part.place.is_file() {
+        common = common.with_byte_order(false);
+    }
+    let mut disagreements = Vec::new();
+    for holder in holders.iter() {
+        let is_reinterpreted =
+            holder.form().meaning.contains("_Unsigned") && holder.form().data_type.size != common.size;
+        match wider(&common, &holder.form().data_type).filter(|_| !is_reinterpreted) {
+            Some(wider) => common = wider,
+            None => {
+                let types = [holder, first].map(|own| own.form().data_type.numpy());
+                disagreements.push(holder.disagrees(
+                    first,
+                    "the dtype",
+                    types,
+                    "No type holds both exactly. Write all parts alike",
+                ));
+            }
+        }
+    }
+    for holder in holders.iter_mut().filter(|holder| disagreements.is_empty() && holder.form().data_type != common) {
+        let own = holder.form().data_type.clone();
+        let conversion = match NumberType::of(&own).zip(NumberType::of(&common)) {
+            Some((from, to)) if (from.class, from.size) != (to.class, to.size) => Conversion::Widen { from, to },
+            _ => Conversion::Swap(own.word()),
+        };
+        let mask = holder.form().mask.as_ref().map(|mask| conversion.of_items(mask, own.size));
+        holder.convert(Some(conversion), |form| (form.data_type, form.mask) = (common.clone(), mask));
+    }
+    disagreements
+}
+
+/// The narrowest type with every value of both, in the byte order of `a`.
+fn wider(a: &DataType, b: &DataType) -> Option<DataType> {
+    if (&a.kind, a.size) == (&b.kind, b.size) {
+        return Some(a.clone());
+    }
+    // A float, or a signed integer, needs twice the size of an integer of another kind.
+    let (kind, size) = match ((&a.kind, a.size), (&b.kind, b.size)) {
+        ((Kind::Int, x), (Kind::Int, y))
+        | ((Kind::UInt, x), (Kind::UInt, y))
+        | ((Kind::Float, x), (Kind::Float, y)) => (a.kind.clone(), x.max(y)),
+        ((Kind::Int, signed), (Kind::UInt, other)) | ((Kind::UInt, other), (Kind::Int, signed)) => {
+            (Kind::Int, signed.max(2 * other))
+        }
+        ((Kind::Float, float), (Kind::Int | Kind::UInt, other))
+        | ((Kind::Int | Kind::UInt, other), (Kind::Float, float)) => (Kind::Float, float.max(2 * other)),
+        _ => return None,
+    };
+    (size <= 8).then_some(DataType { kind, size, big_endian: a.big_endian })
+}
