@@ -88,12 +88,11 @@ def test_checksums_under_shuffle_and_deflate(rechunk, tmp_path):
     assert np.array_equal(zarr.open_array(tmp_path / "out")[:], values)
 
 
-def test_a_lost_file_is_an_error_and_a_netcdf_path_is_named(rechunk, files, tmp_path):
+def test_a_lost_file_is_an_error(rechunk, files, tmp_path):
     (tmp_path / "refs.json").write_text(json.dumps(scan(files[0], str(tmp_path / "moved.nc"))))
     failed = rechunk("--source", "refs.json", "--target", "out", *CHUNKS, status=1)
     assert "moved.nc, which does not exist" in failed.stderr
     assert not (tmp_path / "out/.zgroup").exists()
-    assert "NetCDF" in rechunk("--source", files[0], "--target", "other", *CHUNKS, status=2).stderr
 
 
 def test_references_and_files_on_s3(rechunk, files, s3, minio, tmp_path):

@@ -66,7 +66,7 @@ pub enum Command {
     /// Compare every value and attribute of a target with its source
     #[command(after_long_help = help::VERIFY)]
     Verify(JobArgs),
-    /// Join stores or NetCDF files into one dataset with kerchunk references
+    /// Join stores or files into one dataset with kerchunk references
     #[command(after_long_help = help::REFS)]
     Refs(RefsArgs),
     /// List a dataset's arrays, dimensions, chunks, codecs and sizes
@@ -156,6 +156,7 @@ mod tests {
             assert!(reference.contains(&format!("`rechunk {}", command.get_name())), "{command}");
             for name in command.get_arguments().filter_map(|option| option.get_long()) {
                 let name = name.trim_start_matches("source-").trim_start_matches("target-");
+                let name = if name == "list" { "source-list" } else { name };
                 assert!(reference.contains(&format!("--{name}")), "{command} --{name}");
             }
         }

@@ -16,7 +16,7 @@ pub struct Sources(Vec<Vec<OsString>>);
 
 impl Args for Sources {
     fn augment_args(command: Command) -> Command {
-        let help = "What to read: a Zarr array or group, or NetCDF files: 'era5/*.nc'";
+        let help = "What to read: Zarr, or NetCDF files: 'era5/*.nc'";
         let more = "A path, or a file://, s3://, gs://, az:// or http(s):// URL. It may be a .zip, kerchunk references, a NetCDF or \
                     HDF5 file, a folder of those, a quoted pattern, or several of any of these.";
         let source =

@@ -75,9 +75,8 @@ fn unpacking(form: &Form) -> Result<Option<Unpacking>, &'static str> {
     let marks = form.mask.iter().map(|mask| from.read_float(mask)).chain(numbers(form, "missing_value"));
     let missing: Vec<f64> = marks.filter(|mark| !mark.is_nan()).collect();
     let is_single = match (scale, offset) {
-        // Masking has made a float of it by the time that xarray looks for 32-bit integers.
         (Some(_), Some(_)) => {
-            form.is_float32 == [true; 2] && (from.is_float() || from.size != 4 || !missing.is_empty())
+            form.is_float32 == [true; 2] && (from.is_float() || from.size != 4)
         }
         (Some(_), None) => form.is_float32[0],
         (None, Some(_)) => false,

@@ -5,7 +5,6 @@ use std::collections::{HashSet, VecDeque};
 use bytes::Bytes;
 use hdf5_reader::checksum::jenkins_lookup3;
 use hdf5_reader::io::Cursor;
-use hdf5_reader::messages::shared::{self, SharedMessage};
 use hdf5_reader::messages::{continuation, shared_table};
 
 use super::file::File;
@@ -32,6 +31,7 @@ pub mod kind {
 
 /// The flag of a message that only says where the real one is.
 pub const SHARED: u8 = 0x02;
+const IN_SHARED_TABLE: u8 = 1;
 
 pub struct Message {
     kind: u16,
@@ -149,10 +149,13 @@ fn split(block: &Bytes, framing: Framing) -> Result<Vec<Message>> {
 
 /// The message that `pointer` stands for: a named type's, or one in the file's table of shared messages.
 pub fn follow(file: File, kind: u16, pointer: &[u8]) -> Result<Bytes> {
-    match shared::parse(&mut Cursor::new(pointer), kind, file.offset_size, file.length_size, pointer.len())? {
-        SharedMessage::SharedInSohm { heap_id, .. } => from_shared_table(file, kind, &heap_id),
-        SharedMessage::SharedInOhdr { address, .. } => unshared(&Header::read(file, address)?, kind),
-    }
+    // The crate's parser expects two bytes that are not there.
+    let address = match pointer {
+        [3, IN_SHARED_TABLE, id @ ..] => return from_shared_table(file, kind, &id[..id.len().min(8)]),
+        [2 | 3, _, address @ ..] => address,
+        _ => pointer.get(8 + usize::from(file.length_size)..).unwrap_or_default(),
+    };
+    unshared(&Header::read(file, Cursor::new(address).read_offset(file.offset_size)?)?, kind)
 }
 
 fn unshared(header: &Header, kind: u16) -> Result<Bytes> {
