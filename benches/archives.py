@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 JOBS = Path(__file__).parent / "harness/jobs"
 DAYS = [31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31]
 STEPS_A_DAY, STEPS_A_FILE = 4, 200
-COMPRESSORS = ["blosc:lz4:5:shuffle", "blosc:zstd:1:shuffle", "blosc:zstd:3:shuffle", "blosc:zstd:5:shuffle", "zstd:3"]
+COMPRESSORS = ["blosc:lz4:5:shuffle", "blosc:zstd:2:shuffle", "blosc:zstd:5:shuffle", "zstd:3"]
 
 Field = Callable[[range], NDArray[np.float32]]
 
@@ -87,9 +87,12 @@ def monthly(binary: Path, work: Path, scale: float, repeats: int) -> None:
     stretches = write_files(source, [days * STEPS_A_DAY for days in DAYS], field)
     job: list[str | Path] = [binary, f"--source={source}", f"--target={target}", "--chunks=time=-1,lat=20,lon=20"]
     commands = {f"rechunk, {name}": [*job, "--max-mem=256MB", f"--compressor={name}"] for name in COMPRESSORS}
-    for peer in "tensorstore", "xarray":
+    commands["rechunk, its default"] = [*job, "--max-mem=256MB"]
+    for peer in "tensorstore-tuned", "tensorstore-memory", "xarray":
         commands[f"{peer}, {COMPRESSORS[0]}"] = [sys.executable, JOBS / "from_netcdf.py", peer, source, target]
-    print(f"Twelve monthly files, {megabytes(source):.0f} MB\n\n| tool | time | peak memory | stored |\n|---|---|---|---|")
+    print(
+        f"Twelve monthly files, {megabytes(source):.0f} MB\n\n| tool | time | peak memory | stored |\n|---|---|---|---|"
+    )
     for name, command in commands.items():
         seconds, peak = measure(command, target, repeats)
         check(target / "t", stretches, field)
@@ -103,7 +106,9 @@ def many(binary: Path, work: Path, scale: float, repeats: int) -> None:
     print("\nMany small files\n\n| files | chunks | step | time | peak memory |\n|---|---|---|---|---|")
 
     def row(files: int, step: str, figures: tuple[float, float]) -> None:
-        print(f"| {files:,} | {files * STEPS_A_FILE:,} | {step} | {figures[0]:.1f} s | {figures[1]:.0f} MB |", flush=True)
+        print(
+            f"| {files:,} | {files * STEPS_A_FILE:,} | {step} | {figures[0]:.1f} s | {figures[1]:.0f} MB |", flush=True
+        )
 
     for files in count // 8, count // 4, count // 2, count:
         listed.write_text("\n".join(map(str, sorted(source.iterdir())[:files])))

@@ -264,10 +264,12 @@ async fn look_at(Candidate { place, seen, .. }: &Candidate, stamp: Result<Option
 /// Web servers answer for a folder as for a file.
 async fn is_index_page(place: &Place) -> bool {
     let store = place.store();
-    let is_zarr = async |key| matches!(store.head(key).await, Ok(Some(_)));
-    store.is_remote()
-        && !is_netcdf(&store).await.unwrap_or(false)
-        && (is_zarr("zarr.json").await || is_zarr(".zgroup").await)
+    for key in ["zarr.json", ".zgroup", ".zarray"].into_iter().filter(|_| store.is_remote()) {
+        if matches!(store.head(key).await, Ok(Some(_))) {
+            return !is_netcdf(&store).await.unwrap_or(false);
+        }
+    }
+    false
 }
 
 async fn is_netcdf(file: &Store) -> Result<bool> {

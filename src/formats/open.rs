@@ -41,6 +41,12 @@ pub async fn open(spec: &SourceSpec<'_>) -> Result<Opened> {
     }
     let mut problems = Problems::default();
     let places = find(spec, &mut problems).await?;
+    // Its name was misleading, as that of a group in a zip, or of a store on a web server, may be.
+    if let ([only], [], true) = (spec.locations, &places[..], may_stay_zarr && no_dataset.is_none())
+        && let Ok(opened) = open_dataset(only, spec).await
+    {
+        return Ok(opened);
+    }
     if let ([only], true) = (&places[..], may_stay_zarr && problems.is_empty()) {
         match no_dataset.filter(|(path, _)| *path == only.location.path()) {
             Some((_, error)) if !only.is_file() || is_foreign(only).await => return Err(error),
@@ -100,5 +106,6 @@ async fn join_places(places: &[Place], spec: &SourceSpec<'_>, mut problems: Prob
     let mut room = Room::new(spec);
     room.hold(places.iter().map(Place::resident_bytes).sum())?;
     let scan = scan(places, spec, &mut room, &mut problems).await?;
+    spec.policy.meter.enter("joining");
     concat::join(scan, spec, &mut room, problems).await
 }

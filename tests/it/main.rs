@@ -1,8 +1,10 @@
 //! Tests that drive the real executable, one module for each topic.
 
+mod archives;
 mod cap;
 mod command;
 mod crashes;
+mod damaged_files;
 #[cfg(target_os = "linux")]
 mod disks;
 mod imports;

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import time
 
@@ -46,7 +47,9 @@ def run(rechunk, tmp_path):
     """Rechunks `*.nc`, verifies it or checks that nothing was written, and returns what was said."""
 
     def run(*options, status=0, source="*.nc", chunks="time=-1,lat=2,lon=4"):
-        done = rechunk("--source", source, "--target", "out", "--chunks", chunks, "--overwrite", *options, status=status)
+        done = rechunk(
+            "--source", source, "--target", "out", "--chunks", chunks, "--overwrite", *options, status=status
+        )
         if status == 0:
             rechunk("verify", "--source", source, "--target", "out")
         return done.stderr
@@ -313,3 +316,27 @@ def test_references_to_contiguous_files_in_a_bucket(rechunk, tmp_path, s3):
     scope = {}
     exec(rechunk("refs", f"{s3}/*.nc", "--concat", "time", "--output", f"{s3}/all.json").stdout, scope)
     xr.testing.assert_equal(scope["ds"].load(), xr.concat(parts, "time"))
+
+
+@pytest.mark.parametrize("kind", ["many", "contiguous", "packed"])
+def test_the_cap_that_a_refusal_names_holds(rechunk, tmp_path, kind):
+    options = ["--source", "*.nc", "--target", "out", "--chunks", "time=-1,lat=50", "--report", "report.json"]
+    if kind == "many":
+        first = write(tmp_path / "0.nc", range(400), chunksizes=(1, 1, 1)).read_bytes()
+        for number in range(1, 60):
+            (tmp_path / f"{number}.nc").write_bytes(first)
+        options += ["--overlap", "all"]
+    else:
+        packing = {"dtype": "i2", "zlib": True, "chunksizes": (30, 20_000, 6), "attributes": {"scale_factor": 0.5}}
+        storage = packing if kind == "packed" else {"form": "NETCDF3_CLASSIC"}
+        for number in range(2):
+            write(tmp_path / f"{number}.nc", range(30 * number, 30 * number + 30), lat=np.arange(20_000), **storage)
+        options += ["--unpack"]
+    cap = "20MB"
+    for _ in range(2):
+        done = rechunk(*options, "--max-mem", cap, status=None)
+        assert json.loads((tmp_path / "report.json").read_text())["peak_memory_bytes"] <= float(cap[:-2]) * 1e6
+        if done.returncode == 0:
+            break
+        cap = re.search(r"works is ([\d.]+) ?MB", done.stderr)[1] + "MB"
+    assert done.returncode == 0, done.stderr

@@ -61,3 +61,10 @@ def test_a_wrong_output_from_a_users_store_is_a_fault(harness, rechunk, tmp_path
     [section] = harness(*own, binary=swapping, status=1)
     assert section["faults"] == ["rechunk failed: its output differs from the source"]
     assert set(section["runs"]) == {"floor", "tensorstore-memory"}, section["notes"]
+
+
+def test_the_benchmark_of_archives(rechunk, tmp_path):
+    command = [sys.executable, RUN.with_name("archives.py"), "--binary", rechunk.path, "--work", tmp_path]
+    done = subprocess.run([*command, "--scale", "0.002", "--repeats", "1"], capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "| 20 | 4,000 | the whole job |" in done.stdout

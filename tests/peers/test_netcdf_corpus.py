@@ -94,3 +94,15 @@ def test_references(rechunk, corpus, name, dim):
     expected = joined(series(corpus, name), dim)
     for path, variable in expected.variables.items():
         assert np.array_equal(scope["ds"][path], variable, equal_nan=variable.dtype.kind == "f"), path
+
+
+def test_the_default_compressor_is_no_larger_than_deflate(rechunk, era5, tmp_path):
+    dataset = xr.load_dataset(era5, engine="zarr").drop_encoding()
+    (name,) = [name for name, variable in dataset.data_vars.items() if variable.ndim == 3]
+    encoding = {"zlib": True, "complevel": 4, "shuffle": True, "chunksizes": (1, *dataset[name].shape[1:])}
+    dataset.to_netcdf(tmp_path / "in.nc", encoding={name: encoding})
+    rechunk("--source", "in.nc", "--target", "out", "--chunks", f"{name}:-1,20,20")
+    assert (
+        sum(file.stat().st_size for file in tmp_path.glob("out/**/*") if file.is_file())
+        < (tmp_path / "in.nc").stat().st_size
+    )

@@ -56,7 +56,9 @@ def write_series(folder, seed):
         lengths["time"] = int(random.integers(1, 30))
         files.append(folder / f"{'cba'[number] if count > 1 else number}.nc")
         with netCDF4.Dataset(files[-1], "w", format=form) as file:
-            file.setncatts({"title": "Météo", "tenth": np.float32(0.1), "list": [1.5, np.nan], "part": np.int32(number)})
+            file.setncatts(
+                {"title": "Météo", "tenth": np.float32(0.1), "list": [1.5, np.nan], "part": np.int32(number)}
+            )
             for dim, length in lengths.items():
                 file.createDimension(dim, None if dim == "time" and is_unlimited else length)
             # A lone record variable is not padded.

@@ -90,7 +90,7 @@ struct LayoutArgs {
     #[arg(long, value_name = "SPEC", allow_hyphen_values = true, hide_short_help = true, value_parser = value::<Chunks>)]
     shards: Vec<Chunks>,
 
-    /// none, zstd:3, gzip:5, blosc:lz4:5:shuffle, … [default: as the source; for NetCDF, blosc:zstd:1:shuffle]
+    /// none, zstd:3, gzip:5, blosc:lz4:5:shuffle, … [default: as the source; for NetCDF, blosc:zstd:2:shuffle]
     #[arg(long, value_name = "CODEC", hide_short_help = true, value_parser = value::<Compressor>)]
     compressor: Option<Compressor>,
 

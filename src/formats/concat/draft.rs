@@ -4,20 +4,29 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use serde_json::json;
+
 use super::dimension::Dimension;
 use crate::error::Result;
 use crate::formats::part::{Contents, Form, PACKING, Part, UNITS, read_contents};
 use crate::formats::room::Room;
 use crate::formats::spec::SourceSpec;
 use crate::key;
+use crate::units::MIB;
 use crate::zarr::codec::Codec;
 use crate::zarr::members::Members;
-use crate::zarr::{Array, Compressor, Dataset, Description, Group, ZarrFormat};
+use crate::zarr::{Array, DataType, Dataset, Description, Group, ZarrFormat};
 
-/// The default for what had no Zarr document. docs/performance.md has the measurements that chose it.
-const COMPRESSOR: &str = "blosc:zstd:1:shuffle";
 /// They are in the units of the packed numbers.
 const VALID_RANGE: [&str; 3] = ["valid_range", "valid_min", "valid_max"];
+
+/// For what had no Zarr document. In blocks this large, zstd codes each byte of the items with tables of its own.
+/// docs/performance.md has the measurements that chose it.
+fn usual_codec(data_type: &DataType) -> Option<Codec> {
+    let settings =
+        json!({"cname": "zstd", "clevel": 2, "shuffle": "shuffle", "blocksize": MIB, "typesize": data_type.size});
+    Codec::parse("blosc", settings.as_object()?, "|u1").ok()?
+}
 
 /// A joined array without its document.
 pub struct Draft {
@@ -68,7 +77,6 @@ impl Draft {
                 |codec: &&Codec| matches!(codec, Codec::Blosc(_) | Codec::Zstd { .. } | Codec::Gzip { .. });
             let own = model.values().ok().filter(|_| !is_file && has_same_items);
             let own = own.and_then(|encoding| encoding.codecs.codecs().iter().find(is_portable).cloned());
-            let usual = || COMPRESSOR.parse::<Compressor>().ok()?.codec(form.data_type.size.max(1));
             // Without names, a fill value of Zarr v2 marks nothing.
             let is_marked = model.format == ZarrFormat::V3 || !model.dims.contains(&None);
             let description = Description {
@@ -77,7 +85,7 @@ impl Draft {
                 data_type: form.data_type.clone(),
                 shape: members.shape.clone(),
                 chunks: members.chunks.clone(),
-                codecs: own.or_else(usual).into_iter().collect(),
+                codecs: own.or_else(|| usual_codec(&form.data_type)).into_iter().collect(),
                 fill: form
                     .mask
                     .clone()

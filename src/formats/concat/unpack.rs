@@ -75,9 +75,7 @@ fn unpacking(form: &Form) -> Result<Option<Unpacking>, &'static str> {
     let marks = form.mask.iter().map(|mask| from.read_float(mask)).chain(numbers(form, "missing_value"));
     let missing: Vec<f64> = marks.filter(|mark| !mark.is_nan()).collect();
     let is_single = match (scale, offset) {
-        (Some(_), Some(_)) => {
-            form.is_float32 == [true; 2] && (from.is_float() || from.size != 4)
-        }
+        (Some(_), Some(_)) => form.is_float32 == [true; 2] && (from.is_float() || from.size != 4),
         (Some(_), None) => form.is_float32[0],
         (None, Some(_)) => false,
         (None, None) => from.size <= if from.is_float() { 4 } else { 2 },

@@ -21,7 +21,9 @@ pub enum Wrapper {
 /// Takes either wrapper, since writers mix up their names, and any number of gzip members.
 pub fn decode(mut input: &[u8], output: &mut [u8]) -> Written {
     if !input.starts_with(&GZIP_MAGIC) {
-        return inflate(Decompress::new(true), &mut input, output);
+        // HDF5's chunks are of this kind. libdeflate is the quicker, and zlib says what is wrong with a bad one.
+        let quick = libdeflater::Decompressor::new().zlib_decompress(input, output);
+        return quick.or_else(|_| inflate(Decompress::new(true), &mut input, output));
     }
     let mut done = 0;
     while input.starts_with(&GZIP_MAGIC) {
