@@ -60,7 +60,7 @@ def measure(command: list[str | Path], target: Path | None, repeats: int) -> tup
     """The best time in seconds, and the highest peak in megabytes."""
     runs = []
     for _ in range(repeats):
-        for folder in [target, f"{target}.rechunk"] if target else []:
+        for folder in [target, target.with_suffix(".rechunk")] if target else []:
             shutil.rmtree(folder, ignore_errors=True)
         subprocess.run(["sync"], check=True)
         start = time.perf_counter()

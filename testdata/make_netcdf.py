@@ -1,6 +1,7 @@
 """Writes months/, the manual's archive, and files/, which has one small file of each make for the tests to damage."""
 
 from pathlib import Path
+from typing import Any
 
 import h5py
 import netCDF4
@@ -10,7 +11,7 @@ HERE = Path(__file__).parent
 MONTHS = [31, 29, 31]
 
 
-def write_month(path: Path, month: int, form: str = "NETCDF4") -> None:
+def write_month(path: Path, month: int, form: Any = "NETCDF4") -> None:
     """Each value is its position in the joined array. Each file counts time from its own first day."""
     days, first = MONTHS[month], sum(MONTHS[:month])
     with netCDF4.Dataset(path, "w", format=form) as file:

@@ -69,8 +69,8 @@ impl Sound {
 }
 
 /// Runs a job, and fails if it hangs, panics or passes its cap. Returns its exit status.
-fn survives(sandbox: &Sandbox, what: &str) -> i32 {
-    let job = format!("--source bad.nc --target out --chunks auto --max-mem {CAP} --overwrite --report report.json");
+fn survives(sandbox: &Sandbox, source: &str, what: &str) -> i32 {
+    let job = format!("--source {source} --target out --chunks auto --max-mem {CAP} --overwrite --report report.json");
     let run = Run::of(sandbox.program("timeout").args(["120", Sandbox::BINARY]).args(job.split(' ')));
     assert!(
         matches!(run.status, Some(0..=2)) && !run.stderr.contains("panicked") && !run.stderr.contains("bug"),
@@ -86,9 +86,12 @@ fn damage_never_brings_a_panic_or_a_hang() {
     let sandbox = Sandbox::new();
     for name in FILES {
         let sound = Sound::read(name);
+        fs::write(sandbox.path("sound.nc"), &sound.bytes).unwrap();
+        let dim = if name.ends_with(".nc") { "time" } else { "0" };
+        let joined = format!("bad.nc sound.nc --concat {dim} --overlap last --mismatch first --unpack");
         let refusals = (0..count).filter(|&seed| {
             fs::write(sandbox.path("bad.nc"), sound.damaged(seed)).unwrap();
-            survives(&sandbox, &format!("{name}, seed {seed}")) == 2
+            survives(&sandbox, if seed % 2 == 0 { "bad.nc" } else { &joined }, &format!("{name}, seed {seed}")) == 2
         });
         assert!((1..count as usize).contains(&refusals.count()), "the damage to {name} is too slight, or too heavy");
     }
@@ -101,7 +104,7 @@ fn a_file_that_is_cut_anywhere_is_refused() {
         let bytes = Sound::read(name).bytes;
         for len in [3, 9, 60, bytes.len() / 2, bytes.len() - 1] {
             fs::write(sandbox.path("bad.nc"), &bytes[..len]).unwrap();
-            assert_eq!(survives(&sandbox, name), 2, "{name}, cut to {len} bytes");
+            assert_eq!(survives(&sandbox, "bad.nc", name), 2, "{name}, cut to {len} bytes");
         }
     }
 }

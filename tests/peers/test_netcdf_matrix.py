@@ -75,7 +75,9 @@ def write_series(folder, seed):
                 variable.long_name = f"variable {name}"
                 values = noise(random if "time" in dims else np.random.default_rng(index), shape, variables[index][1])
                 # What is never written reads as the fill value.
-                written = tuple(slice(0, length - (dim == "x" and index % 4 == 3)) for dim, length in zip(dims, shape))
+                written = tuple(
+                    slice(0, length - (dim == "x" and index % 4 == 3)) for dim, length in zip(dims, shape, strict=True)
+                )
                 if values[written].size:
                     variable[written or ...] = values[written]
     return files

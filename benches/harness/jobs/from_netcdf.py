@@ -12,7 +12,7 @@ from typing import Any
 SIDE = 20
 # A quarter of the budget, as in the other workloads.
 STEPS_AT_ONCE = 60
-BLOSC = {"cname": "lz4", "clevel": 5, "shuffle": "shuffle"}
+BLOSC: dict[str, Any] = {"cname": "lz4", "clevel": 5, "shuffle": "shuffle"}
 
 
 def open_files(files: list[Path]) -> tuple[list[int], Iterator[Any]]:

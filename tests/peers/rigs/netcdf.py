@@ -7,7 +7,6 @@ import netCDF4
 import numpy as np
 import xarray as xr
 import zarr
-
 from rigs.same import bits
 
 

@@ -5,7 +5,8 @@ use std::collections::{HashSet, VecDeque};
 use bytes::Bytes;
 use hdf5_reader::checksum::jenkins_lookup3;
 use hdf5_reader::io::Cursor;
-use hdf5_reader::messages::{continuation, shared_table};
+use hdf5_reader::messages::continuation;
+use hdf5_reader::messages::shared::{self, SharedMessage};
 
 use super::file::File;
 use super::heaps::Fractal;
@@ -31,7 +32,6 @@ pub mod kind {
 
 /// The flag of a message that only says where the real one is.
 pub const SHARED: u8 = 0x02;
-const IN_SHARED_TABLE: u8 = 1;
 
 pub struct Message {
     kind: u16,
@@ -149,13 +149,10 @@ fn split(block: &Bytes, framing: Framing) -> Result<Vec<Message>> {
 
 /// The message that `pointer` stands for: a named type's, or one in the file's table of shared messages.
 pub fn follow(file: File, kind: u16, pointer: &[u8]) -> Result<Bytes> {
-    // The crate's parser expects two bytes that are not there.
-    let address = match pointer {
-        [3, IN_SHARED_TABLE, id @ ..] => return from_shared_table(file, kind, &id[..id.len().min(8)]),
-        [2 | 3, _, address @ ..] => address,
-        _ => pointer.get(8 + usize::from(file.length_size)..).unwrap_or_default(),
-    };
-    unshared(&Header::read(file, Cursor::new(address).read_offset(file.offset_size)?)?, kind)
+    match shared::parse(&mut Cursor::new(pointer), kind, file.offset_size, file.length_size, pointer.len())? {
+        SharedMessage::SharedInSohm { heap_id, .. } => from_shared_table(file, kind, &heap_id),
+        SharedMessage::SharedInOhdr { address, .. } => unshared(&Header::read(file, address)?, kind),
+    }
 }
 
 fn unshared(header: &Header, kind: u16) -> Result<Bytes> {
@@ -166,11 +163,14 @@ fn unshared(header: &Header, kind: u16) -> Result<Bytes> {
 pub fn from_shared_table(file: File, kind: u16, id: &[u8]) -> Result<Bytes> {
     let missing = || damaged("its table of shared messages is missing");
     let extension = Header::read(file, file.extension.ok_or_else(missing)?)?;
-    let table = parse(file, &unshared(&extension, kind::SHARED_TABLE)?, shared_table::parse)?;
+    // The crate's parser for this message expects padding that is not there.
+    let table = unshared(&extension, kind::SHARED_TABLE)?;
+    let mut table = Cursor::new(table.get(1..).unwrap_or_default());
+    let (address, count) = (table.read_offset(file.offset_size)?, table.read_u8()?);
     // Each entry has the kinds that it serves at its start, and its heap at its end.
     let offset = usize::from(file.offset_size);
     let entry_len = 14 + 2 * offset;
-    let entries = file.read(table.table_address.saturating_add(4), u64::from(table.num_indices) * entry_len as u64)?;
+    let entries = file.read(address.saturating_add(4), u64::from(count) * entry_len as u64)?;
     let serves = |entry: &&[u8]| u16::from_le_bytes([entry[2], entry[3]]) >> kind & 1 == 1;
     let entry = entries.chunks_exact(entry_len).find(serves).ok_or_else(missing)?;
     let heap = Cursor::new(&entry[entry_len - offset..]).read_offset(file.offset_size)?;
