@@ -10,16 +10,20 @@ use crate::error::{Error, Result};
 use crate::grid::Region;
 use crate::key;
 use crate::request::cf::Coordinate;
-use crate::request::names::Names;
+use crate::request::names::{Names, text_attribute};
 use crate::request::vars::{self, BOUNDS};
 use crate::store::{Policy, Store};
 use crate::zarr::members::{Member, Members, Places, read_values};
-use crate::zarr::{Array, Attributes, DataType, Dataset, Kind, foreign_file};
+use crate::zarr::{Array, Attributes, DataType, Dataset, Kind, ZarrFormat, foreign_file};
 
 /// The attributes that change what a stored number means, beside `_FillValue`.
 pub const PACKING: [&str; 4] = ["scale_factor", "add_offset", "missing_value", "_Unsigned"];
 pub const UNITS: [&str; 2] = ["units", "calendar"];
-pub const FLAGS: [&str; 3] = ["flag_values", "flag_masks", "flag_meanings"];
+pub const FLAGS: [&str; 4] = ["flag_values", "flag_masks", "flag_meanings", ENUMERATION];
+/// Stands among them for the names that an enumeration gives its numbers.
+const ENUMERATION: &str = "the enumeration";
+/// The units that xarray gives a `timedelta64`, whichever suits the values of each file.
+pub const DURATIONS: [&str; 7] = ["days", "hours", "minutes", "seconds", "milliseconds", "microseconds", "nanoseconds"];
 
 pub struct Part {
     /// Among the places that were found.
@@ -51,6 +55,8 @@ pub struct Form {
     pub data_type: DataType,
     /// The item that marks missing data.
     pub mask: Option<Vec<u8>>,
+    /// Whether that is the fill value of Zarr v2, where zero is the default and need mark nothing.
+    pub is_fill_value: bool,
     /// Those of [`PACKING`], [`UNITS`] and [`FLAGS`]. Bounds have the units of their coordinate.
     pub meaning: Attributes,
     /// Whether `scale_factor` and `add_offset` are 32-bit floats.
@@ -111,6 +117,14 @@ impl Form {
     /// How its items are read as labels.
     pub fn coordinate(&self) -> Option<Coordinate> {
         Coordinate::new(&self.data_type.numpy(), &self.meaning)
+    }
+
+    /// The same for lengths of time, such as `hours`, as if they were counted from some date.
+    pub fn duration(&self) -> Option<Coordinate> {
+        let units = text_attribute(&self.meaning, UNITS[0]).filter(|units| DURATIONS.contains(&units.as_str()))?;
+        let mut meaning = self.meaning.clone();
+        meaning.set(UNITS[0], format!("{units} since 1970-01-01").into());
+        Coordinate::new(&self.data_type.numpy(), &meaning)
     }
 }
 
@@ -186,7 +200,13 @@ fn wanted_and_labels(names: &Names, vars: &[String], drop: &[String], dim: Optio
     let labels_part = |index: &usize| {
         let array = names.array(*index);
         let is_wanted_coordinate = wanted.contains(index) && coordinates.contains(index);
-        array.shape.is_empty() && (is_wanted_coordinate || Some(key::base_name(&array.path)) == dim)
+        let is_time = || Coordinate::of(array).is_some_and(|own| own.time().is_some());
+        match array.shape.len() {
+            0 => is_wanted_coordinate || Some(key::base_name(&array.path)) == dim,
+            // Such as the valid times of a forecast, which are stacked if they differ.
+            1 => is_wanted_coordinate && dim.is_some_and(|dim| array.dims[0].as_deref() != Some(dim)) && is_time(),
+            _ => false,
+        }
     };
     labels.extend((0..names.dataset.arrays.len()).filter(labels_part).filter(|_| !wanted.is_empty()));
     [wanted, labels]
@@ -278,6 +298,7 @@ impl Roles {
                 meaning.set_raw(name, value.to_owned());
             }
         }
+        detail.enumeration.into_iter().for_each(|names| meaning.set(ENUMERATION, names.into()));
         // Plain Zarr writers leave a coordinate's own dimension unnamed.
         let labels_own_axis = array.dims == [None] && self.coordinates.contains(&index);
         let label = |axis| if labels_own_axis { Some(index) } else { names.coordinate(array, axis) };
@@ -287,6 +308,7 @@ impl Roles {
             coordinates: (0..array.shape.len()).map(|axis| Some(names.array(label(axis)?).path.clone())).collect(),
             data_type: data_type.clone(),
             mask: array.mask(),
+            is_fill_value: array.format == ZarrFormat::V2,
             meaning,
             is_float32: detail.is_float32,
             is_coordinate: self.coordinates.contains(&index),

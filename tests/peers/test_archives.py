@@ -121,6 +121,86 @@ def test_another_epoch_in_each_file(run, tmp_path, units, types, seconds):
     run.shows(joined(files, "time"))
 
 
+def test_lengths_of_time_in_the_units_that_suit_each_file(run, tmp_path):
+    parts = [xr.Dataset({"t": ("step", [float(n)])}, {"step": [np.timedelta64(n, "h")]}) for n in (0, 1, 6, 24, 30, 48)]
+    for number, part in enumerate(parts):
+        part.to_netcdf(tmp_path / f"{9 - number}.nc")
+    run(chunks="step=-1")
+    run.shows(xr.concat(parts, "step"))
+    run("--drop", "step", chunks="step=-1")
+    assert list(zarr.open_array(tmp_path / "out/t")[:]) == [0, 1, 6, 24, 30, 48]
+
+
+def test_labels_in_other_units_are_never_compared(run, tmp_path):
+    for name, units, level in ("a", "Pa", 500), ("b", "hPa", 500), ("c", "hPa", 7):
+        xr.Dataset({"t": ("p", [ord(name)])}, {"p": ("p", [level], {"units": units})}).to_netcdf(
+            tmp_path / f"{name}.nc"
+        )
+    run.refused("hPa", "--drop p", chunks="p=-1")
+    run("--drop", "p", "--overlap", "first", chunks="p=-1")
+    assert list(zarr.open_array(tmp_path / "out/t")[:]) == [97, 98, 99]
+
+
+def test_a_mark_of_zero_in_times(run, tmp_path):
+    for number, epoch in enumerate(["2000-01-05", "2000-01-01"]):
+        with netCDF4.Dataset(write(tmp_path / f"{number}.nc", range(3 * number, 3 * number + 3)), "a") as file:
+            file.createVariable("onset", "i4", ("time",), fill_value=0)[:] = [1, 0, 4]
+            file["onset"].units = f"days since {epoch}"
+    run()
+    run.shows(joined(sorted(tmp_path.glob("*.nc")), "time"))
+
+
+def test_integers_beside_floats(run, tmp_path):
+    kinds = [{"time_type": "i8", "dtype": "i8"}, {"time_type": "f8", "dtype": "f8"}]
+    files = [write(tmp_path / f"{n}.nc", range(4 * n, 4 * n + 4), **kind) for n, kind in enumerate(kinds)]
+    run.refused("'tas' has the dtype", "--unpack")
+    run("--unpack")
+    run.shows(joined(files, "time"))
+
+
+def test_unsigned_bytes_that_are_signed_in_some_files(run, tmp_path):
+    unsigned = {"attributes": {"_Unsigned": "true"}}
+    files = [write(tmp_path / f"{n}.nc", [n], dtype=dtype, **unsigned) for n, dtype in enumerate(["i1", "u1"])]
+    run.refused("--unpack")
+    run("--unpack")
+    run.shows(joined(files, "time"))
+
+
+@pytest.mark.parametrize("order", [[4, 3, 2, 1, 0], [1, 0, 2, 3, 4]])
+def test_an_axis_in_another_order_is_never_taken_from_the_first(run, tmp_path, order):
+    write(tmp_path / "a.nc", [0], lat=np.arange(5))
+    write(tmp_path / "b.nc", [1], lat=order)
+    run.refused("b.nc", "'lat'", "another order", options=["--mismatch", "first"])
+
+
+def test_forecasts_are_stacked_with_their_valid_times(run, tmp_path):
+    steps, parts = np.array([0, 6, 12], "m8[h]").astype("m8[ns]"), []
+    for day in np.array(["2000-01-01", "2000-01-02"], "M8[ns]"):
+        coords = {"time": day, "step": steps, "valid_time": ("step", day + steps)}
+        parts.append(xr.Dataset({"t": ("step", np.arange(3.0) + len(parts))}, coords))
+        parts[-1].to_netcdf(tmp_path / f"{len(parts)}.nc")
+    run("--concat", "time", chunks="time=-1")
+    run.shows(xr.concat(parts, "time", data_vars="all", coords="different", compat="equals"))
+
+
+def test_text_of_different_widths(run, tmp_path):
+    parts = [
+        xr.Dataset({"name": ("n", names)}, {"n": [2 * n, 2 * n + 1]})
+        for n, names in enumerate([["a", "b"], ["Łó", "c"]])
+    ]
+    for number, part in enumerate(parts):
+        part.to_zarr(tmp_path / f"{number}.zarr", zarr_format=2)
+    run(source="*.zarr", chunks="n=3")
+    run.shows(xr.concat(parts, "n"))
+
+
+def test_enumerations_that_differ(run, tmp_path):
+    for number, names in enumerate([{"clear": 0, "cloudy": 1}, {"clear": 1, "cloudy": 0}]):
+        with netCDF4.Dataset(write(tmp_path / f"{number}.nc", [number]), "a") as file:
+            file.createVariable("sky", file.createEnumType("u1", "sky_t", names), ("time",), fill_value=0)[:] = [1]
+    run.refused("'sky'", "clear = 1")
+
+
 def test_another_calendar(run, tmp_path):
     write(tmp_path / "a.nc", range(3))
     with netCDF4.Dataset(write(tmp_path / "b.nc", range(3, 6)), "a") as file:
@@ -262,7 +342,10 @@ def test_what_cannot_be_read_can_be_dropped(run, tmp_path):
 
 @pytest.mark.parametrize("place", ["disk", "minio"])
 def test_four_tasks_with_one_killed_and_a_changed_file(rechunk, tmp_path, request, place, same):
-    files = year(tmp_path, lambda month: {"chunksizes": (10, 5, 6), "zlib": True})
+    # Enough files for a bucket to be listed, and not asked for each.
+    files = [
+        write(tmp_path / f"{n + 1}.nc", range(21 * n, 21 * n + 21), chunksizes=(10, 5, 6), zlib=True) for n in range(18)
+    ]
     source, publish = "*.nc", lambda file: None
     if place == "minio":
         s3, bucket = request.getfixturevalue("s3"), fsspec.filesystem("s3", skip_instance_cache=True)

@@ -43,9 +43,14 @@ pub fn meanings(holders: &[Holder]) -> Vec<Disagreement> {
     let time = |holder: &Holder| holder.form().coordinate()?.time();
     let disagreement = |holder: &Holder| {
         let has_same_clock = time(first).is_some() && time(first) == time(holder);
+        // Times are converted once they are unpacked.
+        let for_units = if time(first).is_some() && first.form().meaning.contains(PACKING[0]) { UNPACK } else { MEND };
         let units = UNITS.into_iter().filter(|_| !has_same_clock);
-        for (name, remedy) in
-            PACKING.map(|name| (name, UNPACK)).into_iter().chain(units.chain(FLAGS).map(|name| (name, MEND)))
+        for (name, remedy) in PACKING
+            .map(|name| (name, UNPACK))
+            .into_iter()
+            .chain(units.map(|name| (name, for_units)))
+            .chain(FLAGS.map(|name| (name, MEND)))
         {
             let values = [holder, first].map(|own| own.form().meaning.get(name).unwrap_or_default());
             if !alike(&values[0], &values[1]) {
@@ -92,17 +97,20 @@ pub fn widen(holders: &mut [Holder]) -> Vec<Disagreement> {
     }
     let mut disagreements = Vec::new();
     for holder in holders.iter() {
+        let [own, model] = [holder, first].map(|own| &own.form().data_type);
         let is_reinterpreted =
-            holder.form().meaning.contains("_Unsigned") && holder.form().data_type.size != common.size;
+            holder.form().meaning.contains("_Unsigned") && (&own.kind, own.size) != (&model.kind, model.size);
         match wider(&common, &holder.form().data_type).filter(|_| !is_reinterpreted) {
             Some(wider) => common = wider,
             None => {
+                let are_numbers =
+                    [own, model].iter().all(|own| matches!(own.kind, Kind::Int | Kind::UInt | Kind::Float));
                 let types = [holder, first].map(|own| own.form().data_type.numpy());
                 disagreements.push(holder.disagrees(
                     first,
                     "the dtype",
                     types,
-                    "No type holds both exactly. Write all parts alike",
+                    if are_numbers { UNPACK } else { MEND },
                 ));
             }
         }
@@ -111,6 +119,7 @@ pub fn widen(holders: &mut [Holder]) -> Vec<Disagreement> {
         let own = holder.form().data_type.clone();
         let conversion = match NumberType::of(&own).zip(NumberType::of(&common)) {
             Some((from, to)) if (from.class, from.size) != (to.class, to.size) => Conversion::Widen { from, to },
+            _ if own.size != common.size => Conversion::Pad { from: own.size, to: common.size },
             _ => Conversion::Swap(own.word()),
         };
         let mask = holder.form().mask.as_ref().map(|mask| conversion.of_items(mask, own.size));
@@ -134,6 +143,11 @@ fn wider(a: &DataType, b: &DataType) -> Option<DataType> {
         }
         ((Kind::Float, float), (Kind::Int | Kind::UInt, other))
         | ((Kind::Int | Kind::UInt, other), (Kind::Float, float)) => (Kind::Float, float.max(2 * other)),
+        ((Kind::FixedBytes, x), (Kind::FixedBytes, y)) | ((Kind::Utf32, x), (Kind::Utf32, y))
+            if a.big_endian == b.big_endian =>
+        {
+            return Some(DataType { size: x.max(y), ..a.clone() });
+        }
         _ => return None,
     };
     (size <= 8).then_some(DataType { kind, size, big_endian: a.big_endian })

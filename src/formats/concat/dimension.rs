@@ -135,14 +135,14 @@ fn differing(parts: &[Part], is_wanted: impl Fn(&Variable) -> bool) -> IndexSet<
     found
 }
 
-/// The data, the label with its bounds, and the scalar coordinates that differ. Other coordinates are kept once.
+/// The data, the label with its bounds, and the scalars and times that differ. Other coordinates are kept once.
 fn to_stack(parts: &[Part], label: Option<&str>) -> BTreeSet<String> {
-    let scalars = differing(parts, |variable| variable.shape().is_empty());
+    let varying = differing(parts, |variable| !variable.is_dimension_coordinate());
     let labelled = parts.iter().filter(|part| label.is_none_or(|label| part.variable(label).is_some()));
     let is_stacked = |variable: &&Variable| {
         let follows_label =
             label.is_some() && [Some(variable.path()), variable.form.bounds_of.as_deref()].contains(&label);
-        !variable.form.is_coordinate || follows_label || scalars.contains(variable.path())
+        !variable.form.is_coordinate || follows_label || varying.contains(variable.path())
     };
     labelled.flat_map(|part| &part.variables).filter(is_stacked).map(|variable| variable.path().to_owned()).collect()
 }

@@ -17,8 +17,8 @@ use crate::zarr::codec::Codec;
 use crate::zarr::members::Members;
 use crate::zarr::{Array, DataType, Dataset, Description, Group, ZarrFormat};
 
-/// They are in the units of the packed numbers.
-const VALID_RANGE: [&str; 3] = ["valid_range", "valid_min", "valid_max"];
+/// They are in the units of the stored numbers.
+const RANGES: [&str; 3] = ["valid_range", "valid_min", "valid_max"];
 
 /// For what had no Zarr document. In blocks this large, zstd codes each byte of the items with tables of its own.
 /// docs/performance.md has the measurements that chose it.
@@ -64,10 +64,14 @@ impl Draft {
             }
         }
         let is_scaled = |form: &Form| PACKING[..2].iter().any(|name| form.meaning.contains(name));
-        if let Some(name) =
-            VALID_RANGE.iter().find(|name| attributes.contains(name) && is_scaled(original) && !is_scaled(form))
-        {
-            notes.push(format!("its {name} stays as it is, though its values are unpacked"));
+        let has_new_units = form.meaning.get(UNITS[0]) != original.meaning.get(UNITS[0]);
+        let is_changed = has_new_units || is_scaled(original) && !is_scaled(form);
+        let mut ranges = RANGES.into_iter().chain(has_new_units.then_some("actual_range"));
+        if let Some(name) = ranges.find(|name| is_changed && attributes.contains(name)) {
+            notes.push(format!(
+                "its {name} stays as it is, though its values are {}",
+                if has_new_units { "in new units" } else { "unpacked" }
+            ));
         }
         let has_same_items = form.data_type == original.data_type && form.mask == original.mask;
         let mut array = if !is_file && has_same_items && members.shape.len() == model.shape.len() {

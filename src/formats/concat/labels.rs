@@ -12,6 +12,8 @@ const ROUNDING: f64 = 0.01;
 
 pub enum Labels {
     Fixed(Coordinate, Arc<[u8]>),
+    /// Lengths of time, as the instants that they would be after some date.
+    Durations(Coordinate, Arc<[u8]>),
     Texts(Vec<String>),
 }
 
@@ -36,7 +38,10 @@ impl Labels {
     pub fn of(variable: &Variable) -> Option<Self> {
         let values = variable.values.clone()?;
         Some(match variable.form.data_type.item() {
-            Some(_) => Self::Fixed(variable.form.coordinate()?, values),
+            Some(_) => match variable.form.duration() {
+                Some(duration) => Self::Durations(duration, values),
+                None => Self::Fixed(variable.form.coordinate()?, values),
+            },
             None => {
                 Self::Texts(framing::items(&values).map(|text| String::from_utf8_lossy(text).into_owned()).collect())
             }
@@ -45,7 +50,9 @@ impl Labels {
 
     pub fn len(&self) -> u64 {
         match self {
-            Self::Fixed(coordinate, items) => (items.len() / coordinate.item_size()) as u64,
+            Self::Fixed(coordinate, items) | Self::Durations(coordinate, items) => {
+                (items.len() / coordinate.item_size()) as u64
+            }
             Self::Texts(texts) => texts.len() as u64,
         }
     }
@@ -53,7 +60,7 @@ impl Labels {
     /// `None` for NaN and NaT.
     pub fn get(&self, index: u64) -> Option<Label> {
         match self {
-            Self::Fixed(coordinate, items) => {
+            Self::Fixed(coordinate, items) | Self::Durations(coordinate, items) => {
                 coordinate.label(items.chunks_exact(coordinate.item_size()).nth(index as usize)?)
             }
             Self::Texts(texts) => texts.get(index as usize).cloned().map(Label::Text),
@@ -71,6 +78,10 @@ impl Labels {
     pub fn show(&self, index: u64) -> String {
         match (self, self.get(index)) {
             (Self::Fixed(coordinate, _), Some(label)) => coordinate.show(&label),
+            (Self::Durations(coordinate, _), Some(Label::Number(Number::Int(instant)))) => {
+                let start = coordinate.time().and_then(|time| time.instant(Number::Int(0))).unwrap_or(0);
+                format!("{} hours", (instant - start) as f64 / 3.6e12)
+            }
             (_, Some(Label::Text(text))) => format!("'{text}'"),
             _ => "a missing value".to_owned(),
         }
@@ -93,6 +104,20 @@ impl Labels {
             (span.longest_step, span.shortest_step) = (span.longest_step.max(step), span.shortest_step.min(step));
         }
         Some(span)
+    }
+
+    /// Whether they are the same labels in another order.
+    pub fn is_shuffled(&self, other: &Self) -> bool {
+        let sorted = |labels: &Self| {
+            let mut all: Vec<Label> = (0..labels.len()).filter_map(|index| labels.get(index)).collect();
+            all.sort_by(|a, b| a.partial_cmp(b).unwrap_or(Ordering::Equal));
+            all
+        };
+        let directions = [self, other].map(|labels| labels.span().and_then(|span| span.direction));
+        match directions {
+            [Some(a), Some(b)] => a != b,
+            _ => !self.is_near(other) && sorted(self) == sorted(other),
+        }
     }
 
     /// Whether they are the same but for rounding, which is no reason to join along them.

@@ -54,22 +54,31 @@ impl Lane {
         self.spans.iter().flatten().find_map(|(_, span)| span.direction).unwrap_or(Ordering::Less)
     }
 
-    /// Each part whose labels cannot be compared with the first part's, and why.
+    /// Each part whose labels cannot be compared with the first part's, with why and the remedy.
     fn misfits(&self, parts: &[Part], path: &str) -> Vec<(usize, String)> {
         let Some((&first, model)) = self.labels.first_key_value() else { return Vec::new() };
         let misfit = |(&at, labels): (&usize, &Labels)| {
+            let units = [at, first].map(|at| parts[at].variable(path).map(|own| own.form.meaning.get(UNITS[0])));
+            let are_durations = matches!([model, labels], [Labels::Durations(..), Labels::Durations(..)]);
             let attribute = match (model.time(), labels.time()) {
                 (Some(a), Some(b)) if !a.shares_calendar(&b) => UNITS[1],
                 (Some(_), None) | (None, Some(_)) => UNITS[0],
+                (None, None) if units[0] != units[1] && !are_durations => UNITS[0],
                 _ if self.spans.as_ref()?.get(&at)?.direction == Some(self.direction().reverse()) => {
                     let range = labels.show_range(0, labels.len() - 1);
-                    return Some((at, format!("'{path}' runs from {range}, against the other parts")));
+                    return Some((
+                        at,
+                        format!(
+                            "'{path}' runs from {range}, against the other parts. Reverse it with `ncpdq -a -{path}`"
+                        ),
+                    ));
                 }
                 _ => return None,
             };
             let values = [at, first]
                 .map(|at| parts[at].variable(path).and_then(|own| own.form.meaning.get(attribute)).unwrap_or_default());
-            Some((at, differs(parts[at].variable(path)?, &parts[first], attribute, values)))
+            let problem = differs(parts[at].variable(path)?, &parts[first], attribute, values);
+            Some((at, format!("{problem}. Mend the part or leave it out, or join by name with --drop {path}")))
         };
         self.labels.iter().filter_map(misfit).collect()
     }
@@ -109,17 +118,10 @@ impl Lanes {
         let paths = comparable_coordinates(parts, dimension, problems);
         // References to stores have always been joined as they were given.
         let keeps_given = spec.usage.is_references() && !parts.iter().any(|part| part.place.is_file());
-        let is_sorted = sort(parts, &paths, keeps_given || spec.joining.overlap == Some(Overlap::All));
-        if !is_sorted && Families::new(parts, dimension).chains().iter().any(|chain| chain.len() > 1) {
-            let order = if keeps_given || spec.joining.overlap == Some(Overlap::All) {
-                "as they were given"
-            } else {
-                "of their names"
-            };
-            problems.warnings.push(format!(
-                "'{}' has no sorted coordinate, so the parts are joined in the order {order}",
-                dimension.name
-            ));
+        let is_as_given = keeps_given || spec.joining.overlap == Some(Overlap::All);
+        let is_sorted = sort(parts, &paths, is_as_given);
+        if !is_sorted {
+            problems.warnings.extend(unsorted_warning(parts, dimension, is_as_given, paths.is_empty()));
         }
         let (mut lanes, mut keeps_all) = (Self::default(), false);
         let families = Families::new(parts, dimension);
@@ -181,6 +183,23 @@ impl Lanes {
     }
 }
 
+fn unsorted_warning(parts: &[Part], dimension: &Dimension, is_as_given: bool, has_no_labels: bool) -> Option<String> {
+    let chains = Families::new(parts, dimension).chains();
+    let order = if is_as_given { "given" } else { "of their names" };
+    let pairing = match &chains[..] {
+        [one, other, ..] if has_no_labels => {
+            let [one, other] = [one, other].map(|chain| &parts[chain[0]].place.location);
+            format!(
+                ". Different variables are paired by position alone, so check that {one} and {other} start together"
+            )
+        }
+        _ => String::new(),
+    };
+    let warning =
+        format!("'{}' has no sorted coordinate, so the parts are joined in the order {order}{pairing}", dimension.name);
+    chains.iter().any(|chain| chain.len() > 1).then_some(warning)
+}
+
 /// The coordinates of the dimension whose labels can be put in one order.
 fn comparable_coordinates(parts: &[Part], dimension: &Dimension, problems: &mut Problems) -> Vec<String> {
     let paths: IndexSet<&str> =
@@ -191,9 +210,7 @@ fn comparable_coordinates(parts: &[Part], dimension: &Dimension, problems: &mut 
         for (at, problem) in &misfits {
             let part = &parts[*at];
             if part.variable(path).is_some_and(|variable| variable.form.is_wanted) {
-                let error = part
-                    .place
-                    .refuse(format!("{problem}. Mend the part or leave it out, or join by name with --drop {path}"));
+                let error = part.place.refuse(problem);
                 problems.add_for(path, "order", &part.place.location, error);
             }
         }

@@ -10,6 +10,7 @@ use super::dimension::Dimension;
 use super::draft::Draft;
 use super::families::Families;
 use super::holder::{Disagreement, Holder};
+use super::labels::Labels;
 use super::lanes::{Lane, Lanes};
 use super::timeline::{Run, Timeline};
 use super::{agree, times, unpack};
@@ -75,6 +76,7 @@ impl<'a> Stitcher<'a, '_> {
             _ => false,
         };
         holders.retain(|holder| holder.at == first.at || !is_first_again(holder));
+        self.refuse_shuffled(&mut holders);
         if holders.len() > 1 {
             let mut arrays = [holders];
             let mut found = self.harmonise(&mut arrays, None).await?.remove(0);
@@ -95,6 +97,25 @@ impl<'a> Stitcher<'a, '_> {
         let variable = &arrays[0][0].variable;
         let members = Members::single(variable.member.clone());
         Ok(is_sound.then(|| Draft { model: first.at, original, form: variable.form.clone(), members }))
+    }
+
+    /// Takes out the parts that have the labels of an axis in another order. No rule for the coordinate helps there,
+    /// since their data is in that order too.
+    fn refuse_shuffled(&mut self, holders: &mut Vec<Holder<'a>>) {
+        let (first, path) = (holders[0].part, holders[0].variable.member.path.clone());
+        let labels =
+            |part: &Part| part.variable(&path).filter(|own| own.is_dimension_coordinate()).and_then(Labels::of);
+        let Some(model) = labels(first) else { return };
+        for Holder { at, .. } in
+            holders.extract_if(1.., |holder| labels(holder.part).is_some_and(|own| own.is_shuffled(&model)))
+        {
+            let problem = format!(
+                "'{path}' has other values here than in {}: they are in another order, and so is the data",
+                first.place.location
+            );
+            let remedy = format!("Put all parts in one order, as `ncpdq -a -{path}` does for one that is reversed");
+            self.refuse(&path, Disagreement { at, aspect: "order".to_owned(), problem, remedy });
+        }
     }
 
     /// What is compared with thousands of others is read once.

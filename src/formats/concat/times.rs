@@ -7,7 +7,7 @@ use serde_json::json;
 use super::holder::{Disagreement, Holder};
 use super::unpack::numbers;
 use crate::error::Result;
-use crate::formats::part::{Form, UNITS};
+use crate::formats::part::{DURATIONS, Form, UNITS};
 use crate::formats::room::Room;
 use crate::grid::product;
 use crate::request::cf::{Coordinate, TimeScale};
@@ -16,7 +16,6 @@ use crate::zarr::{DataType, Kind, Number, NumberType};
 
 /// How many of the parts' own units are tried as the common one.
 const CANDIDATES: usize = 8;
-const FINER_UNITS: [&str; 4] = ["seconds", "milliseconds", "microseconds", "nanoseconds"];
 /// A float is taken for exact only if it is a multiple of one over this. Readers round other fractions each their way.
 const FRACTIONS: f64 = 1024.0;
 const INT64: DataType = DataType { kind: Kind::Int, size: 8, big_endian: false };
@@ -27,21 +26,27 @@ const FLOAT64: DataType = DataType { kind: Kind::Float, size: 8, big_endian: fal
 struct Clock {
     stored: NumberType,
     scale: TimeScale,
+    is_duration: bool,
     /// The numbers that stand for none.
     marks: Vec<Number>,
 }
 
 impl Clock {
     fn of(form: &Form) -> Option<Self> {
-        let Coordinate::Numbers { stored, packing: None, time: Some(scale) } = form.coordinate()? else { return None };
-        let listed = numbers(form, "missing_value").into_iter().map(Number::Float);
-        // A fill value of zero is Zarr's default, not a mark for missing times.
-        let marks = form.mask.iter().map(|mask| stored.read(mask)).chain(listed);
-        Some(Self {
-            stored,
-            scale,
-            marks: marks.filter(|mark| mark.as_f64() != 0.0 && !mark.as_f64().is_nan()).collect(),
-        })
+        let (is_duration, coordinate) = (form.duration().is_some(), form.duration().or_else(|| form.coordinate())?);
+        let Coordinate::Numbers { stored, packing: None, time: Some(scale) } = coordinate else { return None };
+        let mask =
+            form.mask.iter().map(|mask| stored.read(mask)).filter(|mask| mask.as_f64() != 0.0 || !form.is_fill_value);
+        let marks = mask.chain(numbers(form, "missing_value").into_iter().map(Number::Float));
+        Some(Self { stored, scale, is_duration, marks: marks.filter(|mark| !mark.as_f64().is_nan()).collect() })
+    }
+
+    /// Whether the same numbers mean the same, in types that can be widened to one. Lengths of time may be data of any
+    /// size, so nothing but their units is a reason to hold them in memory.
+    fn agrees_with(&self, other: &Self) -> bool {
+        let is_wide_integer = |clock: &Self| clock.stored.size == 8 && !clock.stored.is_float();
+        let can_widen = self.stored.class == other.stored.class || !is_wide_integer(self) && !is_wide_integer(other);
+        self.scale == other.scale && (self.is_duration || self.marks == other.marks && can_widen)
     }
 
     fn tick(&self) -> Option<i128> {
@@ -50,7 +55,7 @@ impl Clock {
 
     /// `None` unless every time stays exactly what it is, and every missing one missing.
     fn convert(&self, items: &[u8], to: &Self) -> Option<Vec<u8>> {
-        self.scale.shares_calendar(&to.scale).then_some(())?;
+        (self.scale.shares_calendar(&to.scale) && self.is_duration == to.is_duration).then_some(())?;
         let mut converted = vec![0; items.len() / self.stored.size * to.stored.size];
         for (item, out) in items.chunks_exact(self.stored.size).zip(converted.chunks_exact_mut(to.stored.size)) {
             let number = self.stored.read(item);
@@ -77,9 +82,7 @@ type Times = Vec<(Clock, Vec<u8>)>;
 pub async fn unify(arrays: &mut [Vec<Holder<'_>>], room: &mut Room<'_>) -> Result<Option<(usize, Disagreement)>> {
     let clocks = |holders: &[Holder]| holders.iter().map(|holder| Clock::of(holder.form())).collect::<Option<Vec<_>>>();
     let timed: Vec<(usize, Vec<Clock>)> = (0..arrays.len()).filter_map(|at| Some((at, clocks(&arrays[at])?))).collect();
-    let agree =
-        |clocks: &[Clock]| clocks.iter().all(|own| own.scale == clocks[0].scale && own.marks == clocks[0].marks);
-    if timed.iter().all(|(_, clocks)| agree(clocks)) {
+    if timed.iter().all(|(_, clocks)| clocks.iter().all(|own| own.agrees_with(&clocks[0]))) {
         return Ok(None);
     }
     let mut read: Vec<(usize, Times)> = Vec::new();
@@ -135,8 +138,9 @@ fn candidates(holders: &[Holder], times: &Times) -> Vec<(Form, Option<DataType>)
     let own: Vec<Form> =
         [0].into_iter().chain(finest_first).take(CANDIDATES).map(|at| holders[at].form().clone()).collect();
     let units = text_attribute(&own[0].meaning, UNITS[0]).unwrap_or_default();
-    let epoch = units.to_ascii_lowercase().find(" since ").map(|at| &units[at..]);
-    let finer = FINER_UNITS.iter().filter_map(|unit| {
+    let epoch =
+        units.to_ascii_lowercase().find(" since ").map(|at| &units[at..]).or(times[0].0.is_duration.then_some(""));
+    let finer = DURATIONS[3..].iter().filter_map(|unit| {
         let mut form = own[0].clone();
         form.meaning.set(UNITS[0], json!(format!("{unit}{}", epoch?)));
         Some(form)

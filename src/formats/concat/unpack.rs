@@ -38,7 +38,9 @@ pub fn unpack(holders: &mut [Holder]) -> Vec<Disagreement> {
     if !is_scaled && holders.iter().any(|holder| holder.form().coordinate().and_then(|own| own.time()).is_some()) {
         return Vec::new();
     }
-    let becomes_float = is_scaled || unpackings.iter().any(|own| !own.missing.is_empty());
+    // What has NaN in some parts is often integers in the others.
+    let is_mixed = unpackings.iter().any(|own| own.from.is_float() != unpackings[0].from.is_float());
+    let becomes_float = is_scaled || is_mixed || unpackings.iter().any(|own| !own.missing.is_empty());
     let to = NumberType::float(unpackings.iter().map(|own| own.to.size).max().unwrap_or(8));
     for (holder, unpacking) in holders.iter_mut().zip(unpackings) {
         let stored = unpacking.from;

@@ -97,7 +97,11 @@ fn declare(variable: Variable, stride: u64) -> Declared<'static> {
     let Variable { node, dims, data_type, start } = variable;
     let fill = mask(&node.attributes, &data_type).unwrap_or_else(|| vec![0; data_type.size]);
     let locate = Box::new(move |_: &_| Ok(Places::Rows { start, stride }));
-    Declared { node, dims, storage: Ok(Storage { data_type, chunks, codecs: Vec::new(), fill, locate }) }
+    Declared {
+        node,
+        dims,
+        storage: Ok(Storage { data_type, chunks, codecs: Vec::new(), fill, enumeration: None, locate }),
+    }
 }
 
 impl Parser<'_> {

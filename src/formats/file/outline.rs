@@ -49,6 +49,8 @@ pub struct Storage<'a> {
     pub codecs: Vec<Codec>,
     /// What reads where nothing was written. It does not mark missing data.
     pub fill: Vec<u8>,
+    /// The names that its numbers have.
+    pub enumeration: Option<String>,
     /// Reads the index of its chunks, which is done only for the variables that are wanted.
     pub locate: Locate<'a>,
 }

@@ -5,6 +5,7 @@ use super::fault::{Fault, Result, damaged};
 use super::input::Input;
 use super::outline::{Declared, Locate, MASK, Node, Outline, Storage, mask};
 use super::{hdf5, netcdf3};
+use crate::json::excerpt;
 use crate::key;
 use crate::zarr::members::Places;
 use crate::zarr::{Array, Dataset, Description, Encoding, Group, ZarrFormat};
@@ -23,6 +24,8 @@ pub struct Detail {
     pub is_unlimited: Vec<bool>,
     /// Whether `scale_factor` and `add_offset` are 32-bit floats.
     pub is_float32: [bool; 2],
+    /// The names that its numbers have, if it is an enumeration.
+    pub enumeration: Option<String>,
     /// What of it is lost.
     pub notes: Vec<String>,
     /// If it is wanted and can be read.
@@ -88,15 +91,21 @@ fn describe(Declared { node, dims, storage }: Declared) -> (Array, Detail, Optio
         is_unlimited: dims.iter().map(|dim| dim.is_unlimited).collect(),
         is_float32: ["scale_factor", "add_offset"].map(|name| attributes.is_float32(name)),
         notes,
-        stored: None,
+        ..Detail::default()
     };
     let (dims, shape): (Vec<_>, Vec<_>) = dims.into_iter().map(|dim| (Some(dim.name), dim.len)).unzip();
-    let described = storage.and_then(|Storage { data_type, chunks, codecs, fill, locate }| {
+    let described = storage.and_then(|Storage { data_type, chunks, codecs, fill, enumeration, locate }| {
+        detail.notes.extend(
+            enumeration.iter().map(|names| format!("its numbers are kept without their names, {}", excerpt(names))),
+        );
+        detail.enumeration = enumeration;
         let mask = mask(&attributes, &data_type);
         let is_blank =
             |value: &Value| matches!(value, Value::Texts(texts) if texts.concat().iter().all(|&byte| byte == 0));
         if mask.is_none() && attributes.get(MASK).is_some_and(|value| !is_blank(value)) {
-            detail.notes.push(format!("its {MASK} is no number of its type, which xarray needs, and is left out"));
+            detail
+                .notes
+                .push(format!("its {MASK} is left out: in Zarr v3, xarray takes only a number of the array's type"));
         }
         let encoding = Encoding::plain(shape.clone(), chunks.clone(), data_type.item(), fill.clone(), codecs.clone());
         let (path, dims, shape, attributes) =

@@ -14,6 +14,11 @@ pub enum Conversion {
         to: NumberType,
     },
     Unpack(Unpacking),
+    /// Lengthens text of a fixed size with zeros.
+    Pad {
+        from: usize,
+        to: usize,
+    },
 }
 
 /// CF's packing, undone with the roundings that xarray makes.
@@ -35,6 +40,7 @@ impl Conversion {
     pub fn new_item(&self) -> Option<usize> {
         match self {
             Self::Swap(_) => None,
+            Self::Pad { to, .. } => Some(*to),
             Self::Widen { to, .. } | Self::Unpack(Unpacking { to, .. }) => Some(to.size),
         }
     }
@@ -54,6 +60,13 @@ impl Conversion {
             Self::Widen { from, to } => {
                 let pairs = items.chunks_exact(from.size).zip(room.chunks_exact_mut(to.size));
                 pairs.for_each(|(item, out)| from.cast(item, *to, out));
+            }
+            Self::Pad { from, to } => {
+                room.fill(0);
+                items
+                    .chunks_exact(*from)
+                    .zip(room.chunks_exact_mut(*to))
+                    .for_each(|(item, out)| out[..*from].copy_from_slice(item));
             }
             Self::Unpack(unpacking) => unpacking.apply(items, room),
         }

@@ -1,6 +1,5 @@
 //! How a dataset is stored: its type, its filters, its fill value and its layout.
 
-use hdf5_reader::Datatype;
 use hdf5_reader::messages::dataspace::DataspaceMessage;
 use hdf5_reader::messages::layout::{self, DataLayout};
 use hdf5_reader::messages::{fill_value, filter_pipeline};
@@ -24,6 +23,7 @@ const VIRTUAL: u8 = 3;
 pub struct Stored<'a> {
     file: File<'a>,
     data_type: DataType,
+    enumeration: Option<String>,
     /// The bytes of a stored item. That of a string is a pointer.
     item: usize,
     codecs: Vec<Codec>,
@@ -35,8 +35,7 @@ pub struct Stored<'a> {
 }
 
 impl<'a> Stored<'a> {
-    /// Adds to `notes` what is lost.
-    pub fn read(header: &Header<'a>, space: &DataspaceMessage, notes: &mut Vec<String>) -> Result<Self> {
+    pub fn read(header: &Header<'a>, space: &DataspaceMessage) -> Result<Self> {
         let (file, lacks) = (header.file, || damaged("its header lacks a message"));
         let mut layout = header.get(kind::LAYOUT)?.ok_or_else(lacks)?.to_vec();
         let elsewhere = |how: &str| {
@@ -53,9 +52,6 @@ impl<'a> Stored<'a> {
         // The two are laid out alike, and the crate has only the first right.
         layout.first_mut().filter(|version| **version == 2).into_iter().for_each(|version| *version = 1);
         let datatype = types::parse(&header.get(kind::DATATYPE)?.ok_or_else(lacks)?)?.datatype;
-        if matches!(datatype, Datatype::Enum { .. }) && !types::is_boolean(&datatype) {
-            notes.push("it is an enumeration: its numbers are kept, and their names are left out".to_owned());
-        }
         let data_type = types::data_type(&datatype)?;
         let item = data_type.item().unwrap_or(Global::pointer_len(file));
         let pipeline = header.parse(kind::FILTERS, filter_pipeline::parse)?;
@@ -67,6 +63,7 @@ impl<'a> Stored<'a> {
         let stored = Self {
             file,
             data_type,
+            enumeration: types::enumeration(&datatype),
             item,
             codecs: codecs.collect::<Result<_>>()?,
             fill: fill.and_then(|fill| fill.value),
@@ -95,6 +92,7 @@ impl<'a> Stored<'a> {
         if !is_sound || !fits || self.fill.as_ref().is_some_and(|fill| fill.len() != self.item) {
             return Err(damaged("its layout does not suit its shape and type"));
         }
+        self.file.input.keep(4 * self.enumeration.as_ref().map_or(0, String::len) as u64)?;
         self.file
             .input
             .keep(4 * self.item as u64 + if let DataLayout::Compact { .. } = self.layout { 2 * bytes } else { 0 })
@@ -106,16 +104,23 @@ impl<'a> Stored<'a> {
 
     /// As a variable of this `shape`, which on an unlimited dimension may be longer than what was written.
     pub fn into_storage(self, node: &Node, shape: &[u64]) -> Storage<'a> {
-        let data_type = self.data_type.clone();
+        let (data_type, enumeration) = (self.data_type.clone(), self.enumeration.clone());
         if data_type.item().is_none() {
             let chunks = shape.iter().map(|&len| len.max(1)).collect();
             let locate = Box::new(move |encoding: &Encoding| self.strings(&encoding.shape));
-            return Storage { data_type, chunks, codecs: Vec::new(), fill: Vec::new(), locate };
+            return Storage { data_type, chunks, codecs: Vec::new(), fill: Vec::new(), enumeration, locate };
         }
         let unwritten = || mask(&node.attributes, &data_type).or_else(|| netcdf_fill(&data_type));
         let fill = self.fill.clone().or_else(|| unwritten().filter(|_| shape != self.extent));
         let (chunks, codecs, fill) = (self.chunks(), self.codecs.clone(), fill.unwrap_or_else(|| vec![0; self.item]));
-        Storage { data_type, chunks, codecs, fill, locate: Box::new(move |encoding| self.places(encoding)) }
+        Storage {
+            data_type,
+            chunks,
+            codecs,
+            fill,
+            enumeration,
+            locate: Box::new(move |encoding| self.places(encoding)),
+        }
     }
 
     fn chunks(&self) -> Vec<u64> {

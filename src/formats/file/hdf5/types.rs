@@ -7,7 +7,7 @@ use hdf5_reader::{ByteOrder, CompoundField, Datatype, StringSize, VarLenKind};
 use serde_json::json;
 
 use crate::formats::file::fault::{Fault, Result};
-use crate::zarr::{DataType, Kind};
+use crate::zarr::{DataType, Kind, NumberType};
 
 /// The bits of the mantissa in IEEE's floats of each size.
 const MANTISSAS: [(u8, u8); 3] = [(2, 10), (4, 23), (8, 52)];
@@ -57,6 +57,16 @@ pub fn data_type(datatype: &Datatype) -> Result<DataType> {
         Datatype::Array { .. } => Err(unsupported("arrays")),
         Datatype::Reference { .. } => Err(unsupported("references to other objects")),
     }
+}
+
+/// The names of an enumeration with their numbers, in the order of the names.
+pub fn enumeration(datatype: &Datatype) -> Option<String> {
+    let Datatype::Enum { base, members } = datatype else { return None };
+    let number = NumberType::of(&data_type(base).ok()?).filter(|_| !is_boolean(datatype))?;
+    let mut named: Vec<String> =
+        members.iter().map(|member| format!("{} = {}", member.name, number.read(&member.value))).collect();
+    named.sort();
+    Some(named.join(", "))
 }
 
 /// As h5py writes it.
