@@ -2,7 +2,10 @@
 //! may be NetCDF or HDF5 files, Zarr stores and references.
 
 mod archive;
+mod candidates;
+mod classify;
 mod concat;
+mod contents;
 mod file;
 mod find;
 mod open;
@@ -13,6 +16,7 @@ mod problems;
 mod room;
 mod saved;
 mod scan;
+mod scan_part;
 mod spec;
 mod stamps;
 

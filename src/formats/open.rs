@@ -104,7 +104,8 @@ pub async fn join_parts(spec: &SourceSpec<'_>, check: impl FnOnce(&[Place]) -> R
 
 async fn join_places(places: &[Place], spec: &SourceSpec<'_>, mut problems: Problems) -> Result<Joined> {
     let mut room = Room::new(spec);
-    room.hold(places.iter().map(Place::resident_bytes).sum())?;
+    // If these do not fit, the scan finds out how much all of it needs.
+    room.fits(places.iter().map(Place::resident_bytes).sum());
     let scan = scan(places, spec, &mut room, &mut problems).await?;
     spec.policy.meter.enter("joining");
     concat::join(scan, spec, &mut room, problems).await

@@ -9,10 +9,11 @@ use tracing::info;
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::file::Fault;
-use super::part::{Form, Part, Scanned, Variable, scan_part};
+use super::part::{Form, Part, Variable};
 use super::place::Place;
 use super::problems::Problems;
 use super::room::Room;
+use super::scan_part::{Scanned, scan_part};
 use super::spec::SourceSpec;
 use crate::error::{Error, Result};
 use crate::key;

@@ -8,9 +8,12 @@ mod lining_up;
 mod numbering;
 mod opening;
 mod parquet;
+mod parts;
 mod replace;
 mod rows;
+mod spec;
 mod write;
 mod yaml;
 
-pub use write::{ReferencesSpec, ReferencesSummary, write};
+pub use spec::ReferencesSpec;
+pub use write::{ReferencesSummary, write};

@@ -8,7 +8,8 @@ use serde_json::json;
 
 use super::dimension::Dimension;
 use crate::error::Result;
-use crate::formats::part::{Contents, Form, PACKING, Part, UNITS, read_contents};
+use crate::formats::contents::{Contents, read_contents};
+use crate::formats::part::{Form, PACKING, Part, UNITS};
 use crate::formats::room::Room;
 use crate::formats::spec::SourceSpec;
 use crate::key;

@@ -128,7 +128,7 @@ impl<'a> Walk<'a> {
         if space.dims.len() > MAX_RANK {
             return Err(damaged(format!("it has {} dimensions", space.dims.len())));
         }
-        let (mut node, scales) = attributes::node(&header, path.to_owned(), &mut self.heap)?;
+        let (node, scales) = attributes::node(&header, path.to_owned(), &mut self.heap)?;
         let stored = Stored::read(&header, &space);
         let is_unlimited = space.max_dims.as_ref().unwrap_or(&space.dims).iter().map(|&len| len == UNLIMITED).collect();
         let can_grow = stored.as_ref().map_or(true, Stored::can_grow);
