@@ -15,7 +15,7 @@ use crate::key;
 use crate::store::{Entry, SMALL_REQUESTS};
 use crate::units::{KIB, MIB};
 use crate::zarr::codec::Chain;
-use crate::zarr::members::{Member, Places, Stretch, read_values};
+use crate::zarr::members::{Member, Members, Places, Stretch, read_values};
 use crate::zarr::{Array, Attributes, Dataset, Number, NumberType, ZarrFormat};
 
 /// References need a folder for each array, so a part that is one bare array goes under this name.
@@ -107,25 +107,12 @@ async fn describe(
         let part = parts[&stretch.member.part];
         Some(Share { part, variable: part.variable(&array.path)?.clone(), range: stretch.range.clone() })
     };
-    let mut shares: Vec<Share> = stretches.clone().filter_map(share).collect();
+    let mut shares: Vec<Share> = stretches.filter_map(share).collect();
     let own_axis = array.members.as_ref().and_then(|members| members.joint().0.filter(|_| !members.joint().1));
-    let is_in_rows = lining_up::is_in_rows(&shares);
-    if is_in_rows {
+    if lining_up::is_in_rows(&shares) {
         lining_up::cut_rows(&mut shares, own_axis);
     }
-    let (first, item) = (&shares[0].variable, shares[0].variable.member.encoding.item);
-    let bytes = |shape: &[u64]| product(shape).saturating_mul(item.unwrap_or(0) as u64);
-    let limit = if first.is_dimension_coordinate() { MAX_INLINE_DIMENSION } else { MAX_INLINE };
-    let is_held = stretches.clone().any(|stretch| matches!(stretch.member.places, Places::Held(_)));
-    let is_coordinate = first.form.is_coordinate && item.is_some();
-    let wants_inline = match axis {
-        Some(_) => is_held || is_coordinate,
-        None => {
-            matches!(first.member.places, Places::Held(_)) || is_coordinate && lining_up::check(&shares, None).is_err()
-        }
-    };
-    let has_tiny_records = is_in_rows && bytes(&first.member.encoding.chunks) < TINY_RECORD;
-    let members = array.members.as_ref().filter(|_| (wants_inline || has_tiny_records) && bytes(&array.shape) <= limit);
+    let first = &shares[0].variable;
     let as_v2 = || {
         array.describe_as_v2(dataset).map_err(|problem| {
             let remedy = "Write the parts with --zarr-format 2";
@@ -135,7 +122,7 @@ async fn describe(
             ))
         })
     };
-    if let Some(members) = members {
+    if let Some(members) = array.members.as_ref().filter(|members| goes_inline(members, axis.is_some(), &shares)) {
         let (mut zarray, zattrs) = as_v2()?;
         zarray.set("chunks", json!(array.shape.iter().map(|&length| length.max(1)).collect::<Vec<_>>()));
         zarray.set("order", json!("C"));
@@ -166,6 +153,22 @@ async fn describe(
         as_v2()?.1,
         Content::Stored(Stored { axis, pieces: shares.iter().map(piece).collect(), absence_means_fill }),
     ))
+}
+
+/// Whether an array is held by value, so that its chunks need not line up.
+fn goes_inline(members: &Members, is_joined: bool, shares: &[Share]) -> bool {
+    let (first, encoding) = (&shares[0].variable, &shares[0].variable.member.encoding);
+    let bytes = |shape: &[u64]| product(shape).saturating_mul(encoding.item.unwrap_or(0) as u64);
+    let is_held = |member: &Member| matches!(member.places, Places::Held(_));
+    let is_coordinate = first.form.is_coordinate && encoding.item.is_some();
+    let is_wanted = if is_joined {
+        is_coordinate || members.stretches.iter().any(|stretch| is_held(&stretch.member))
+    } else {
+        is_held(&first.member) || is_coordinate && lining_up::check(shares, None).is_err()
+    };
+    let has_tiny_records = lining_up::is_in_rows(shares) && bytes(&encoding.chunks) < TINY_RECORD;
+    let limit = if first.is_dimension_coordinate() { MAX_INLINE_DIMENSION } else { MAX_INLINE };
+    (is_wanted || has_tiny_records) && bytes(&members.shape) <= limit
 }
 
 /// For xarray's sake, the translation to Zarr v2 declares the mark of missing data as the fill value.
