@@ -2,19 +2,32 @@
 
 use std::fs;
 use std::io::Write;
+use std::process::Command;
 
 use rechunk::Size;
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipWriter};
 
-use crate::support::{Array, Sandbox, files_under, write_group};
+use crate::support::{Array, Run, Sandbox, files_under, write_group};
+
+/// The binary at a fixed address, unless the system forbids that. Where it lies decides which pages of code are mapped
+/// along with those that it touches, and that moves a debug build's peak by over a megabyte from run to run.
+fn at_a_fixed_address(sandbox: &Sandbox, line: &str) -> Command {
+    let mut probe = sandbox.program("setarch");
+    if !probe.args(["-R", "true"]).status().is_ok_and(|status| status.success()) {
+        return sandbox.command(line);
+    }
+    let mut command = sandbox.program("setarch");
+    command.args(["-R", Sandbox::BINARY]).args(line.split_whitespace());
+    command
+}
 
 /// Runs `line` at the cap that its refusal names, and returns its peak and that cap.
 #[track_caller]
 fn holds_at_the_least_cap(sandbox: &Sandbox, line: &str) -> (u64, u64) {
     let refusal = sandbox.run(&format!("{line} --max-mem 1MB")).exits(2).stderr;
     let Size(cap) = refusal.rsplit_once("the smallest that works is ").expect(&refusal).1.parse().unwrap();
-    sandbox.run(&format!("{line} --max-mem {cap} --report run.json")).succeeds();
+    Run::of(&mut at_a_fixed_address(sandbox, &format!("{line} --max-mem {cap} --report run.json"))).succeeds();
     let peak = sandbox.read_json("run.json")["peak_memory_bytes"].as_u64().unwrap();
     assert!(peak <= cap, "{line}: {peak} under a cap of {cap}");
     (peak, cap)
@@ -24,7 +37,7 @@ fn holds_at_the_least_cap(sandbox: &Sandbox, line: &str) -> (u64, u64) {
 #[track_caller]
 fn assert_cap_grows_with_peak(sandbox: &Sandbox, small: &str, large: &str) {
     let (small, large) = (holds_at_the_least_cap(sandbox, small), holds_at_the_least_cap(sandbox, large));
-    // Runs of one job differ by this much, in the pages of code that they touch.
+    // Two jobs differ by this much in what every cap allows for: the code that they touch, and I/O threads.
     const NOISE: u64 = 1 << 20;
     assert!(large.0.saturating_sub(small.0) <= large.1 - small.1 + NOISE, "peaks and caps: {small:?}, {large:?}");
 }
