@@ -188,7 +188,7 @@ impl ArrayRun {
         const SHORT_ROW: u64 = 256;
         const LONG_RUN: u64 = 1024;
         let (spec, cell) = (self.spec(), self.target_cell(tile));
-        let &fastest = spec.source_order.last().filter(|_| self.step.staging.is_none())?;
+        let &fastest = spec.source_order.last()?;
         let run: Vec<u64> = cell.iter().zip(crop).map(|(&cell, &crop)| cell.min(crop)).collect();
         let has_short_rows = cell[fastest] < crop[fastest] && cell[fastest] * spec.item <= SHORT_ROW;
         (has_short_rows && spec.bytes(&run) >= LONG_RUN).then_some(cell)
