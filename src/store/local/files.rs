@@ -28,6 +28,11 @@ pub fn is_on_own_disk(file: &File) -> bool {
     rustix::fs::fstatfs(file).is_ok_and(|fs| KINDS.contains(&(fs.f_type as u32)))
 }
 
+#[cfg(not(target_os = "linux"))]
+pub fn is_on_own_disk(_file: &File) -> bool {
+    false
+}
+
 /// The path itself, or else the nearest folder above it that exists.
 pub fn nearest_existing(path: &(impl AsRef<Path> + ?Sized)) -> &Path {
     let exists = |path: &&Path| !path.symlink_metadata().is_err_and(|error| is_absent(&error));

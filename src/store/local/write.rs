@@ -6,11 +6,11 @@ use std::io::{self, ErrorKind};
 use std::os::fd::IntoRawFd;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
-use std::sync::{PoisonError, RwLock};
+use std::sync::{Arc, PoisonError, RwLock};
 
 use super::files::{failed, is_absent};
 use super::unnamed;
-use super::write_back::{self, WriteBack};
+use super::write_back::WriteBack;
 use crate::error::Result;
 use crate::store::backend::Writing;
 use crate::store::temporary::temporary_name;
@@ -25,19 +25,21 @@ pub struct Draft {
     /// Whether the file has no name at all. That saves two changes to its folder, and a kill leaves nothing behind.
     is_unnamed: bool,
     path: PathBuf,
-    durable: bool,
+    /// Unless the file need not survive a crash.
+    write_back: Option<Arc<WriteBack>>,
 }
 
 impl Draft {
-    pub fn create(path: &str, writing: &Writing, write_back: &WriteBack) -> io::Result<Self> {
+    pub fn create(path: &str, writing: &Writing, write_back: &Arc<WriteBack>) -> io::Result<Self> {
         let path = PathBuf::from(path);
         let temporary = path.with_file_name(temporary_name(&writing.attempt, fastrand::u64(..)));
         let (file, is_unnamed) = in_folder_of(&path, || match unnamed::create(&path)? {
             Some(file) => Ok((file, true)),
             None => Ok((File::create_new(&temporary)?, false)),
         })?;
-        let watched = if writing.durable { write_back.watch(&file, &path) } else { Ok(()) };
-        let draft = Self { file: RwLock::new(Some(file)), temporary, is_unnamed, path, durable: writing.durable };
+        let write_back = writing.durable.then(|| write_back.clone());
+        let watched = write_back.as_ref().map_or(Ok(()), |write_back| write_back.watch(&file, &path));
+        let draft = Self { file: RwLock::new(Some(file)), temporary, is_unnamed, path, write_back };
         watched.map(|()| draft)
     }
 
@@ -49,7 +51,7 @@ impl Draft {
         let file = self.file.read().unwrap_or_else(PoisonError::into_inner);
         let file = file.as_ref().ok_or_else(closed)?;
         file.write_all_at(bytes, offset)?;
-        if self.durable { write_back::start(file, offset, bytes.len()) } else { Ok(()) }
+        self.write_back.as_ref().map_or(Ok(()), |write_back| write_back.start(file, &self.path, offset, bytes.len()))
     }
 
     pub fn publish(&self) -> io::Result<()> {

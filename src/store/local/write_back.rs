@@ -8,11 +8,16 @@ use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
-use super::files::{failed, nearest_existing};
+use super::files::{failed, is_on_own_disk, nearest_existing};
 use crate::budget::lock;
 use crate::error::{Error, Result};
+use crate::units::MIB;
+
+/// A disk's cache is emptied once for this many bytes: seldom enough for a spinning disk.
+const FLUSH_EVERY: u64 = 64 * MIB;
 
 #[derive(Default)]
 pub struct WriteBack {
@@ -20,6 +25,7 @@ pub struct WriteBack {
     watched: Mutex<BTreeMap<u64, Arc<File>>>,
     /// Locked while syncing, so that a sync cannot pass while another is hearing of a failure.
     failure: Mutex<Option<Error>>,
+    written: AtomicU64,
 }
 
 impl WriteBack {
@@ -30,6 +36,28 @@ impl WriteBack {
             entry.insert(Arc::new(File::open(nearest_existing(path.parent().unwrap_or(path)))?));
         }
         Ok(())
+    }
+
+    /// Lets the disk work while the job does, so that the final sync finds little to do.
+    pub fn start(self: &Arc<Self>, file: &File, path: &Path, offset: u64, len: usize) -> io::Result<()> {
+        start_writing(file, offset, len)?;
+        let before = self.written.fetch_add(len as u64, Ordering::Relaxed);
+        // A network file system would tell the flush of a failure that closing the file has to hear of.
+        if before % FLUSH_EVERY + len as u64 >= FLUSH_EVERY && is_on_own_disk(file) {
+            let (write_back, file, path) = (self.clone(), file.try_clone()?, path.to_owned());
+            tokio::task::spawn_blocking(move || write_back.flush(&file, &path));
+        }
+        Ok(())
+    }
+
+    /// Empties the disk's own cache, by syncing one file, unless a sync is under way. A virtual disk's can hold gigabytes.
+    fn flush(&self, file: &File, path: &Path) {
+        if let Ok(mut failure) = self.failure.try_lock()
+            && let Err(error) = file.sync_data()
+            && !is_unsupported(&error)
+        {
+            failure.get_or_insert(lost(path, error));
+        }
     }
 
     /// Pushes the file system of `root`, and every other that was written to, to its disk.
@@ -64,9 +92,8 @@ fn sync(folder: &File) -> io::Result<()> {
     folder.sync_all().or_else(|error| if is_unsupported(&error) { Ok(()) } else { Err(error) })
 }
 
-/// Lets the disk work while the job does, so that the final sync finds little to do.
 #[cfg(target_os = "linux")]
-pub fn start(file: &File, offset: u64, len: usize) -> io::Result<()> {
+fn start_writing(file: &File, offset: u64, len: usize) -> io::Result<()> {
     use std::os::fd::AsRawFd;
 
     // SAFETY: the call takes no pointers, and the descriptor is open while `file` is borrowed.
@@ -79,7 +106,7 @@ pub fn start(file: &File, offset: u64, len: usize) -> io::Result<()> {
 
 /// Without `syncfs`, each file is synced as it is written.
 #[cfg(not(target_os = "linux"))]
-pub fn start(file: &File, _offset: u64, _len: usize) -> io::Result<()> {
+fn start_writing(file: &File, _offset: u64, _len: usize) -> io::Result<()> {
     Ok(rustix::fs::fsync(file)?)
 }
 

@@ -19,6 +19,8 @@ pub enum Kind {
     Exchange,
     Remove,
     Sync,
+    /// Syncs one file.
+    Flush,
 }
 
 /// Each call, and the argument that holds its path; without one, the first is a descriptor.
@@ -31,6 +33,7 @@ const CALLS: &[(libc::c_long, Kind, Option<usize>)] = &[
     (libc::SYS_renameat2, Kind::Exchange, Some(3)),
     (libc::SYS_unlinkat, Kind::Remove, Some(1)),
     (libc::SYS_syncfs, Kind::Sync, None),
+    (libc::SYS_fdatasync, Kind::Flush, None),
     #[cfg(target_arch = "x86_64")]
     (libc::SYS_open, Kind::Open, Some(0)),
     #[cfg(target_arch = "x86_64")]
