@@ -27,7 +27,8 @@ pub struct Block {
 
 pub enum Outlet {
     Target,
-    Spill(SpillFile),
+    /// In the order of their numbers.
+    Spill(Vec<SpillFile>),
 }
 
 pub async fn run(shared: &Arc<Shared>, mut blocks: mpsc::UnboundedReceiver<Block>) -> Result<()> {
@@ -37,9 +38,11 @@ pub async fn run(shared: &Arc<Shared>, mut blocks: mpsc::UnboundedReceiver<Block
         for tile in pending {
             tiles.tiles.push(if let Some(tile) = tile { Some(Arc::new(tile.get().await?)) } else { None });
         }
-        if let Outlet::Spill(file) = outlet {
+        if let Outlet::Spill(files) = outlet {
             writer.close();
-            file.write(shared, &array, tiles).await?;
+            for file in files {
+                file.write(shared, &array, &mut tiles, &region).await?;
+            }
             continue;
         }
         for part in array.batches(&region, &array.step.units.batch) {

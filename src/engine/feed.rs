@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use futures::future::try_join_all;
 use tokio::sync::{mpsc, oneshot};
 
 use super::array::ArrayRun;
@@ -13,7 +14,6 @@ use super::work::Context;
 use crate::error::{Error, Result};
 use crate::grid::Region;
 use crate::plan::{Route, SpillGrid};
-use crate::spill;
 use crate::store::Store;
 
 struct Feed<'a> {
@@ -41,7 +41,7 @@ fn needed<'a>(store: &'a Option<Store>, option: &'static str) -> Result<&'a Stor
 impl Feed<'_> {
     async fn run(&self, context: &Context) -> Result<()> {
         let (array, meter) = (&self.array, &self.shared.meter);
-        let (spec, whole) = (array.spec(), array.spec().whole());
+        let spec = array.spec();
         match (&array.step.route, &array.step.staging) {
             (Route::Own(region), None) => {
                 meter.enter(context.mode.stage());
@@ -52,23 +52,20 @@ impl Feed<'_> {
             (Route::Own(region), Some(staging)) => {
                 let scratch = needed(&context.scratch, "--scratch")?;
                 for wave in array.boxes(region, &array.step.wave) {
-                    let grid = Arc::new(staging.grid(spec, &wave));
-                    let files: Vec<u64> =
-                        (0..grid.blocks.len()).filter(|&file| array.needs(&grid.blocks.tile(file))).collect();
-                    let bytes = self.scatter(&grid, &files, scratch, context.compress_scratch).await?;
-                    self.gather(&grid, &files, scratch, &wave).await?;
-                    scratch.delete(files.iter().map(|&file| spill::key(array.number, file)).collect()).await?;
-                    meter.scratch_in_use.subtract(bytes);
+                    let grid = Arc::new(staging.grid(spec, &wave, &array.step.band));
+                    self.pass_through(&grid, &wave, scratch, context.compress_scratch).await?;
                 }
             }
-            (Route::Scatter(staging, files), _) => {
+            (Route::Scatter(staging, blocks), _) => {
                 let scratch = needed(&context.shared_scratch, "--shared-scratch")?;
-                self.scatter(&Arc::new(staging.grid(spec, &whole)), files, scratch, true).await?;
+                let grid = Arc::new(staging.shared_grid(spec));
+                self.scatter(&grid, blocks.iter().map(|&block| (block, vec![block])), scratch, true).await?;
             }
             (Route::Gather(staging, region), _) if array.wants(region) => {
-                let grid = Arc::new(staging.grid(spec, &whole));
-                let files: Vec<u64> = grid.blocks.meeting(region).collect();
-                self.gather(&grid, &files, needed(&context.shared_scratch, "--shared-scratch")?, &whole).await?;
+                let scratch = needed(&context.shared_scratch, "--shared-scratch")?;
+                let grid = Arc::new(staging.shared_grid(spec));
+                let files: Vec<u64> = grid.files.meeting(region).collect();
+                self.gather(&grid, &files, scratch, &spec.whole()).await?.close().await;
             }
             (Route::Gather(..), _) => {}
         }
@@ -91,24 +88,57 @@ impl Feed<'_> {
         self.blocks.send(block).map_err(|_| Error::Cancelled)
     }
 
-    /// Writes these read blocks to `scratch`, and returns their size once all are there.
-    async fn scatter(&self, grid: &Arc<SpillGrid>, files: &[u64], scratch: &Store, compress: bool) -> Result<u64> {
-        self.shared.meter.enter("scattering");
-        let mut sizes = Vec::new();
-        for &number in files {
-            let (stored, size) = oneshot::channel();
-            let file = SpillFile { grid: grid.clone(), number, store: scratch.clone(), compress, stored };
-            self.load(grid.blocks.tile(number), Outlet::Spill(file)).await?;
-            sizes.push(size);
+    /// Moves one wave through local scratch, and returns once that is empty again.
+    async fn pass_through(&self, grid: &Arc<SpillGrid>, wave: &Region, scratch: &Store, compress: bool) -> Result<()> {
+        let files_of = |region: &Region| -> Vec<u64> {
+            grid.files.meeting(region).filter(|&file| self.array.needs(&grid.files.tile(file))).collect()
+        };
+        let needed = (0..grid.blocks.len()).filter(|&block| self.array.needs(&grid.blocks.tile(block)));
+        let blocks = needed.map(|block| (block, files_of(&grid.blocks.tile(block))));
+        self.scatter(grid, blocks.filter(|(_, files)| !files.is_empty()), scratch, compress).await?;
+
+        let mut deleting = Vec::new();
+        for band in self.array.boxes(wave, &self.array.step.band) {
+            let reader = self.gather(grid, &files_of(&band), scratch, &band).await?;
+            deleting.push(self.shared.scope.spawn(reader.delete()).get());
         }
-        Ok(futures::future::try_join_all(sizes).await.map_err(|_| Error::Cancelled)?.iter().sum())
+        try_join_all(deleting).await.map(drop)
     }
 
-    /// Loads the write blocks of `wave` from these files, and returns once the files have been read.
-    async fn gather(&self, grid: &Arc<SpillGrid>, files: &[u64], scratch: &Store, wave: &Region) -> Result<()> {
+    /// Writes read blocks, each to these files of `scratch`, and returns once all are there.
+    async fn scatter(
+        &self,
+        grid: &Arc<SpillGrid>,
+        blocks: impl Iterator<Item = (u64, Vec<u64>)>,
+        scratch: &Store,
+        compress: bool,
+    ) -> Result<()> {
+        self.shared.meter.enter("scattering");
+        let mut storing = Vec::new();
+        for (block, numbers) in blocks {
+            let file = |number| {
+                let (stored, is_stored) = oneshot::channel();
+                storing.push(is_stored);
+                SpillFile { grid: grid.clone(), number, store: scratch.clone(), compress, stored }
+            };
+            self.load(grid.blocks.tile(block), Outlet::Spill(numbers.into_iter().map(file).collect())).await?;
+            // So that memory does not grow with the number of files.
+            storing.retain_mut(|is_stored| is_stored.try_recv() != Ok(()));
+        }
+        try_join_all(storing).await.map(drop).map_err(|_| Error::Cancelled)
+    }
+
+    /// Starts to load the write blocks of `band` from these files, and returns their reader.
+    async fn gather(
+        &self,
+        grid: &Arc<SpillGrid>,
+        files: &[u64],
+        scratch: &Store,
+        band: &Region,
+    ) -> Result<SpillReader> {
         self.shared.meter.enter("gathering");
         let reader = SpillReader::open(self.shared, &self.array, grid, files, scratch).await?;
-        for region in self.array.write_blocks(wave) {
+        for region in self.array.write_blocks(band) {
             let pieces = grid.pieces.span(&region);
             let slots = self.shared.tiles.take(pieces.len()).await?;
             let mut tiles = Vec::new();
@@ -118,7 +148,6 @@ impl Feed<'_> {
             let (array, tiling) = (self.array.clone(), grid.pieces.part(&pieces));
             self.send(Block { array, region, tiling, tiles, outlet: Outlet::Target, slots })?;
         }
-        reader.close().await;
-        Ok(())
+        Ok(reader)
     }
 }

@@ -33,22 +33,28 @@ fn piece_layout(array: &ArrayRun, piece: &Region) -> (Layout, Vec<u64>) {
     (Layout::cells(piece, &cell, &array.transfer.target.order, array.item()), cell)
 }
 
-/// The file that one read block goes to.
+/// A file that a read block goes to.
 pub struct SpillFile {
     pub grid: Arc<SpillGrid>,
     pub number: u64,
     pub store: Store,
     pub compress: bool,
-    /// Is told the file's size once it is whole.
-    pub stored: oneshot::Sender<u64>,
+    /// Is told once the file is whole.
+    pub stored: oneshot::Sender<()>,
 }
 
 /// A piece with its checksum, unless it is all fill or not wanted.
 type Cutting = Option<(Pending<Option<(u32, Bytes)>>, Slot)>;
 
 impl SpillFile {
-    /// Starts each piece of a block on its way into the file.
-    pub async fn write(self, shared: &Arc<Shared>, array: &Arc<ArrayRun>, mut tiles: Tiles) -> Result<()> {
+    /// Starts each of its pieces on its way from the tiles of `block`.
+    pub async fn write(
+        self,
+        shared: &Arc<Shared>,
+        array: &Arc<ArrayRun>,
+        tiles: &mut Tiles,
+        block: &Region,
+    ) -> Result<()> {
         let (grid, number) = (self.grid.clone(), self.number);
         let codecs = self.compress.then(|| Arc::new(spill::codecs(array.item())));
         let open = shared.open_objects.take(self.store.needs_equal_parts().into()).await?;
@@ -56,10 +62,9 @@ impl SpillFile {
         let file = self.pack(shared.clone(), array.clone(), cut);
         shared.scope.spawn(async move { file.await.map(|()| drop(open)) });
 
-        let block = grid.blocks.tile(number);
         for index in grid.pieces_of(number).indices() {
             let region = grid.pieces.tile_at(&index);
-            let sources = tiles.take(&region, &block);
+            let sources = tiles.take(&region, block);
             if sources.tiles.is_empty() || !array.wants(&region) {
                 pieces.send(None).ok();
                 continue;
@@ -111,14 +116,14 @@ impl SpillFile {
             }
             footer.0.push(piece);
         }
-        let size = append(footer.encode().into()).await? + Footer::encoded_len(footer.0.len() as u64);
+        append(footer.encode().into()).await?;
         meter.scratch.requests.add(packer.finish().await?);
-        self.stored.send(size).ok();
+        self.stored.send(()).ok();
         Ok(())
     }
 }
 
-/// Reads the pieces of one wave.
+/// Reads the pieces of some files.
 pub struct SpillReader {
     files: Arc<Files>,
     grid: Arc<SpillGrid>,
@@ -219,8 +224,17 @@ impl SpillReader {
     }
 
     /// Waits until every piece that was started has been read.
-    pub async fn close(self) {
+    pub async fn close(&self) {
         self.reading.close();
         self.reading.wait().await;
+    }
+
+    /// Deletes the files, once they have been read.
+    pub async fn delete(self) -> Result<()> {
+        self.close().await;
+        let Files { shared, array, store } = &*self.files;
+        store.delete(self.footers.keys().map(|&file| spill::key(array.number, file)).collect()).await?;
+        shared.meter.scratch_in_use.subtract(self.footers.values().map(Footer::file_len).sum());
+        Ok(())
     }
 }

@@ -13,6 +13,10 @@ use crate::units::MIB;
 
 /// Larger pieces save no time, and take output memory.
 pub(super) const LARGEST_PIECE: u64 = 64 * MIB;
+/// More bands than this free little more, and each takes a file for every read block.
+const MOST_BANDS: u64 = 16;
+/// A file costs about what a piece does, so it should hold a few.
+const BLOCKS_IN_A_BAND: u64 = 4;
 
 /// The grids of an intermediate. A job's record holds them, so that every task cuts the same pieces.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -80,6 +84,24 @@ impl Staging {
         &self.write
     }
 
+    /// The shape of the bands that waves of shape `wave` are gathered in: whole write blocks, and whole objects.
+    ///
+    /// Each band has its own files, which are deleted once they are read. So the target takes over their room, in the
+    /// page cache and on the disk. Punching holes in one file would make most file systems write it out first.
+    pub(super) fn band(&self, spec: &ArraySpec, wave: &[u64]) -> Vec<u64> {
+        let mut band: Vec<u64> =
+            self.write.iter().zip(spec.object()).map(|(&block, &object)| block.max(object)).collect();
+        let write_blocks = product(&Region::whole(wave).split_counts(&self.write));
+        let mut wanted = (write_blocks / BLOCKS_IN_A_BAND).clamp(1, MOST_BANDS);
+        for (len, wave) in band.iter_mut().zip(wave) {
+            let count = wave.div_ceil(*len).max(1);
+            let in_each = count.div_ceil(wanted);
+            wanted /= count.div_ceil(in_each);
+            *len *= in_each;
+        }
+        band
+    }
+
     /// The shape of the largest piece in waves of shape `wave`.
     pub(super) fn piece(&self, spec: &ArraySpec, wave: &[u64]) -> Vec<u64> {
         clip(&clip(&self.cut, &self.read_block(spec)), wave)
@@ -109,33 +131,43 @@ impl Staging {
         spec.axes[axis].cuts(wave, self.read[axis])
     }
 
-    fn piece_cuts(&self, spec: &ArraySpec, axis: usize, wave: &Range<u64>) -> Vec<u64> {
+    fn file_cuts(&self, spec: &ArraySpec, axis: usize, wave: &Range<u64>, band: u64) -> Vec<u64> {
+        wave.clone().step_by(band.max(1) as usize).chain(self.read_cuts(spec, axis, wave)).collect()
+    }
+
+    fn piece_cuts(&self, spec: &ArraySpec, axis: usize, wave: &Range<u64>, band: u64) -> Vec<u64> {
         let (write, cut) = (self.write[axis], self.cut[axis]);
         let blocks = wave.clone().step_by(write as usize);
         let within = blocks.flat_map(|start| (start..wave.end.min(start + write)).step_by(cut as usize));
-        within.chain(self.read_cuts(spec, axis, wave)).collect()
+        within.chain(self.file_cuts(spec, axis, wave, band)).collect()
     }
 
-    pub fn grid(&self, spec: &ArraySpec, wave: &Region) -> SpillGrid {
+    /// The grid of a shared intermediate. Its files outlive their readers, so it is one wave, and one band.
+    pub fn shared_grid(&self, spec: &ArraySpec) -> SpillGrid {
+        self.grid(spec, &spec.whole(), &spec.whole().shape())
+    }
+
+    pub fn grid(&self, spec: &ArraySpec, wave: &Region, band: &[u64]) -> SpillGrid {
         SpillGrid {
             blocks: Tiling::new(wave, |axis| self.read_cuts(spec, axis, &wave.0[axis])),
-            pieces: Tiling::new(wave, |axis| self.piece_cuts(spec, axis, &wave.0[axis])),
+            files: Tiling::new(wave, |axis| self.file_cuts(spec, axis, &wave.0[axis], band[axis])),
+            pieces: Tiling::new(wave, |axis| self.piece_cuts(spec, axis, &wave.0[axis], band[axis])),
         }
     }
 
-    /// The read blocks and the pieces of `region` in waves of shape `wave`, counted an axis at a time.
-    pub(super) fn count(&self, spec: &ArraySpec, region: &Region, wave: &[u64]) -> (u64, u64) {
-        let along = |cuts: fn(&Self, &ArraySpec, usize, &Range<u64>) -> Vec<u64>| {
+    /// The files and the pieces of `region` in waves of shape `wave`, counted an axis at a time.
+    pub(super) fn count(&self, spec: &ArraySpec, region: &Region, wave: &[u64], band: &[u64]) -> (u64, u64) {
+        let along = |cuts: fn(&Self, &ArraySpec, usize, &Range<u64>, u64) -> Vec<u64>| {
             let counts = region.0.iter().enumerate().map(|(axis, range)| {
                 let waves = Region(vec![range.clone()]).split(&wave[axis..=axis]);
-                waves.map(|wave| Tiling::new(&wave, |_| cuts(self, spec, axis, &wave.0[0])).len()).sum()
+                waves.map(|wave| Tiling::new(&wave, |_| cuts(self, spec, axis, &wave.0[0], band[axis])).len()).sum()
             });
             product(&counts.collect::<Vec<u64>>())
         };
-        (along(Self::read_cuts), along(Self::piece_cuts))
+        (along(Self::file_cuts), along(Self::piece_cuts))
     }
 
-    /// How many read blocks, and so spill files, the whole array has.
+    /// How many read blocks, and so shared spill files, the whole array has.
     pub fn blocks(&self, spec: &ArraySpec) -> u64 {
         product(&spec.steps(&spec.whole()).split_counts(&self.read))
     }
@@ -149,14 +181,16 @@ impl Staging {
     /// The most that the whole array's spill files come to.
     pub fn bytes(&self, spec: &ArraySpec) -> u64 {
         let shape = spec.whole().shape();
-        let (files, pieces) = self.count(spec, &spec.whole(), &shape);
+        let (files, pieces) = self.count(spec, &spec.whole(), &shape, &shape);
         spec.bytes(&shape).saturating_add(SpillGrid::footer_bytes(files, pieces))
     }
 }
 
-/// One wave, cut into read blocks and into pieces.
+/// One wave, cut into read blocks, into files and into pieces.
 pub struct SpillGrid {
     pub blocks: Tiling,
+    /// What a read block and a band have in common.
+    pub files: Tiling,
     pub pieces: Tiling,
 }
 
@@ -168,14 +202,14 @@ impl SpillGrid {
         files.saturating_add(pieces).saturating_mul(Self::ENTRY)
     }
 
-    /// The indices of the pieces of a read block. Its file holds them in C order.
-    pub fn pieces_of(&self, block: u64) -> Region {
-        self.pieces.span(&self.blocks.tile(block))
+    /// The indices of the pieces of a file. It holds them in C order.
+    pub fn pieces_of(&self, file: u64) -> Region {
+        self.pieces.span(&self.files.tile(file))
     }
 
-    /// The read block that holds the piece at `index`, and the piece's place in that block's file.
+    /// The file that holds the piece at `index`, and the piece's place in it.
     pub fn locate(&self, index: &[u64]) -> (u64, u64) {
-        let block = self.blocks.meeting(&self.pieces.tile_at(index)).next().unwrap_or(0);
-        (block, self.pieces_of(block).position_of(index))
+        let file = self.files.meeting(&self.pieces.tile_at(index)).next().unwrap_or(0);
+        (file, self.pieces_of(file).position_of(index))
     }
 }

@@ -103,6 +103,8 @@ pub struct Step {
     pub staging: Option<Staging>,
     pub wave: Vec<u64>,
     pub waves: u64,
+    /// The part of a wave whose files on local scratch are read, and then deleted, together.
+    pub band: Vec<u64>,
     pub units: Units,
     /// Whether source chunks are read by ranges.
     pub reads_parts: bool,
@@ -168,6 +170,7 @@ impl Step {
             },
             piece: staging.as_ref().map(|staging| staging.piece(spec, &within)),
             waves: product(&Region::whole(&extent).split_counts(&wave)),
+            band: staging.as_ref().map_or(wave.clone(), |staging| staging.band(spec, &within)),
             spec: spec.clone(),
             route: route.clone(),
             costs: Costs::default(),
@@ -190,12 +193,12 @@ impl Step {
             (Route::Own(region), None) => chunks_read = spec.reads(region, &self.write_block),
             (Route::Own(region), Some(staging)) => {
                 chunks_read = spec.reads(region, &self.wave);
-                let (files, pieces) = staging.count(spec, region, &self.wave);
+                let (files, pieces) = staging.count(spec, region, &self.wave, &self.band);
                 costs.scratch_requests = files.saturating_add(pieces).saturating_mul(2);
                 costs.scratch_bytes = scratch_bytes(spec, staging, &clip(&self.wave, &region.shape()));
             }
             (Route::Scatter(staging, blocks), _) => {
-                let grid = staging.grid(spec, &spec.whole());
+                let grid = staging.shared_grid(spec);
                 for &block in blocks {
                     let (region, pieces) = (grid.blocks.tile(block), grid.pieces_of(block).len());
                     let bytes = spec.bytes(&region.shape()) + SpillGrid::footer_bytes(1, pieces);
@@ -205,8 +208,8 @@ impl Step {
                 }
             }
             (Route::Gather(staging, region), _) => {
-                let grid = staging.grid(spec, &spec.whole());
-                costs.scratch_requests = grid.blocks.span(region).len() + grid.pieces.span(region).len();
+                let grid = staging.shared_grid(spec);
+                costs.scratch_requests = grid.files.span(region).len() + grid.pieces.span(region).len();
             }
         }
         costs.source_bytes = chunks_read.saturating_mul(spec.bytes(&spec.source_chunk()));

@@ -38,6 +38,11 @@ impl Footer {
         SpillGrid::footer_bytes(1, pieces)
     }
 
+    /// The size of the file that it ends.
+    pub fn file_len(&self) -> u64 {
+        self.0.iter().map(|piece| u64::from(piece.len)).sum::<u64>() + Self::encoded_len(self.0.len() as u64)
+    }
+
     pub fn encode(&self) -> Vec<u8> {
         let mut bytes = Vec::with_capacity((self.0.len() + 1) * ENTRY);
         for piece in &self.0 {

@@ -1,8 +1,8 @@
 //! The names of spill files.
 
-/// The name of the spill file of one read block.
-pub fn key(array: usize, block: u64) -> String {
-    format!("{array}/{block}.spill")
+/// The name of a spill file. A shared one has the number of its read block.
+pub fn key(array: usize, file: u64) -> String {
+    format!("{array}/{file}.spill")
 }
 
 /// The inverse of [`key`].

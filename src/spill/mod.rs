@@ -1,4 +1,4 @@
-//! The intermediate: one file for each read block, on a local disk or on shared storage.
+//! The intermediate: files of pieces, on a local disk or on shared storage.
 
 mod compression;
 mod folder;

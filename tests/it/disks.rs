@@ -177,6 +177,36 @@ fn replacing_parquet_references_a_file_at_a_time() {
     sweep_references("all.parq", false);
 }
 
+/// 80 MiB, which take scratch under this cap, and are enough for the disk's cache to be flushed on the way.
+fn large_job() -> (Sandbox, &'static str) {
+    let sandbox = Sandbox::new();
+    Array::new(&[16, 16_384], &[16, 16_384]).write(sandbox.path("in"));
+    sandbox.edit_json("in/.zarray", |array| array["shape"][0] = (80 * 16).into());
+    (1..80).for_each(|row| _ = fs::copy(sandbox.path("in/0.0"), sandbox.path(&format!("in/{row}.0"))).unwrap());
+    (sandbox, "--source in --target out --chunks -1,64 --scratch scratch --max-mem 56MB")
+}
+
+#[test]
+fn scratch_is_given_back_while_it_is_being_read() {
+    let (sandbox, job) = large_job();
+    let process = Traced::start(&sandbox, job);
+    for kind in [Kind::Remove, Kind::Read] {
+        process.allow(process.run_to(|call| call.kind == kind && call.path.ends_with(".spill")));
+    }
+    process.finish().succeeds();
+    sandbox.run(&format!("verify {job}")).succeeds();
+}
+
+#[test]
+fn a_flush_that_fails_fails_the_run() {
+    let (sandbox, job) = large_job();
+    let process = Traced::start(&sandbox, job);
+    process.fail(process.run_to(|call| call.kind == Kind::Flush), libc::EIO);
+    process.finish().exits(1).says("Input/output error");
+    assert!(!opens(sandbox.path("out")));
+    sandbox.run(job).succeeds().says("only its checkpoint counts");
+}
+
 /// The checkpoint of a run that is stopped is the one that comes without a wait of half a minute.
 #[test]
 fn a_checkpoint_whose_sync_fails_vouches_for_nothing() {

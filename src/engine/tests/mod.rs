@@ -48,6 +48,29 @@ fn random_encoding(random: &mut Rng, shape: &[u64], item: Option<usize>, has_fil
     }
 }
 
+fn random_transfer(random: &mut Rng) -> Transfer {
+    let rank = [0, 1, 2, 2, 2, 3, 3, 3, 4, 5][random.usize(..10)];
+    let longest = [1, 3000, 150, 30, 12, 7][rank];
+    let shape: Vec<u64> = (0..rank).map(|_| random.u64(longest / 3 + 1..=longest)).collect();
+    let item = [None, Some(1), Some(2), Some(3), Some(4), Some(8), Some(64), Some(200), Some(200)][random.usize(..9)];
+    let has_fill = random.u8(..6) > 0;
+    let source = random_encoding(random, &shape, item, has_fill);
+
+    let selects = random.u8(..3) == 0;
+    let mut select = |&len: &u64| match (random.u64(..len), random.u8(..3)) {
+        (at, 0) if selects && at > 0 => vec![at..len, 0..random.u64(1..=at)],
+        (at, 1) if selects => std::iter::once(at..random.u64(at + 1..=len)).collect(),
+        _ => std::iter::once(0..len).collect::<Vec<_>>(),
+    };
+    let ranges: Vec<_> = shape.iter().map(&mut select).collect();
+    let selected: Vec<u64> = ranges.iter().map(|ranges| ranges.iter().cloned().flatten().count() as u64).collect();
+    let mut target = random_encoding(random, &selected, item, has_fill);
+    if !selects && random.u8(..6) == 0 {
+        target = Encoding { shards: source.shards.clone().filter(|_| random.bool()), ..source.clone() };
+    }
+    Transfer { path: String::new(), source, target, ranges, rewrite: None, members: None }
+}
+
 struct Case {
     random: Rng,
     transfer: Arc<Transfer>,
@@ -59,29 +82,15 @@ struct Case {
 
 impl Case {
     async fn new(seed: u64) -> Self {
+        Self::such_that(seed, |_| true).await
+    }
+
+    async fn such_that(seed: u64, suits: fn(&Transfer) -> bool) -> Self {
         let mut random = Rng::with_seed(seed);
-        let rank = [0, 1, 2, 2, 2, 3, 3, 3, 4, 5][random.usize(..10)];
-        let longest = [1, 3000, 150, 30, 12, 7][rank];
-        let shape: Vec<u64> = (0..rank).map(|_| random.u64(longest / 3 + 1..=longest)).collect();
-        let item =
-            [None, Some(1), Some(2), Some(3), Some(4), Some(8), Some(64), Some(200), Some(200)][random.usize(..9)];
-        let has_fill = random.u8(..6) > 0;
-        let source = random_encoding(&mut random, &shape, item, has_fill);
-
-        let selects = random.u8(..3) == 0;
-        let mut select = |&len: &u64| match (random.u64(..len), random.u8(..3)) {
-            (at, 0) if selects && at > 0 => vec![at..len, 0..random.u64(1..=at)],
-            (at, 1) if selects => std::iter::once(at..random.u64(at + 1..=len)).collect(),
-            _ => std::iter::once(0..len).collect::<Vec<_>>(),
-        };
-        let ranges: Vec<_> = shape.iter().map(&mut select).collect();
-        let selected: Vec<u64> = ranges.iter().map(|ranges| ranges.iter().cloned().flatten().count() as u64).collect();
-        let mut target = random_encoding(&mut random, &selected, item, has_fill);
-        if !selects && random.u8(..6) == 0 {
-            target = Encoding { shards: source.shards.clone().filter(|_| random.bool()), ..source.clone() };
-        }
-
-        let (total, gaps) = (product(&shape) as u32, random.u8(..3) == 0);
+        let transfer = std::iter::repeat_with(|| random_transfer(&mut random)).find(suits).unwrap();
+        let Transfer { source, ranges, .. } = &transfer;
+        let shape = &source.shape;
+        let (total, gaps) = (product(shape) as u32, random.u8(..3) == 0);
         let kept = if gaps { random.u32(..total)..random.u32(..=total) } else { 0..total };
         let ids = (0..total).map(|position| if kept.contains(&position) { position + 1 } else { 0 });
         let ids =
@@ -91,11 +100,11 @@ impl Case {
         let location =
             if random.bool() { folder.path().into() } else { Location::in_store(Arc::new(InMemory::new()), "") };
         let store = Store::open(&location, "source", &Policy::default()).await.unwrap().transient();
-        let present = oracle::write(&store.sub("source"), &ids, &source).await;
+        let present = oracle::write(&store.sub("source"), &ids, source).await;
         Self {
             stored: Arc::new(Stored { present: random.bool().then_some(present), largest: None }),
-            expected: oracle::select(&ids, &ranges),
-            transfer: Arc::new(Transfer { path: String::new(), source, target, ranges, rewrite: None, members: None }),
+            expected: oracle::select(&ids, ranges),
+            transfer: Arc::new(transfer),
             random,
             store,
             _folder: folder,
@@ -156,7 +165,9 @@ impl Case {
             assert!(context.meter.peak_scratch.get() <= plan.scratch);
         }
         let (step, outcome) = (&plan.steps[0], outcome.lock().unwrap().clone());
-        Ok(Run { strategy: step.strategy, predicted: step.costs, meter: context.meter, outcome })
+        let in_bands = step.staging.is_some() && step.band.iter().zip(&step.wave).any(|(band, wave)| band < wave);
+        assert!(context.meter.scratch_in_use.get() == 0 || !matches!(route, Route::Own(_)));
+        Ok(Run { strategy: step.strategy, in_bands, predicted: step.costs, meter: context.meter, outcome })
     }
 
     fn no_objects(&self) -> ChunkSet {
@@ -187,6 +198,7 @@ impl Case {
 
 struct Run {
     strategy: Strategy,
+    in_bands: bool,
     predicted: Costs,
     meter: Arc<Meter>,
     outcome: Outcome,
@@ -217,6 +229,28 @@ async fn finished_objects_are_not_written_again() {
         let run = case.run(&spec, Route::Own(spec.whole()), &finished, Mode::Write).await.unwrap();
         case.check(&[run], &finished).await;
     }
+}
+
+/// Whether each chunk of either side meets many of the other's.
+fn is_a_transposition(Transfer { source, target, .. }: &Transfer) -> bool {
+    let met = |one: &[u64], other: &[u64]| product(&Region::whole(one).split_counts(other));
+    source.item >= Some(64) && met(&source.chunks, &target.chunks).min(met(&target.chunks, &source.chunks)) >= 24
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn scratch_in_bands_gives_the_oracles_result_also_for_shards_and_when_resuming() {
+    let mut reached = HashSet::new();
+    for seed in 3 * CASES..CASES * 7 / 2 {
+        println!("seed {seed}");
+        let mut case = Case::such_that(seed, is_a_transposition).await;
+        let (spec, mut finished) = (describe(&case.transfer, &case.stored), case.no_objects());
+        let (objects, share) = (Region::whole(&case.transfer.target.objects()), (seed % 2) as f64 * case.random.f64());
+        objects.indices().filter(|_| case.random.f64() < share).for_each(|index| _ = finished.insert(&index));
+        let run = case.run(&spec, Route::Own(spec.whole()), &finished, Mode::Write).await.unwrap();
+        reached.extend(run.in_bands.then_some((spec.shards.is_some(), finished.is_empty())));
+        case.check(&[run], &finished).await;
+    }
+    assert_eq!(reached.len(), 4, "{reached:?}");
 }
 
 #[tokio::test(flavor = "multi_thread")]
