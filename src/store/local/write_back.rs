@@ -50,7 +50,7 @@ impl WriteBack {
         Ok(())
     }
 
-    /// Empties the disk's own cache, by syncing one file, unless a sync is under way. A virtual disk's can hold gigabytes.
+    /// Empties the disk's own cache by syncing one file, unless a sync is under way. A virtual disk's is large.
     fn flush(&self, file: &File, path: &Path) {
         if let Ok(mut failure) = self.failure.try_lock()
             && let Err(error) = file.sync_data()
