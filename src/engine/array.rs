@@ -148,8 +148,7 @@ impl ArrayRun {
     /// The wanted write blocks of `wave`. Those of one shard come one after another.
     pub fn write_blocks<'a>(&'a self, wave: &Region) -> impl Iterator<Item = Region> + Send + use<'a> {
         let block = &self.step.write_block;
-        let whole_objects: Vec<u64> = block.iter().zip(self.spec().object()).map(|(a, b)| *a.max(b)).collect();
-        let blocks = self.boxes(wave, &whole_objects).flat_map(|objects| objects.split(block));
+        let blocks = self.boxes(wave, &self.spec().whole_objects(block)).flat_map(|objects| objects.split(block));
         blocks.map(|block| block.intersect(&self.region))
     }
 

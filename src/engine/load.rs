@@ -145,7 +145,7 @@ impl Filling {
                 |step| source.positions(step).end.min(range.end) - source.positions(step).start.max(range.start);
             steps.0[axis].clone().all(|step| crop_len(step) == first[axis])
         });
-        // On the way to scratch, decoding straight into the tile saves more than cutting early would.
+        // Cutting early rules out decoding straight into the tile, and pieces for scratch are cut that way anyway.
         let by_target = array.cell_by_target(&region, &first).filter(|_| array.step.staging.is_none());
         let in_cells = in_cells && by_target.is_none();
         let cell = by_target.unwrap_or_else(|| if in_cells { first } else { region.shape() });

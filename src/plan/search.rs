@@ -117,7 +117,7 @@ pub fn enlarge(spec: &ArraySpec, block: &mut [u64], wanted: &[u64], whole: &[u64
         }
     }
     if (0..block.len()).all(|axis| block[axis] >= spec.object()[axis].min(whole[axis])) {
-        block.iter_mut().zip(spec.object()).for_each(|(length, &object)| *length = object.max(*length));
+        block.copy_from_slice(&spec.whole_objects(block));
         multiply(block, &wanted, &fits);
         multiply(block, whole, &fits);
     }

@@ -75,6 +75,11 @@ impl ArraySpec {
         self.shards.as_ref().unwrap_or(&self.chunks)
     }
 
+    /// The smallest box of whole objects that holds `block`, which tiles an object or is made of whole ones.
+    pub fn whole_objects(&self, block: &[u64]) -> Vec<u64> {
+        block.iter().zip(self.object()).map(|(&length, &object)| length.max(object)).collect()
+    }
+
     pub fn source_chunk(&self) -> Vec<u64> {
         self.axes.iter().map(SourceAxis::chunk).collect()
     }

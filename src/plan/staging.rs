@@ -89,8 +89,7 @@ impl Staging {
     /// Each band has its own files, which are deleted once they are read. So the target takes over their room, in the
     /// page cache and on the disk. Punching holes in one file would make most file systems write it out first.
     pub(super) fn band(&self, spec: &ArraySpec, wave: &[u64]) -> Vec<u64> {
-        let mut band: Vec<u64> =
-            self.write.iter().zip(spec.object()).map(|(&block, &object)| block.max(object)).collect();
+        let mut band = spec.whole_objects(&self.write);
         let write_blocks = product(&Region::whole(wave).split_counts(&self.write));
         let mut wanted = (write_blocks / BLOCKS_IN_A_BAND).clamp(1, MOST_BANDS);
         for (len, wave) in band.iter_mut().zip(wave) {

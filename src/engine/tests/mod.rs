@@ -174,6 +174,14 @@ impl Case {
         ChunkSet::new(&self.transfer.target.objects())
     }
 
+    /// A random set of target objects, with up to this share of them.
+    fn some_objects(&mut self, most: f64) -> ChunkSet {
+        let (mut some, share) = (self.no_objects(), most * self.random.f64());
+        let objects = Region::whole(&self.transfer.target.objects());
+        objects.indices().filter(|_| self.random.f64() < share).for_each(|index| _ = some.insert(&index));
+        some
+    }
+
     /// Whether no chunk is absent or all fill, so that a plan from metadata alone can be exact.
     fn is_predictable(&self) -> bool {
         let Transfer { source, target, .. } = &*self.transfer;
@@ -223,9 +231,7 @@ async fn finished_objects_are_not_written_again() {
     for seed in CASES..CASES * 5 / 4 {
         println!("seed {seed}");
         let mut case = Case::new(seed).await;
-        let (spec, mut finished) = (describe(&case.transfer, &case.stored), case.no_objects());
-        let (objects, share) = (Region::whole(&case.transfer.target.objects()), case.random.f64());
-        objects.indices().filter(|_| case.random.f64() < share).for_each(|index| _ = finished.insert(&index));
+        let (spec, finished) = (describe(&case.transfer, &case.stored), case.some_objects(1.0));
         let run = case.run(&spec, Route::Own(spec.whole()), &finished, Mode::Write).await.unwrap();
         case.check(&[run], &finished).await;
     }
@@ -243,9 +249,7 @@ async fn scratch_in_bands_gives_the_oracles_result_also_for_shards_and_when_resu
     for seed in 3 * CASES..CASES * 7 / 2 {
         println!("seed {seed}");
         let mut case = Case::such_that(seed, is_a_transposition).await;
-        let (spec, mut finished) = (describe(&case.transfer, &case.stored), case.no_objects());
-        let (objects, share) = (Region::whole(&case.transfer.target.objects()), (seed % 2) as f64 * case.random.f64());
-        objects.indices().filter(|_| case.random.f64() < share).for_each(|index| _ = finished.insert(&index));
+        let (spec, finished) = (describe(&case.transfer, &case.stored), case.some_objects((seed % 2) as f64));
         let run = case.run(&spec, Route::Own(spec.whole()), &finished, Mode::Write).await.unwrap();
         reached.extend(run.in_bands.then_some((spec.shards.is_some(), finished.is_empty())));
         case.check(&[run], &finished).await;
