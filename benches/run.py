@@ -45,7 +45,8 @@ def arguments() -> argparse.Namespace:
     add("--repeats", type=count, default=3, help="the table gives the median time and the highest memory (default 3)")
     add("--cores", type=count, default=2, help="default 2")
     add("--scale", type=float, default=1.0, help="this share of each workload's size: 0.001 is a smoke test")
-    add("--delay", type=float, default=50, help="milliseconds added to each request in the s3 mode (default 50)")
+    add("--delay", type=float, default=50, help="milliseconds added to each request in the delay mode (default 50)")
+    add("--patience", type=count, default=300, help="seconds after which a peer is stopped (default 300)")
     add("--work", type=Path, default=tools.ROOT / "target/bench", help="folder for data and peers, on the disk to test")
     add("--json", type=Path, help="where the figures go (default: results.json in the work folder)")
     add("--chart", type=Path, help="also draw the peers' times as an SVG file")
@@ -55,6 +56,7 @@ def arguments() -> argparse.Namespace:
     add("--binary", type=Path, help="a rechunk executable (default: build one)")
     add("--python", type=Path, help="an interpreter that has benches/requirements.txt")
     add("--rechunker-python", type=Path, help="an interpreter that has benches/requirements-rechunker.txt")
+    add("--reencode", type=Path, help="a zarrs_reencode executable")
     add("--minio", type=Path, default=os.environ.get("MINIO_BIN"), help="a MinIO server executable")
 
     add = parser.add_argument_group("your own data, instead of the workloads").add_argument
@@ -85,14 +87,16 @@ def measure(args: argparse.Namespace) -> report.Results:
     if args.store and work.is_relative_to(args.store.resolve()):
         raise tools.Stop("--work lies inside --store: choose another folder")
     work.mkdir(parents=True, exist_ok=True)
-    wants_rechunker = "peers" in args.modes and "rechunker" in args.peers
+    local_peers = args.peers if "peers" in args.modes else []
     bench = Bench(
         work=work,
         cores=sorted(os.sched_getaffinity(0))[: args.cores],
         repeats=args.repeats,
         binary=tools.binary(args.binary),
         python=tools.python(args.python, work, "requirements.txt"),
-        rechunker_python=tools.rechunker_python(args.rechunker_python, work) if wants_rechunker else None,
+        rechunker_python=tools.rechunker_python(args.rechunker_python, work) if "rechunker" in local_peers else None,
+        reencode=tools.reencode(args.reencode, work) if "zarrs_reencode" in local_peers else None,
+        patience=args.patience,
     )
     results = report.Results(machine=tools.describe(bench.binary, len(bench.cores)))
     for mode in args.modes:
@@ -102,8 +106,12 @@ def measure(args: argparse.Namespace) -> report.Results:
                     section = modes.peers(bench, workload, args.peers)
                 case "threads":
                     section = modes.threads(bench, workload)
+                case "crowd":
+                    section = modes.crowd(bench, workload)
                 case "s3":
-                    section = modes.object_store(bench, workload, tools.minio(args.minio, work), args.delay)
+                    section = modes.object_store(bench, workload, tools.minio(args.minio, work), args.peers)
+                case "delay":
+                    section = modes.delay(bench, workload, tools.minio(args.minio, work), args.delay)
                 case _:
                     section = modes.growth(bench, workload)
             results.sections.append(section)

@@ -2,9 +2,7 @@
 
 import json
 import os
-import subprocess
 import tempfile
-import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -12,55 +10,14 @@ from pathlib import Path
 from typing import Any
 
 from . import disk
+from .process import Failed, execute
 from .report import Run
-from .tools import BENCHES, Stop, say
-from .workloads import Workload, chunks_of, read_metadata
-
-FOREIGN_VARIABLES = ("AWS_", "SLURM_", "LSB_", "PBS_", "SGE_", "COILED_")
+from .tools import say
+from .workloads import Shape, Workload, chunks_of, inner_chunks_of, read_metadata
 
 
-class Failed(Stop):
-    """A program ended with an error, or wrote something wrong."""
-
-
-def clean_environment() -> dict[str, str]:
-    """Without the user's keys, proxies and scheduler, none of which a run should meet."""
-    foreign = {name for name in os.environ if name.startswith(FOREIGN_VARIABLES) or name.lower().endswith("_proxy")}
-    return {name: value for name, value in os.environ.items() if name not in foreign} | {
-        "AWS_EC2_METADATA_DISABLED": "true",
-        "AWS_CONFIG_FILE": os.devnull,
-        "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
-        "PYTHONPATH": str(BENCHES),
-    }
-
-
-@contextmanager
-def pinned(cores: Sequence[int]) -> Iterator[None]:
-    """Threads and processes that start meanwhile stay on `cores`."""
-    before = os.sched_getaffinity(0)
-    os.sched_setaffinity(0, cores)
-    try:
-        yield
-    finally:
-        os.sched_setaffinity(0, before)
-
-
-def execute(command: Sequence[object], cores: Sequence[int], env: Mapping[str, str] | None = None) -> tuple[Run, str]:
-    """Runs a program to its end. Returns what the kernel says it used, and what it printed."""
-    with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as log, pinned(cores):
-        start, environment = time.perf_counter(), clean_environment() | dict(env or {})
-        with subprocess.Popen(list(map(str, command)), stdout=out, stderr=log, env=environment) as process:
-            try:
-                _, status, usage = os.wait4(process.pid, 0)
-                process.returncode = os.waitstatus_to_exitcode(status)
-            finally:
-                process.kill()
-        seconds = time.perf_counter() - start
-        out.seek(0)
-        log.seek(0)
-        if process.returncode:
-            raise Failed(f"status {process.returncode}: {' '.join(log.read().strip().splitlines()[-1:])}")
-        return Run(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024), out.read()
+def commas(shape: Shape) -> str:
+    return ",".join(map(str, shape))
 
 
 @dataclass
@@ -71,6 +28,9 @@ class Bench:
     binary: Path
     python: Path
     rechunker_python: Path | None
+    reencode: Path | None
+    patience: float
+    """The seconds after which a peer is stopped."""
     digests: dict[Workload, str] = field(default_factory=dict)
 
     @contextmanager
@@ -84,11 +44,12 @@ class Bench:
         return execute([self.python, "-m", f"harness.jobs.{name}", *args], sorted(os.sched_getaffinity(0)), env)[1]
 
     def source(self, workload: Workload) -> Path:
-        """Generates the source unless it is there. Its consolidated metadata is written last."""
+        """Generates the source unless it is there. It gets its name when it is whole."""
         source = workload.source(self.work)
-        if not workload.store and not (source / ".zmetadata").is_file():
+        if not source.exists():
             say(f"generating {source}")
-            self.job("generate", workload.to_json(), source)
+            self.job("generate", workload.to_json(), source.with_suffix(".partial"))
+            source.with_suffix(".partial").rename(source)
         return source
 
     def rechunk(
@@ -100,6 +61,7 @@ class Bench:
         cores: Sequence[int] | None = None,
         stores: tuple[str, str] | None = None,
         env: Mapping[str, str] | None = None,
+        by_thread: bool = False,
     ) -> Run:
         """Writes `folder/target` from the workload's source, unless `stores` names another source and target."""
         source, target = stores or (self.source(workload), folder / "target")
@@ -107,33 +69,45 @@ class Bench:
         options = {
             "source": source,
             "target": target,
-            "chunks": ",".join(map(str, workload.target_chunks)),
+            "chunks": commas(workload.target_chunks),
             "max-mem": workload.max_mem,
             "threads": threads or len(self.cores),
             "scratch": folder / "scratch",
             "report": folder / "report.json",
-        }
+        } | ({"shards": commas(workload.target_shards)} if workload.target_shards else {})
         os.sync()
-        run, _ = execute([self.binary, *(f"--{k}={v}" for k, v in options.items())], cores or self.cores, env)
+        command = [self.binary, *(f"--{name}={value}" for name, value in options.items())]
+        run, _ = execute(command, cores or self.cores, env, by_thread=by_thread)
         figures: dict[str, Any] = json.loads((folder / "report.json").read_bytes())
         run.scratch_bytes = figures["peak_scratch_bytes"]
         run.requests = figures["read_requests"] + figures["write_requests"] + figures["scratch_requests"]
         return run
 
-    def peer(self, name: str, workload: Workload, folder: Path) -> Run:
+    def peer(self, name: str, workload: Workload, folder: Path, env: Mapping[str, str] | None = None) -> Run:
         """Writes `folder/target`; the floor reads it instead. A peer times itself, without Python's start."""
+        arrays = [self.source(workload) / workload.array, folder / "target" / workload.array]
+        if name == "zarrs_reencode":
+            return self.zarrs_reencode(workload, arrays)
         python = self.rechunker_python if name == "rechunker" else self.python
         if python is None:
             raise Failed("it could not be installed")
         module, *variant = name.split("-")
-        arrays = [self.source(workload) / workload.array, folder / "target" / workload.array]
         scratch = Path(tempfile.mkdtemp(dir=folder))
         os.sync()
         command = [python, "-m", f"harness.jobs.peer_{module}", workload.to_json(), *arrays, scratch, *variant]
-        run, printed = execute(command, self.cores)
+        run, printed = execute(command, self.cores, env, time_limit=self.patience)
         if name == "floor":
             return Run(**json.loads(printed))
         return replace(run, scratch_bytes=disk.stored_bytes(disk.files(scratch)), **json.loads(printed))
+
+    def zarrs_reencode(self, workload: Workload, arrays: Sequence[Path]) -> Run:
+        """It has no intermediate, so half the budget goes to its cache of source chunks."""
+        if self.reencode is None:
+            raise Failed("it could not be installed")
+        options = [f"--chunk-shape={commas(workload.target_chunks)}", f"--cache-size={workload.max_mem // 2}"]
+        options += [f"--shard-shape={commas(workload.target_shards)}"] if workload.target_shards else []
+        os.sync()
+        return execute([self.reencode, *options, *arrays], self.cores, time_limit=self.patience)[0]
 
     def check(self, workload: Workload, folder: Path, run: Run) -> Run:
         """Makes sure that `folder/target` has the chunks asked for and the source's values, and notes its size."""
@@ -142,7 +116,8 @@ class Bench:
             self.digests[workload] = self.job("digest", self.source(workload) / workload.array)
         if self.job("digest", array) != self.digests[workload]:
             raise Failed("its output differs from the source")
-        if (chunks := chunks_of(read_metadata(array))) != workload.target_chunks:
-            raise Failed(f"its output has chunks of {chunks}")
+        chunks, objects = inner_chunks_of(read_metadata(array)), chunks_of(read_metadata(array))
+        if (chunks, objects) != (workload.target_chunks, workload.target_shards or workload.target_chunks):
+            raise Failed(f"its output has chunks of {chunks}, in objects of {objects}")
         run.stored_bytes = disk.stored_bytes(disk.chunk_files(array))
         return run

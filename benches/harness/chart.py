@@ -10,6 +10,7 @@ LABELS = {
     "tensorstore-tuned": "TensorStore, tuned by hand",
     "tensorstore-memory": "TensorStore, all in memory",
     "rechunker": "rechunker",
+    "zarrs_reencode": "zarrs_reencode",
     "floor": "the codecs alone",
 }
 COLOURS = {"rechunk": "#0b6bcb", "floor": "#d0d7de"}

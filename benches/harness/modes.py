@@ -1,19 +1,25 @@
-"""peers: rechunk beside the others (the default). threads: one thread against all. s3: from MinIO to MinIO, with and
-without a delay. growth: the workload against one ten times as long."""
+"""peers: rechunk beside the others (the default). threads: one thread against all. crowd: the processor time of 64
+threads against two. s3: from MinIO to MinIO, beside the peers. delay: the same, with and without a delay. growth: the
+workload against one ten times as long."""
 
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from . import disk, s3
-from .bench import Bench, Failed, pinned
+from .bench import Bench
+from .process import Failed, pinned
 from .report import Run, Section
 from .tools import say
 from .workloads import Workload
 
-ALL = ("peers", "threads", "s3", "growth")
-PEERS = ("floor", "tensorstore-tuned", "tensorstore-memory", "rechunker")
+ALL = ("peers", "threads", "crowd", "s3", "delay", "growth")
+PEERS = ("floor", "tensorstore-tuned", "tensorstore-memory", "rechunker", "zarrs_reencode")
+CROWD, CROWD_MEMORY = 64, 2_000_000_000
+POOLS = ("rechunk-cpu", "rechunk-io")
+IN_BUCKET = f"s3://{s3.BUCKET}/source", f"s3://{s3.BUCKET}/target"
 GROWTH = 10
 DISK_PER_BYTE = 2.3
 """A compressed source and target, and an intermediate that is not."""
@@ -43,19 +49,26 @@ def attempt(section: Section, label: str, *, ours: bool = True) -> Iterator[list
 def peers(bench: Bench, workload: Workload, names: Sequence[str]) -> Section:
     """The contenders take turns, so that a machine's changing speed falls on all alike."""
     section = new_section("peers", workload)
+    contenders = ["rechunk", *(name for name in names if name != "floor")]
     for _ in range(bench.repeats):
         floor_is_due = "floor" in names
-        for name in ["rechunk", *(name for name in names if name != "floor")]:
+        for name in list(contenders):
             disk.warm(bench.source(workload))
             with bench.folder() as folder:
                 with attempt(section, name, ours=name == "rechunk") as runs:
                     run = bench.rechunk(workload, folder) if name == "rechunk" else bench.peer(name, workload, folder)
                     runs.append(bench.check(workload, folder, run))
+                if not runs and name != "rechunk":
+                    contenders.remove(name)
                 # The floor encodes the chunks of a finished target.
                 if runs and floor_is_due:
                     floor_is_due = False
                     with attempt(section, "floor", ours=False) as runs:
                         runs.append(bench.peer("floor", workload, folder))
+    return with_ratios(section)
+
+
+def with_ratios(section: Section) -> Section:
     section.compare("times as fast as tensorstore-tuned", "tensorstore-tuned", "rechunk")
     section.compare("times the floor", "rechunk", "floor")
     section.compare("times tensorstore-tuned's compressed size", "rechunk", "tensorstore-tuned", "stored_bytes")
@@ -81,26 +94,70 @@ def threads(bench: Bench, workload: Workload) -> Section:
     return section
 
 
-def object_store(bench: Bench, workload: Workload, minio: Path, delay_ms: float) -> Section:
-    """The server and the proxy share the cores with rechunk. The proxy's own cost is a row of its own."""
-    section, source = new_section("s3", workload), bench.source(workload)
-    prompt, delayed = "through the proxy", f"with {delay_ms:g} ms a request"
+def crowd(bench: Bench, workload: Workload) -> Section:
+    """Work that grows with the threads, or that one thread does for all, bounds the speed on a large node."""
+    workload = replace(workload, max_mem=CROWD_MEMORY)
+    section, few, many = new_section("crowd", workload), "2 threads", f"{CROWD} threads"
+    for _ in range(bench.repeats):
+        for label, count in [(few, 2), (many, CROWD)]:
+            disk.warm(bench.source(workload))
+            with bench.folder() as folder, attempt(section, label) as runs:
+                run = bench.rechunk(workload, folder, threads=count, by_thread=True)
+                runs.append(bench.check(workload, folder, run))
+    if section.compare(f"times the processor time of {few}", many, few, "cpu_seconds"):
+        run = section.summary(many)
+        alone = max((seconds for name, seconds in run.thread_seconds.items() if name not in POOLS), default=0)
+        section.ratios["of it in the busiest thread outside the pools"] = alone / (run.cpu_seconds or 1)
+    return section
+
+
+@contextmanager
+def filled_bucket(bench: Bench, workload: Workload, minio: Path) -> Iterator[s3.Endpoint]:
+    """A server that holds the source, on the same cores as the contenders."""
+    source = bench.source(workload)
+    with pinned(bench.cores), bench.folder() as data, s3.server(minio, data) as server:
+        bench.job("bucket", "upload", source, "source/", env=server.environment)
+        yield server
+
+
+def run_in_bucket(bench: Bench, workload: Workload, name: str, server: s3.Endpoint, through: s3.Endpoint) -> Run:
+    """Runs a contender, checks its target, and deletes it."""
+    try:
+        with bench.folder() as folder:
+            if name == "floor":
+                return bench.peer("copy", workload, folder, through.environment)
+            if name == "rechunk":
+                run = bench.rechunk(workload, folder, stores=IN_BUCKET, env=through.environment)
+            else:
+                run = bench.peer(f"{name}-bucket", workload, folder, through.environment)
+            bench.job("bucket", "download", "target/", folder / "target", env=server.environment)
+            return bench.check(workload, folder, run)
+    finally:
+        bench.job("bucket", "delete", "target", env=server.environment)
+
+
+def object_store(bench: Bench, workload: Workload, minio: Path, names: Sequence[str]) -> Section:
+    section = new_section("s3", workload)
+    with filled_bucket(bench, workload, minio) as server:
+        for _ in range(bench.repeats):
+            for name in ["rechunk", *(name for name in names if name.startswith(("floor", "tensorstore")))]:
+                with attempt(section, name, ours=name == "rechunk") as runs:
+                    runs.append(run_in_bucket(bench, workload, name, server, server))
+    return with_ratios(section)
+
+
+def delay(bench: Bench, workload: Workload, minio: Path, delay_ms: float) -> Section:
+    """The proxy shares the cores with rechunk, so its own cost is a row of its own."""
+    section, prompt, delayed = new_section("delay", workload), "through the proxy", f"with {delay_ms:g} ms a request"
     with (
-        pinned(bench.cores),
-        bench.folder() as data,
-        s3.server(minio, data) as server,
+        filled_bucket(bench, workload, minio) as server,
         s3.delaying_proxy(server, 0) as near,
         s3.delaying_proxy(server, delay_ms / 1000) as far,
     ):
-        bench.job("bucket", "upload", source, "source/", env=server.environment)
-        stores = f"s3://{s3.BUCKET}/source", f"s3://{s3.BUCKET}/target"
         for _ in range(bench.repeats):
             for label, endpoint in [("direct", server), (prompt, near), (delayed, far)]:
-                with bench.folder() as folder, attempt(section, label) as runs:
-                    run = bench.rechunk(workload, folder, stores=stores, env=endpoint.environment)
-                    bench.job("bucket", "download", "target/", folder / "target", env=server.environment)
-                    runs.append(bench.check(workload, folder, run))
-                bench.job("bucket", "delete", "target", env=server.environment)
+                with attempt(section, label) as runs:
+                    runs.append(run_in_bucket(bench, workload, "rechunk", server, endpoint))
     section.compare("times as long with the delay as through the proxy without it", delayed, prompt)
     section.compare("times as long with the delay as direct", delayed, "direct")
     return section

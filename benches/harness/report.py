@@ -19,6 +19,8 @@ class Run:
     requests: int | None = None
     """Reads and writes of source, scratch and target."""
     stored_bytes: int | None = None
+    thread_seconds: dict[str, float] = field(default_factory=dict)
+    """The processor time of the busiest thread of each name, where that was watched."""
 
 
 @dataclass

@@ -13,7 +13,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from .bench import clean_environment
+from .process import clean_environment
 from .tools import Stop
 
 BUCKET = "bench"

@@ -10,6 +10,7 @@ from pathlib import Path
 
 BENCHES = Path(__file__).resolve().parents[1]
 ROOT = BENCHES.parent
+ZARRS_TOOLS = "zarrs_tools@0.8.1"
 
 
 class Stop(Exception):
@@ -65,13 +66,26 @@ def rechunker_python(given: Path | None, work: Path) -> Path | None:
         return None
 
 
+def reencode(given: Path | None, work: Path) -> Path | None:
+    installed = work / "zarrs_tools/bin/zarrs_reencode"
+    if given or shutil.which(installed.name):
+        return executable(given or Path(installed.name))
+    try:
+        if not installed.is_file():
+            output_of("cargo", "install", ZARRS_TOOLS, "--bin", installed.name, "--root", installed.parents[1])
+    except (Stop, OSError) as problem:
+        say(f"going on without {installed.name}: {problem}")
+        return None
+    return installed
+
+
 def minio(given: Path | None, work: Path) -> Path:
     installed = work / "minio-server/bin/minio"
     if given or shutil.which("minio"):
         return executable(given or Path("minio"))
     if not installed.is_file():
         if not shutil.which("micromamba"):
-            raise Stop("the s3 mode needs MinIO: give --minio, or put minio or micromamba on PATH")
+            raise Stop("the s3 and delay modes need MinIO: give --minio, or put minio or micromamba on PATH")
         output_of("micromamba", "create", "-q", "-y", "-p", installed.parents[1], "-c", "conda-forge", "minio-server")
     return installed
 

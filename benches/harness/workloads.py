@@ -27,11 +27,18 @@ class Workload:
     read_block: Shape = ()
     """What it holds while it fills an intermediate array, if it needs one."""
     middle_chunks: Shape = ()
+    target_shards: Shape = ()
     store: str = ""
     """The user's array. The fields below describe a generated one."""
     dtype: str = ""
     dims: tuple[str, ...] = ()
-    blosc: tuple[str, int] = ("lz4", 5)
+    blosc: tuple[str, int] | None = ("lz4", 5)
+    """For Zarr v2. Without it, the array is what zarr-python makes by default: Zarr v3, in zstd."""
+    same_data_as: str = ""
+
+    @property
+    def data_name(self) -> str:
+        return self.same_data_as or self.name
 
     @property
     def data_bytes(self) -> int:
@@ -46,7 +53,7 @@ class Workload:
         if self.store:
             return Path(self.store)
         suffix = "" if self.shape == STANDARD[self.name].shape else "-" + "x".join(map(str, self.shape))
-        return work / f"{self.name}{suffix}.zarr"
+        return work / f"{self.data_name}{suffix}.zarr"
 
     def shrunk(self, share: float) -> "Workload":
         return self._reshaped(tuple(max(1, round(n * share ** (1 / len(self.shape)))) for n in self.shape))
@@ -61,11 +68,16 @@ class Workload:
             axes = zip(lengths, self.shape, shape, strict=False)
             return tuple(new if length >= old else min(length, new) for length, old, new in axes)
 
+        def whole_chunks(lengths: Shape) -> Shape:
+            return tuple(math.ceil(length / chunk) * chunk for length, chunk in zip(lengths, chunks, strict=False))
+
+        chunks = fit(self.target_chunks)
         return replace(
             self,
             shape=shape,
             source_chunks=fit(self.source_chunks),
-            target_chunks=fit(self.target_chunks),
+            target_chunks=chunks,
+            target_shards=whole_chunks(fit(self.target_shards)),
             write_block=fit(self.write_block),
             read_block=fit(self.read_block),
             middle_chunks=fit(self.middle_chunks),
@@ -121,7 +133,32 @@ COLUMNS = Workload(
     dtype="<f4",
     dims=("time", "station"),
 )
-STANDARD = {workload.name: workload for workload in (MAPS, VOLUME, COLUMNS)}
+# The same maps with half the memory, which leaves no plan without an intermediate.
+TIGHT = replace(
+    MAPS,
+    name="tight",
+    same_data_as="maps",
+    max_mem=256_000_000,
+    read_block=(16, 721, 1440),
+    middle_chunks=(16, 24, 1440),
+)
+# Maps to time series as zarr-python writes them by default, in shards of small chunks.
+SHARDS = Workload(
+    name="shards",
+    shape=(744, 720, 720),
+    item_bytes=4,
+    source_chunks=(1, 720, 720),
+    target_chunks=(744, 8, 8),
+    target_shards=(744, 120, 120),
+    max_mem=256_000_000,
+    read_block=(31, 720, 720),
+    middle_chunks=(31, 120, 240),
+    write_block=(744, 120, 240),
+    dtype="<f4",
+    dims=("time", "latitude", "longitude"),
+    blosc=None,
+)
+STANDARD = {workload.name: workload for workload in (MAPS, VOLUME, COLUMNS, TIGHT, SHARDS)}
 
 
 def read_metadata(array: Path) -> dict[str, Any]:
@@ -136,6 +173,20 @@ def read_metadata(array: Path) -> dict[str, Any]:
 def chunks_of(metadata: dict[str, Any]) -> Shape:
     """The shape of a stored object, which is the shard if there are shards."""
     return tuple(metadata.get("chunks") or metadata["chunk_grid"]["configuration"]["chunk_shape"])
+
+
+def inner_chunks_of(metadata: dict[str, Any]) -> Shape:
+    """The shape of the chunks that are encoded, whether or not they are in shards."""
+    first = metadata.get("codecs", [{}])[0]
+    return tuple(first.get("configuration", {}).get("chunk_shape") or chunks_of(metadata))
+
+
+def codecs_of(metadata: dict[str, Any]) -> list[dict[str, Any]]:
+    """The codecs of a chunk of Zarr v3, inside any shards."""
+    codecs: list[dict[str, Any]] = metadata.get("codecs", [])
+    while codecs and codecs[0]["name"] == "sharding_indexed":
+        codecs = codecs[0]["configuration"]["codecs"]
+    return codecs
 
 
 def own_store(array: Path, chunks: Shape, max_mem: int) -> Workload:

@@ -31,7 +31,7 @@ def harness(rechunk, tmp_path):
 
 def test_each_workload_runs_beside_its_peers(harness, tmp_path):
     sections = harness("--peers", "floor", "tensorstore-tuned", "--chart", tmp_path / "chart.svg")
-    assert [section["workload"] for section in sections] == ["maps", "volume", "columns"]
+    assert [section["workload"] for section in sections] == ["maps", "volume", "columns", "tight", "shards"]
     for section in sections:
         assert set(section["runs"]) == {"rechunk", "floor", "tensorstore-tuned"}, section["notes"]
         assert section["ratios"]["times tensorstore-tuned's compressed size"] == pytest.approx(1, abs=0.02)
@@ -40,9 +40,10 @@ def test_each_workload_runs_beside_its_peers(harness, tmp_path):
 
 def test_the_other_modes_check_their_outputs_too(harness, need):
     minio = os.environ.get("MINIO_BIN") or need("minio")
-    _, growth, s3 = harness("--workloads", "maps", "--modes", "threads", "growth", "s3", "--minio", minio)
-    assert [len(section["runs"]) for section in (growth, s3)] == [2, 3]
-    assert len({runs[0]["stored_bytes"] for runs in s3["runs"].values()}) == 1
+    modes = "--modes", "threads", "crowd", "growth", "s3", "delay", "--peers", "floor", "tensorstore-tuned"
+    _, crowd, growth, s3, delay = harness("--workloads", "maps", *modes, "--minio", minio)
+    assert [len(section["runs"]) for section in (crowd, growth, s3, delay)] == [2, 2, 3, 3], s3["notes"]
+    assert len({runs[0]["stored_bytes"] for runs in delay["runs"].values()}) == 1
 
 
 def test_a_wrong_output_from_a_users_store_is_a_fault(harness, rechunk, tmp_path):

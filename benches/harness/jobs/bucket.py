@@ -6,11 +6,18 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import boto3
+from botocore.config import Config
 
 from ..disk import files
 from ..s3 import BUCKET
 
 THREADS = 8
+# As rechunk on the loopback interface, the client does not hash what it sends.
+UNHASHED = Config(
+    request_checksum_calculation="when_required",
+    response_checksum_validation="when_required",
+    s3={"payload_signing_enabled": False},
+)
 
 
 class Bucket:
@@ -21,6 +28,7 @@ class Bucket:
             aws_access_key_id=os.environ["AWS_ACCESS_KEY_ID"],
             aws_secret_access_key=os.environ["AWS_SECRET_ACCESS_KEY"],
             region_name=os.environ["AWS_REGION"],
+            config=UNHASHED,
         )
 
     def keys(self, prefix: str) -> list[str]:

@@ -11,13 +11,13 @@ from pathlib import Path
 import numpy as np
 
 from ..workloads import boxes, chunks_of, grow, read_metadata
-from .peer_tensorstore import open_array
+from .peer_tensorstore import on_disk, open_array
 
 BLOCK_BYTES = 64 << 20
 
 
 def digest(path: Path) -> str:
-    array = open_array(path)
+    array = open_array(on_disk(path), read_metadata(path))
     shape, item_bytes = tuple(array.shape), array.dtype.numpy_dtype.itemsize
     # Wide items count as several 32-bit lanes, or two flipped sign bits would cancel.
     lane_bytes = math.gcd(item_bytes, 4)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from ..workloads import Box, Workload, boxes
 
 SEED = 7
-ROWS_AT_ONCE = {"maps": 24, "volume": 40, "columns": 1000}
+ROWS_AT_ONCE = {"maps": 24, "volume": 40, "columns": 1000, "shards": 24}
 """Each batch of rows has a seed of its own, so these are part of the data's definition."""
 
 
@@ -28,16 +28,19 @@ def values(workload: Workload, box: Box) -> NDArray[Any]:
 
 
 def main(workload: Workload, store: Path) -> None:
-    array = zarr.create_group(store, zarr_format=2, overwrite=True).create_array(
+    options: dict[str, Any] = {"dimension_names": workload.dims}
+    if workload.blosc:
+        blosc = numcodecs.Blosc(*workload.blosc, shuffle=numcodecs.Blosc.SHUFFLE)
+        options = {"compressors": blosc, "attributes": {"_ARRAY_DIMENSIONS": list(workload.dims)}}
+    array = zarr.create_group(store, zarr_format=2 if workload.blosc else 3, overwrite=True).create_array(
         workload.array,
         shape=workload.shape,
         chunks=workload.source_chunks,
         dtype=workload.dtype,
         fill_value=0,
-        compressors=numcodecs.Blosc(*workload.blosc, shuffle=numcodecs.Blosc.SHUFFLE),
-        attributes={"_ARRAY_DIMENSIONS": list(workload.dims)},
+        **options,
     )
-    for box in boxes(workload.shape, (ROWS_AT_ONCE[workload.name], *workload.shape[1:])):
+    for box in boxes(workload.shape, (ROWS_AT_ONCE[workload.data_name], *workload.shape[1:])):
         array[box] = values(workload, box)
     zarr.consolidate_metadata(store)
 
