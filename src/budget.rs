@@ -34,6 +34,8 @@ pub struct Pool {
     capacity: u64,
     pages: Arc<Semaphore>,
     shelf: Arc<Mutex<Shelf>>,
+    /// Held while idle buffers make way for one of another size.
+    evicting: Arc<Mutex<()>>,
 }
 
 #[derive(Default)]
@@ -45,7 +47,8 @@ struct Shelf {
 impl Pool {
     pub fn new(capacity: u64) -> Self {
         let pages = (capacity / page()).min(u32::MAX.into());
-        Self { capacity: pages * page(), pages: Arc::new(Semaphore::new(pages as usize)), shelf: Arc::default() }
+        let (shelf, evicting) = Default::default();
+        Self { capacity: pages * page(), pages: Arc::new(Semaphore::new(pages as usize)), shelf, evicting }
     }
 
     pub fn capacity(&self) -> u64 {
@@ -70,22 +73,51 @@ impl Pool {
         self.reserve(&[len]).await?.take(len)
     }
 
+    /// No system call is made while the shelf is locked, for every thread needs it.
     fn map(&self, len: usize) -> Result<MmapMut> {
         let mut shelf = lock(&self.shelf);
         if let Some(map) = shelf.pop(len) {
             return Ok(map);
         }
-        let mut spare = None;
-        while shelf.mapped + len as u64 > self.capacity {
-            let nearest = shelf.idle.range(len..).next().or(shelf.idle.last_key_value()).map(|(&size, _)| size);
-            let Some(map) = nearest.and_then(|size| shelf.pop(size)) else { break };
-            shelf.mapped -= map.len() as u64;
-            spare.get_or_insert(map);
+        if shelf.mapped + len as u64 > self.capacity {
+            drop(shelf);
+            return self.map_in_place_of_idle(len);
         }
         shelf.mapped += len as u64;
-        // Still under the lock, so that nobody counts on room that has not been given back yet.
-        map_reusing(spare, len).map_err(|error| {
-            shelf.mapped -= len as u64;
+        drop(shelf);
+        self.counted(map_reusing(None, len), len)
+    }
+
+    /// Room counts as free only once it has been given back.
+    fn map_in_place_of_idle(&self, len: usize) -> Result<MmapMut> {
+        let _evicting = lock(&self.evicting);
+        let mut spare: Option<MmapMut> = None;
+        loop {
+            let (mut shelf, kept) = (lock(&self.shelf), spare.as_ref().map_or(0, |map| map.len()));
+            let growth = len.saturating_sub(kept) as u64;
+            let nearest = shelf.idle.range(len..).next().or(shelf.idle.last_key_value()).map(|(&size, _)| size);
+            let in_the_way = nearest.filter(|_| shelf.mapped + growth > self.capacity);
+            let Some(idle) = in_the_way.and_then(|size| shelf.pop(size)) else {
+                shelf.mapped += growth;
+                drop(shelf);
+                let map = map_reusing(spare, len);
+                lock(&self.shelf).mapped -= kept.saturating_sub(len) as u64;
+                return self.counted(map, len);
+            };
+            drop(shelf);
+            if spare.is_none() {
+                spare = Some(idle);
+                continue;
+            }
+            let freed = idle.len() as u64;
+            drop(idle);
+            lock(&self.shelf).mapped -= freed;
+        }
+    }
+
+    fn counted(&self, map: std::io::Result<MmapMut>, len: usize) -> Result<MmapMut> {
+        map.map_err(|error| {
+            lock(&self.shelf).mapped -= len as u64;
             Error::system("get memory from the system", format!("{error}; lower --max-mem"))
         })
     }

@@ -5,21 +5,39 @@ use std::time::{Duration, Instant};
 
 use crate::error::{Error, Result};
 use crate::events::{Cancel, Meter, Progress, Report};
+use crate::units::MIB;
 use crate::{machine, workers};
 
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
-const MAX_BLOCKING_THREADS: usize = 16;
+/// A cap has room for more than the fewest I/O threads once it has this much for each worker.
+const MEMORY_A_WORKER: u64 = 24 * MIB;
 
 pub type Observer = Arc<dyn Fn(&Progress) + Send + Sync>;
 
 /// Runs `work` on a runtime of its own. A separate thread drives it, so the caller may be inside another runtime.
 pub fn block_on<T: Send>(work: impl Future<Output = Result<T>> + Send) -> Result<T> {
+    block_on_beside(1, work)
+}
+
+/// The same for a job with these limits, whose I/O threads must keep up with its workers.
+pub fn block_on_job<T: Send>(
+    threads: Option<usize>,
+    max_mem: Option<u64>,
+    work: impl Future<Output = Result<T>> + Send,
+) -> Result<T> {
+    let threads = threads.map_or_else(|| machine::cpus().amount, |threads| threads as u64);
+    let allowed = machine::memory(threads as usize).map_or(0, |memory| memory.amount);
+    block_on_beside(threads.min(allowed.min(max_mem.unwrap_or(allowed)) / MEMORY_A_WORKER) as usize, work)
+}
+
+fn block_on_beside<T: Send>(workers: usize, work: impl Future<Output = Result<T>> + Send) -> Result<T> {
     let work = Box::pin(work);
     let log = tracing::dispatcher::get_default(Clone::clone);
     let drive = move || {
         let runtime = tokio::runtime::Builder::new_multi_thread()
-            .worker_threads((machine::cpus().amount / 4).clamp(2, 4) as usize)
-            .max_blocking_threads(MAX_BLOCKING_THREADS)
+            // One does TLS for about as many bytes as four workers code.
+            .worker_threads((workers / 4).clamp(2, 16))
+            .max_blocking_threads(workers.clamp(16, 128))
             .thread_stack_size(workers::STACK_SIZE)
             .thread_name("rechunk-io")
             .enable_all()

@@ -10,7 +10,7 @@ use crate::events::{Cancel, Meter, Progress, Report};
 use crate::job;
 use crate::record::Stage;
 use crate::request::{Chunks, Mismatch, Overlap, Selection, Split};
-use crate::runtime::{Observer, block_on, observed};
+use crate::runtime::{Observer, block_on, block_on_job, observed};
 use crate::setup::{JobSpec, Plan, blame_default};
 use crate::store::Location;
 use crate::units::{Rate, Size};
@@ -237,13 +237,13 @@ impl Job {
 
     /// Runs the job, or its one task, and continues where an earlier run stopped.
     pub fn run(&self) -> Result<Report> {
-        block_on(self.run_async())
+        block_on_job(self.spec.options.threads, self.spec.options.max_mem, self.run_async())
     }
 
     /// Compares every value and attribute of the target with the source. [`Error::Different`](crate::Error::Different)
     /// names the first difference.
     pub fn verify(&self) -> Result<Report> {
-        block_on(self.verify_async())
+        block_on_job(self.spec.options.threads, self.spec.options.max_mem, self.verify_async())
     }
 
     /// [`info`](Self::info) on the caller's runtime.

@@ -1,5 +1,7 @@
 //! Where the elements of a region lie in a buffer, and the copy between two such layouts.
 
+use smallvec::{SmallVec, smallvec};
+
 use super::rows::Axis;
 use super::strided;
 use crate::grid::{Region, product};
@@ -79,8 +81,11 @@ struct Run {
     repeat: Axis,
 }
 
-fn runs(from: &LayoutAxis, to: &LayoutAxis, mut position: u64, end: u64) -> Vec<Run> {
-    let mut runs: Vec<Run> = Vec::new();
+/// On the stack: a batch may take a few bytes from each of thousands of tiles.
+type Runs = SmallVec<[Run; 3]>;
+
+fn runs(from: &LayoutAxis, to: &LayoutAxis, mut position: u64, end: u64) -> Runs {
+    let mut runs = Runs::new();
     // Where one side has a cell for each position, its cells are that side's steps.
     let even = |axis: &LayoutAxis| match axis.cell {
         1 => Some(axis.cell_stride),
@@ -91,7 +96,7 @@ fn runs(from: &LayoutAxis, to: &LayoutAxis, mut position: u64, end: u64) -> Vec<
         && let Some((from_step, to_step)) = even(from).zip(even(to))
     {
         let repeat = Axis { count: (end - position) as usize, from: from_step, to: to_step };
-        return vec![Run { from: from.offset(position), to: to.offset(position), length: 1, repeat }];
+        return smallvec![Run { from: from.offset(position), to: to.offset(position), length: 1, repeat }];
     }
     while position < end {
         let length = from.left_in_cell(position).min(to.left_in_cell(position)).min(end - position) as usize;
@@ -114,20 +119,19 @@ fn runs(from: &LayoutAxis, to: &LayoutAxis, mut position: u64, end: u64) -> Vec<
 
 /// Copies the elements that the two layouts have in common.
 pub fn copy(source: &[u8], from: &Layout, target: &mut [u8], to: &Layout) {
-    let common = from.region.intersect(&to.region);
-    let runs: Vec<Vec<Run>> = (common.0.iter().enumerate())
-        .map(|(axis, range)| runs(&from.axes[axis], &to.axes[axis], range.start, range.end))
-        .collect();
-    let counts: Vec<u64> = runs.iter().map(|runs| runs.len() as u64).collect();
-    for choice in Region::whole(&counts).indices() {
+    let common = from.region.0.iter().zip(&to.region.0).map(|(a, b)| (a.start.max(b.start), a.end.min(b.end)));
+    let runs: SmallVec<[Runs; 4]> =
+        common.enumerate().map(|(axis, (start, end))| runs(&from.axes[axis], &to.axes[axis], start, end)).collect();
+    for mut choice in 0..runs.iter().map(Runs::len).product() {
         let (mut source_start, mut target_start) = (0, 0);
-        let mut axes = Vec::with_capacity(2 * choice.len());
-        for (axis, &chosen) in choice.iter().enumerate() {
-            let run = &runs[axis][chosen as usize];
+        let mut axes = strided::Axes::new();
+        for (axis, runs) in runs.iter().enumerate().rev() {
+            let run = &runs[choice % runs.len()];
+            choice /= runs.len();
             source_start += run.from;
             target_start += run.to;
-            axes.push(run.repeat);
-            axes.push(Axis { count: run.length, from: from.axes[axis].stride, to: to.axes[axis].stride });
+            let along = Axis { count: run.length, from: from.axes[axis].stride, to: to.axes[axis].stride };
+            axes.extend([run.repeat, along].into_iter().filter(|axis| axis.count > 1));
         }
         strided::copy(&source[source_start..], &mut target[target_start..], axes, from.item);
     }

@@ -1,6 +1,7 @@
 //! Copies between boxes of bytes. Knows item sizes, never data types.
 
 mod fill;
+mod items;
 mod layout;
 mod rows;
 pub mod shuffle;

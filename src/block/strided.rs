@@ -1,12 +1,17 @@
 //! A copy between two strided views: merge what is contiguous, then pick a kernel.
 
+use smallvec::SmallVec;
+
+use super::items::items;
 use super::rows::{Axis, rows};
 use super::transpose::transpose;
 
 const ONCE: Axis = Axis { count: 1, from: 0, to: 0 };
 
-pub fn copy(source: &[u8], target: &mut [u8], mut axes: Vec<Axis>, item: usize) {
-    axes.retain(|axis| axis.count > 1);
+/// Each of more than one step.
+pub type Axes = SmallVec<[Axis; 8]>;
+
+pub fn copy(source: &[u8], target: &mut [u8], mut axes: Axes, item: usize) {
     axes.sort_unstable_by_key(|axis| axis.to);
     axes.dedup_by(|outer, inner| {
         let adjoining = (outer.from, outer.to) == (inner.from * inner.count, inner.to * inner.count);
@@ -26,10 +31,13 @@ pub fn copy(source: &[u8], target: &mut [u8], mut axes: Vec<Axis>, item: usize) 
         2 if transposing => transpose::<2>,
         4 if transposing => transpose::<4>,
         8 if transposing => transpose::<8>,
-        1 => rows::<1>,
-        2..4 => rows::<2>,
-        4..8 => rows::<4>,
-        8..16 => rows::<8>,
+        1 => items::<1>,
+        2 => items::<2>,
+        4 => items::<4>,
+        8 => items::<8>,
+        3 => rows::<2>,
+        5..8 => rows::<4>,
+        9..16 => rows::<8>,
         16..32 => rows::<16>,
         32..64 => rows::<32>,
         64..=128 => rows::<64>,

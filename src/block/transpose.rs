@@ -1,6 +1,7 @@
 //! Transposition of single items, a square of one vector's width at a time.
 
-use super::rows::{Axis, rows};
+use super::items::items;
+use super::rows::Axis;
 
 /// The width of the vectors that every x86-64 and AArch64 processor has.
 const VECTOR: usize = 16;
@@ -22,12 +23,12 @@ pub fn transpose<const N: usize>(source: &[u8], target: &mut [u8], along_target:
     }
     if height < along_target.count {
         let rest = Axis { count: along_target.count - height, ..along_target };
-        rows::<N>(&source[height * source_stride..], &mut target[height * N..], rest, along_source, N);
+        items::<N>(&source[height * source_stride..], &mut target[height * N..], rest, along_source, N);
     }
     if width < along_source.count {
         let (done, rest) =
             (Axis { count: height, ..along_target }, Axis { count: along_source.count - width, ..along_source });
-        rows::<N>(&source[width * N..], &mut target[width * target_stride..], done, rest, N);
+        items::<N>(&source[width * N..], &mut target[width * target_stride..], done, rest, N);
     }
 }
 

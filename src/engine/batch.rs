@@ -34,7 +34,7 @@ pub async fn start(
     sources: Sources,
 ) -> Result<()> {
     let admitted = writer.admit(array, &region).await?;
-    if sources.tiles.is_empty() {
+    if sources.is_empty() {
         let chunks = array.chunks(&region).map(|(_, index)| (index, None)).collect();
         admitted.write(async { Ok(Encoded { chunks, bytes: Default::default() }) });
         return Ok(());

@@ -34,19 +34,20 @@ pub enum Outlet {
 pub async fn run(shared: &Arc<Shared>, mut blocks: mpsc::UnboundedReceiver<Block>) -> Result<()> {
     let mut writer = Writer::new(shared);
     while let Some(Block { array, region, tiling, tiles: pending, outlet, slots }) = blocks.recv().await {
-        let mut tiles = Tiles { tiling, tiles: Vec::with_capacity(pending.len()) };
+        let mut loaded = Vec::with_capacity(pending.len());
         for tile in pending {
-            tiles.tiles.push(if let Some(tile) = tile { Some(Arc::new(tile.get().await?)) } else { None });
+            loaded.push(if let Some(tile) = tile { Some(Arc::new(tile.get().await?)) } else { None });
         }
+        let mut tiles = Tiles::new(region.clone(), tiling, loaded);
         if let Outlet::Spill(files) = outlet {
             writer.close();
             for file in files {
-                file.write(shared, &array, &mut tiles, &region).await?;
+                file.write(shared, &array, &mut tiles).await?;
             }
             continue;
         }
         for part in array.batches(&region, &array.step.units.batch) {
-            let sources = tiles.take(&part, &region);
+            let sources = tiles.take(&part);
             match shared.mode {
                 Mode::Write => batch::start(shared, &mut writer, &array, part, sources).await?,
                 Mode::Verify => compare::start(shared, &array, part, sources).await?,

@@ -14,6 +14,7 @@ use super::work::Context;
 use crate::error::{Error, Result};
 use crate::grid::Region;
 use crate::plan::{Route, SpillGrid};
+use crate::spill::Compression;
 use crate::store::Store;
 
 struct Feed<'a> {
@@ -53,13 +54,14 @@ impl Feed<'_> {
                 let scratch = needed(&context.scratch, "--scratch")?;
                 for wave in array.boxes(region, &array.step.wave) {
                     let grid = Arc::new(staging.grid(spec, &wave, &array.step.band));
-                    self.pass_through(&grid, &wave, scratch, context.compress_scratch).await?;
+                    self.pass_through(&grid, &wave, scratch, context.compression).await?;
                 }
             }
             (Route::Scatter(staging, blocks), _) => {
                 let scratch = needed(&context.shared_scratch, "--shared-scratch")?;
                 let grid = Arc::new(staging.shared_grid(spec));
-                self.scatter(&grid, blocks.iter().map(|&block| (block, vec![block])), scratch, true).await?;
+                self.scatter(&grid, blocks.iter().map(|&block| (block, vec![block])), scratch, Compression::Lz4)
+                    .await?;
             }
             (Route::Gather(staging, region), _) if array.wants(region) => {
                 let scratch = needed(&context.shared_scratch, "--shared-scratch")?;
@@ -89,13 +91,19 @@ impl Feed<'_> {
     }
 
     /// Moves one wave through local scratch, and returns once that is empty again.
-    async fn pass_through(&self, grid: &Arc<SpillGrid>, wave: &Region, scratch: &Store, compress: bool) -> Result<()> {
+    async fn pass_through(
+        &self,
+        grid: &Arc<SpillGrid>,
+        wave: &Region,
+        scratch: &Store,
+        compression: Compression,
+    ) -> Result<()> {
         let files_of = |region: &Region| -> Vec<u64> {
             grid.files.meeting(region).filter(|&file| self.array.needs(&grid.files.tile(file))).collect()
         };
         let needed = (0..grid.blocks.len()).filter(|&block| self.array.needs(&grid.blocks.tile(block)));
         let blocks = needed.map(|block| (block, files_of(&grid.blocks.tile(block))));
-        self.scatter(grid, blocks.filter(|(_, files)| !files.is_empty()), scratch, compress).await?;
+        self.scatter(grid, blocks.filter(|(_, files)| !files.is_empty()), scratch, compression).await?;
 
         let mut deleting = Vec::new();
         for band in self.array.boxes(wave, &self.array.step.band) {
@@ -111,7 +119,7 @@ impl Feed<'_> {
         grid: &Arc<SpillGrid>,
         blocks: impl Iterator<Item = (u64, Vec<u64>)>,
         scratch: &Store,
-        compress: bool,
+        compression: Compression,
     ) -> Result<()> {
         self.shared.meter.enter("scattering");
         let mut storing = Vec::new();
@@ -119,7 +127,7 @@ impl Feed<'_> {
             let file = |number| {
                 let (stored, is_stored) = oneshot::channel();
                 storing.push(is_stored);
-                SpillFile { grid: grid.clone(), number, store: scratch.clone(), compress, stored }
+                SpillFile { grid: grid.clone(), number, store: scratch.clone(), compression, stored }
             };
             self.load(grid.blocks.tile(block), Outlet::Spill(numbers.into_iter().map(file).collect())).await?;
             // So that memory does not grow with the number of files.

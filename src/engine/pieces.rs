@@ -18,7 +18,7 @@ use crate::budget::{Buffer, Pool, Reservation, footprint};
 use crate::error::{Error, Result};
 use crate::grid::{Region, product};
 use crate::plan::{Route, SpillGrid};
-use crate::spill::{self, Footer, Piece};
+use crate::spill::{self, Compression, Footer, Piece, PieceCodec};
 use crate::store::{Part, Read, Store};
 
 /// Shorter runs than this are quicker to cut out of long rows later.
@@ -38,7 +38,7 @@ pub struct SpillFile {
     pub grid: Arc<SpillGrid>,
     pub number: u64,
     pub store: Store,
-    pub compress: bool,
+    pub compression: Compression,
     /// Is told once the file is whole.
     pub stored: oneshot::Sender<()>,
 }
@@ -48,15 +48,9 @@ type Cutting = Option<(Pending<Option<(u32, Bytes)>>, Slot)>;
 
 impl SpillFile {
     /// Starts each of its pieces on its way from the tiles of `block`.
-    pub async fn write(
-        self,
-        shared: &Arc<Shared>,
-        array: &Arc<ArrayRun>,
-        tiles: &mut Tiles,
-        block: &Region,
-    ) -> Result<()> {
-        let (grid, number) = (self.grid.clone(), self.number);
-        let codecs = self.compress.then(|| Arc::new(spill::codecs(array.item())));
+    pub async fn write(self, shared: &Arc<Shared>, array: &Arc<ArrayRun>, tiles: &mut Tiles) -> Result<()> {
+        let (grid, number, compression) = (self.grid.clone(), self.number, self.compression);
+        let codec = Arc::new(PieceCodec::new(array.item()));
         let open = shared.open_objects.take(self.store.needs_equal_parts().into()).await?;
         let (pieces, cut) = mpsc::unbounded_channel();
         let file = self.pack(shared.clone(), array.clone(), cut);
@@ -64,16 +58,16 @@ impl SpillFile {
 
         for index in grid.pieces_of(number).indices() {
             let region = grid.pieces.tile_at(&index);
-            let sources = tiles.take(&region, block);
-            if sources.tiles.is_empty() || !array.wants(&region) {
+            let sources = tiles.take(&region);
+            if sources.is_empty() || !array.wants(&region) {
                 pieces.send(None).ok();
                 continue;
             }
             let (layout, cell) = piece_layout(array, &region);
             let slot = shared.writes.take(1).await?;
-            let encoded_len = codecs.as_ref().map_or(0, |codecs| codecs.max_encoded(layout.len()));
+            let encoded_len = codec.room(layout.len());
             let mut room = shared.output.reserve(&[layout.len(), encoded_len]).await?;
-            let (workers, array, codecs) = (shared.workers.clone(), array.clone(), codecs.clone());
+            let (workers, array, codec) = (shared.workers.clone(), array.clone(), codec.clone());
             let cut = move || {
                 let (mut items, fill) = (room.take(layout.len())?, &array.transfer.target.fill);
                 sources.gather(&mut items, &layout, &cell, fill);
@@ -82,9 +76,9 @@ impl SpillFile {
                     return Ok(None);
                 }
                 let mut encoded = room.take(encoded_len)?;
-                let bytes = match codecs.map(|codecs| codecs.encode(&items, &mut encoded, &mut [])) {
-                    Some(Ok(len)) if len < items.len() => encoded.freeze().slice(..len),
-                    _ => items.freeze(),
+                let bytes = match codec.compress(compression, &items, &mut encoded) {
+                    Some(len) => encoded.freeze().slice(..len),
+                    None => items.freeze(),
                 };
                 Ok(Some((spill::checksum(&bytes), bytes)))
             };
@@ -135,6 +129,7 @@ struct Files {
     shared: Arc<Shared>,
     array: Arc<ArrayRun>,
     store: Store,
+    codec: PieceCodec,
 }
 
 impl Files {
@@ -174,8 +169,8 @@ impl Files {
                 return Ok(stored);
             }
             let mut items = room.take(len)?;
-            let decoded = spill::codecs(self.array.item()).decode(&stored, &mut items, &mut []);
-            decoded.map(|()| items.freeze()).map_err(|_| self.error(file, "its pieces are not those of this job"))
+            let restored = self.codec.restore(&stored, &mut items);
+            restored.map(|()| items.freeze()).ok_or_else(|| self.error(file, "its pieces are not those of this job"))
         };
         workers.run(unpack).await
     }
@@ -196,7 +191,8 @@ impl SpillReader {
         numbers: &[u64],
         store: &Store,
     ) -> Result<Self> {
-        let files = Arc::new(Files { shared: shared.clone(), array: array.clone(), store: store.clone() });
+        let codec = PieceCodec::new(array.item());
+        let files = Arc::new(Files { shared: shared.clone(), array: array.clone(), store: store.clone(), codec });
         let footers =
             futures::stream::iter(numbers.to_vec()).map(|file| files.footer(file, grid.pieces_of(file).len()));
         let footers = footers.buffer_unordered(FOOTERS_AT_ONCE).try_collect().await?;
@@ -232,7 +228,7 @@ impl SpillReader {
     /// Deletes the files, once they have been read.
     pub async fn delete(self) -> Result<()> {
         self.close().await;
-        let Files { shared, array, store } = &*self.files;
+        let Files { shared, array, store, .. } = &*self.files;
         store.delete(self.footers.keys().map(|&file| spill::key(array.number, file)).collect()).await?;
         shared.meter.scratch_in_use.subtract(self.footers.values().map(Footer::file_len).sum());
         Ok(())

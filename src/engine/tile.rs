@@ -21,41 +21,60 @@ pub enum Tile {
     },
 }
 
-/// The tiles of a block. `None` stands for fill, or for something that nobody wants.
+/// The tiles of a block.
 pub struct Tiles {
-    pub tiling: Tiling,
-    pub tiles: Vec<Option<Arc<Tile>>>,
+    block: Region,
+    tiling: Tiling,
+    /// `None` stands for fill, or for something that nobody wants.
+    tiles: Vec<Option<Arc<Tile>>>,
+    /// The indices of the tiles that the last part met, and those tiles. In a transposition every part meets the same
+    /// thousands, and the one thread that admits all work must not count them out each time.
+    last: Option<(Region, Sources)>,
 }
 
 /// The tiles that one batch or piece is made from.
+#[derive(Clone)]
 pub struct Sources {
-    pub tiles: Vec<Arc<Tile>>,
+    tiles: Arc<[Arc<Tile>]>,
     /// Whether they leave nothing to be filled.
     complete: bool,
 }
 
 impl Tiles {
+    pub fn new(block: Region, tiling: Tiling, tiles: Vec<Option<Arc<Tile>>>) -> Self {
+        Self { block, tiling, tiles, last: None }
+    }
+
     /// The tiles that meet `part`. Parts come in order, so the last to meet a tile takes it, and frees it.
-    pub fn take(&mut self, part: &Region, block: &Region) -> Sources {
-        let mut sources = Sources { tiles: Vec::new(), complete: true };
-        for number in self.tiling.meeting(part) {
-            let tile = &mut self.tiles[number as usize];
-            let is_last = self
-                .tiling
-                .tile(number)
-                .0
-                .iter()
-                .zip(&block.0)
-                .zip(&part.0)
-                .all(|((tile, block), part)| tile.end.min(block.end) <= part.end);
-            sources.complete &= tile.is_some();
-            sources.tiles.extend(if is_last { tile.take() } else { tile.clone() });
-        }
+    pub fn take(&mut self, part: &Region) -> Sources {
+        let span = self.tiling.span(part);
+        let sources = match self.last.take() {
+            Some((same, sources)) if same == span => sources,
+            _ => {
+                let met = self.tiling.numbers(&span).filter_map(|number| self.tiles[number as usize].clone());
+                let tiles: Arc<[_]> = met.collect();
+                Sources { complete: tiles.len() as u64 == span.len(), tiles }
+            }
+        };
+        let spent = self.spent(&span, part);
+        self.tiling.numbers(&spent).for_each(|number| self.tiles[number as usize] = None);
+        self.last = spent.is_empty().then(|| (span, sources.clone()));
         sources
+    }
+
+    /// Those of the tiles at `span` that do not reach beyond `part`.
+    fn spent(&self, span: &Region, part: &Region) -> Region {
+        let covered = self.tiling.covered(span).intersect(&self.block);
+        let axes = span.0.iter().zip(&covered.0).zip(&part.0);
+        axes.map(|((span, covered), part)| span.start..span.end - u64::from(covered.end > part.end)).collect()
     }
 }
 
 impl Sources {
+    pub fn is_empty(&self) -> bool {
+        self.tiles.is_empty()
+    }
+
     /// Fills `bytes`, laid out as `layout` in cells of shape `cell`, and frees the tiles.
     pub fn gather(self, bytes: &mut [u8], layout: &Layout, cell: &[u64], fill: &[u8]) {
         if !self.complete {
@@ -67,8 +86,8 @@ impl Sources {
             let padded = cells.zip(bytes.chunks_exact_mut(len)).filter(|(part, _)| part.shape() != cell);
             padded.for_each(|(_, bytes)| block::fill(bytes, fill));
         }
-        for tile in self.tiles {
-            if let Tile::Items { layout: from, bytes: source } = &*tile {
+        for tile in &*self.tiles {
+            if let Tile::Items { layout: from, bytes: source } = &**tile {
                 block::copy(source, from, bytes, layout);
             }
         }

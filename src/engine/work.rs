@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 use super::describe::Stored;
 use crate::events::Meter;
 use crate::grid::ChunkSet;
+use crate::spill::Compression;
 use crate::store::Store;
 use crate::zarr::Transfer;
 
@@ -58,6 +59,6 @@ pub struct Context {
     /// This attempt's own scratch.
     pub scratch: Option<Store>,
     pub shared_scratch: Option<Store>,
-    /// Whether to compress the pieces on local scratch. Shared ones always are, so that every attempt writes the same.
-    pub compress_scratch: bool,
+    /// For the pieces on local scratch. Shared ones have no choice, so that every attempt writes the same.
+    pub compression: Compression,
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::region::{Region, product, ravel, unravel};
+use super::region::{Region, product, unravel};
 
 /// A region cut along each axis. Its tiles are numbered in C order.
 #[derive(Debug, Clone)]
@@ -57,8 +57,27 @@ impl Tiling {
 
     /// The numbers of the tiles in [`Self::span`].
     pub fn meeting(&self, region: &Region) -> impl Iterator<Item = u64> + Send + use<> {
-        let counts = self.counts.clone();
-        self.span(region).indices().map(move |index| ravel(&index, &counts))
+        self.numbers(&self.span(region))
+    }
+
+    /// The numbers of the tiles at `indices`.
+    pub fn numbers(&self, indices: &Region) -> impl Iterator<Item = u64> + Send + use<> {
+        let (indices, counts) = (indices.clone(), self.counts.clone());
+        (0..indices.len()).map(move |mut position| {
+            let (mut number, mut stride) = (0, 1);
+            for (range, count) in indices.0.iter().zip(&counts).rev() {
+                let len = range.end - range.start;
+                number += (range.start + position % len) * stride;
+                (position, stride) = (position / len, stride * count);
+            }
+            number
+        })
+    }
+
+    /// The region that the tiles at `indices` make up.
+    pub fn covered(&self, indices: &Region) -> Region {
+        let ends = |(along, range): (&Vec<u64>, &Range<u64>)| along[range.start as usize]..along[range.end as usize];
+        self.edges.iter().zip(&indices.0).map(ends).collect()
     }
 
     /// The tiles at `indices`, as a tiling of their own.

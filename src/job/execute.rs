@@ -7,7 +7,7 @@ use crate::engine::{self, Context, Mode, Outcome, Stored, Work};
 use crate::error::Result;
 use crate::events::Meter;
 use crate::plan::TaskPlan;
-use crate::spill::outgrows_page_cache;
+use crate::spill::Compression;
 use crate::store::Store;
 use crate::zarr::Transfer;
 
@@ -40,8 +40,7 @@ impl Execution<'_> {
             Work { array: number, transfer, stored, source, target, finished, outcome }
         };
         let work = arrays.into_iter().map(work).collect();
-        let compress_scratch = outgrows_page_cache(plan.scratch);
-        engine::run(plan, work, &Context { meter: meter.clone(), mode, scratch, shared_scratch, compress_scratch })
-            .await
+        let compression = Compression::for_local(plan.scratch);
+        engine::run(plan, work, &Context { meter: meter.clone(), mode, scratch, shared_scratch, compression }).await
     }
 }

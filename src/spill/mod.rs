@@ -4,8 +4,9 @@ mod compression;
 mod folder;
 mod footer;
 mod keys;
+mod packing;
 
-pub use compression::{codecs, outgrows_page_cache};
+pub use compression::{Compression, PieceCodec};
 pub use folder::{ScratchFolder, check_space, default_parent, is_in_memory, sweep};
 pub use footer::{Footer, Piece, checksum};
 pub use keys::{block_at, key};

@@ -15,6 +15,7 @@ use crate::error::Result;
 use crate::events::Meter;
 use crate::grid::{ChunkSet, Region, product};
 use crate::plan::{ArraySpec, Budget, Costs, Route, Strategy, TaskPlan, divide, stage};
+use crate::spill::Compression;
 use crate::store::{Location, Policy, Store};
 use crate::zarr::codec::Chain;
 use crate::zarr::{Compressor, Encoding, Keys, Shards, Transfer};
@@ -144,7 +145,7 @@ impl Case {
             meter: Arc::default(),
             mode,
             scratch: Some(Store::open(&scratch.path().into(), "scratch", &Policy::default()).await?.transient()),
-            compress_scratch: self.random.bool(),
+            compression: if self.random.bool() { Compression::Packing } else { Compression::Adaptive },
             shared_scratch: Some(self.store.sub("shared")),
         };
         let outcome = Arc::new(Mutex::new(Outcome::new(&self.transfer.target.objects())));

@@ -10,7 +10,7 @@ use std::sync::{Arc, PoisonError, RwLock};
 
 use super::files::{failed, is_absent};
 use super::unnamed;
-use super::write_back::WriteBack;
+use super::write_back::{WriteBack, write_past_cache};
 use crate::error::Result;
 use crate::store::backend::Writing;
 use crate::store::temporary::temporary_name;
@@ -50,8 +50,10 @@ impl Draft {
     pub fn write(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
         let file = self.file.read().unwrap_or_else(PoisonError::into_inner);
         let file = file.as_ref().ok_or_else(closed)?;
-        file.write_all_at(bytes, offset)?;
-        self.write_back.as_ref().map_or(Ok(()), |write_back| write_back.start(file, &self.path, offset, bytes.len()))
+        let Some(write_back) = &self.write_back else { return file.write_all_at(bytes, offset) };
+        let passed = write_past_cache(file, offset, bytes)?;
+        file.write_all_at(&bytes[passed..], offset + passed as u64)?;
+        write_back.start(file, &self.path, offset, bytes.len())
     }
 
     pub fn publish(&self) -> io::Result<()> {

@@ -78,6 +78,31 @@ fn lost(path: impl AsRef<Path>, error: io::Error) -> Error {
     Error::WriteBack { location: path.as_ref().display().to_string(), problem: error.to_string() }
 }
 
+/// Writes the start of `bytes` to pages that are given back once they are on the disk, and returns how much it wrote.
+///
+/// So a large target goes through the same few pages again and again, where fresh ones would have to be found, and in a
+/// virtual machine fetched from the host. Linux has this from 6.14 on, for some file systems.
+#[cfg(target_os = "linux")]
+pub fn write_past_cache(file: &File, offset: u64, bytes: &[u8]) -> io::Result<usize> {
+    use rustix::io::{Errno, ReadWriteFlags, pwritev2};
+
+    /// For less, giving the pages back costs more than it saves.
+    const LEAST: usize = 128 << 10;
+    if bytes.len() < LEAST || !is_on_own_disk(file) {
+        return Ok(0);
+    }
+    let dont_cache = ReadWriteFlags::from_bits_retain(0x80);
+    match pwritev2(file, &[io::IoSlice::new(bytes)], offset, dont_cache) {
+        Err(error) if error == Errno::INTR || is_unsupported(&error.into()) => Ok(0),
+        outcome => Ok(outcome?),
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+pub fn write_past_cache(_file: &File, _offset: u64, _bytes: &[u8]) -> io::Result<usize> {
+    Ok(0)
+}
+
 /// Whether the file system, or a sandbox, merely lacks the call.
 fn is_unsupported(error: &io::Error) -> bool {
     matches!(error.kind(), ErrorKind::Unsupported | ErrorKind::InvalidInput | ErrorKind::PermissionDenied)

@@ -29,6 +29,7 @@ const CALLS: &[(libc::c_long, Kind, Option<usize>)] = &[
     (libc::SYS_getdents64, Kind::Read, None),
     (libc::SYS_pread64, Kind::Read, None),
     (libc::SYS_pwrite64, Kind::Write, None),
+    (libc::SYS_pwritev2, Kind::Write, None),
     (libc::SYS_linkat, Kind::Name, Some(3)),
     (libc::SYS_renameat2, Kind::Exchange, Some(3)),
     (libc::SYS_unlinkat, Kind::Remove, Some(1)),
