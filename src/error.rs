@@ -45,13 +45,15 @@ pub enum Error {
     #[non_exhaustive]
     Unsupported { array: String, problem: String },
 
-    /// No plan fits the memory cap.
+    /// No plan fits the memory cap. If the smallest cap would read the source repeatedly, `reads_once` is one that does not.
     #[error(
-        "--max-mem {} is too small for this job: the smallest that works is {}",
-        Size(*given), Size(*smallest).rounded_up()
+        "--max-mem {} is too small for this job{}: the smallest that works is {}",
+        Size(*given),
+        reads_once.map_or(String::new(), |cap| format!(", which reads the source once with {}", Size(cap).rounded_up())),
+        Size(*smallest).rounded_up()
     )]
     #[non_exhaustive]
-    BudgetTooSmall { given: u64, smallest: u64 },
+    BudgetTooSmall { given: u64, smallest: u64, reads_once: Option<u64> },
 
     /// The memory cap is more than this process may use.
     #[error(
@@ -186,6 +188,10 @@ pub enum ErrorKind {
 }
 
 impl Error {
+    pub(crate) fn budget_too_small(given: u64, smallest: u64) -> Self {
+        Self::BudgetTooSmall { given, smallest, reads_once: None }
+    }
+
     /// What this error means for the caller.
     pub fn kind(&self) -> ErrorKind {
         match self {

@@ -55,9 +55,7 @@ impl ArrayRun {
         array.todo.insert_all(&objects);
         let bytes = step.spec.bytes(&array.region.shape()) as f64;
         let moved = match (&step.route, &step.staging) {
-            (Route::Scatter(staging, blocks), _) => {
-                bytes * blocks.len() as f64 / staging.blocks(&step.spec).max(1) as f64
-            }
+            (Route::Scatter(grid, blocks), _) => bytes * blocks.len() as f64 / grid.block_count().max(1) as f64,
             (route, staging) => {
                 array.todo.remove(&work.finished);
                 array.skip_absent(context.mode).await?;
@@ -106,6 +104,11 @@ impl ArrayRun {
 
     pub fn item(&self) -> usize {
         self.spec().item as usize
+    }
+
+    /// The size of a decoded source chunk.
+    pub fn chunk_len(&self) -> u64 {
+        self.spec().axes.iter().fold(self.spec().item, |len, axis| len.saturating_mul(axis.chunk()))
     }
 
     /// The indices of the target objects that `region` meets.

@@ -17,6 +17,8 @@ pub struct Stored {
     pub present: Option<ChunkSet>,
     /// The size of the largest.
     pub largest: Option<u64>,
+    /// How many objects were looked for, if not all. Nothing is known of the others, which the task does not read.
+    pub surveyed: Option<u64>,
 }
 
 /// Whether what is absent in the source can stay absent in the target.
@@ -105,9 +107,12 @@ pub fn describe(transfer: &Transfer, stored: &Stored) -> ArraySpec {
             Some(_) if chunks_stay(transfer) => Content::Chunks,
             Some(_) => Content::Items,
         },
+        source_shape: source.shape.clone(),
         source_shards: source.shards.as_ref().map(|shards| shards.shape.clone()),
         source_order: source.order.clone(),
         grain: None,
+        can_hold_chunks: false,
+        holds_chunks: false,
         decode_effort: source.codecs.decode_effort(),
         present: None,
         chunks: target.chunks.clone(),
@@ -120,14 +125,16 @@ pub fn describe(transfer: &Transfer, stored: &Stored) -> ArraySpec {
         spec.decode_effort = members.most(|stretch| stretch.member.encoding.codecs.decode_effort());
     }
     spec.grain = grain(transfer).filter(|_| spec.content == Content::Items);
+    spec.can_hold_chunks = members.is_none() && spec.content == Content::Items;
     if spec.content == Content::Chunks {
         spec.encode = Coding { index: spec.encode.index, encoded: spec.decode.encoded, ..Coding::default() };
     }
     // A few absent chunks do not change the plan, so that a run does what `plan` printed from metadata alone.
     let present = stored.present.as_ref().filter(|_| stays_sparse(transfer));
-    let chunks =
-        present.map(|present| present.len().saturating_mul(product(source.object()) / product(&source.chunks)));
-    spec.present = chunks.filter(|&chunks| chunks <= spec.steps(&spec.whole()).len() / 2);
+    let (in_object, all) = (product(source.object()) / product(&source.chunks), spec.steps(&spec.whole()).len());
+    // What was not surveyed is taken to be like the rest.
+    let stands_for = stored.surveyed.map_or(0, |objects| all.div_ceil(objects.max(1))).max(in_object);
+    spec.present = present.map(|present| present.len().saturating_mul(stands_for)).filter(|&chunks| chunks <= all / 2);
     spec
 }
 

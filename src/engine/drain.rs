@@ -2,13 +2,12 @@
 
 use std::sync::Arc;
 
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, oneshot};
 
 use super::array::ArrayRun;
 use super::pieces::SpillFile;
-use super::scope::Pending;
 use super::shared::{Shared, Slot};
-use super::tile::{Tile, Tiles};
+use super::tile::{Loading, Tiles};
 use super::work::Mode;
 use super::writer::Writer;
 use super::{batch, compare};
@@ -20,29 +19,25 @@ pub struct Block {
     pub array: Arc<ArrayRun>,
     pub region: Region,
     pub tiling: Tiling,
-    pub tiles: Vec<Option<Pending<Tile>>>,
+    pub tiles: Loading,
     pub outlet: Outlet,
     pub slots: Slot,
 }
 
 pub enum Outlet {
     Target,
-    /// In the order of their numbers.
-    Spill(Vec<SpillFile>),
+    /// In the order of their numbers, each with one who is told once it is whole.
+    Spill(Vec<(SpillFile, oneshot::Sender<()>)>),
 }
 
 pub async fn run(shared: &Arc<Shared>, mut blocks: mpsc::UnboundedReceiver<Block>) -> Result<()> {
     let mut writer = Writer::new(shared);
-    while let Some(Block { array, region, tiling, tiles: pending, outlet, slots }) = blocks.recv().await {
-        let mut loaded = Vec::with_capacity(pending.len());
-        for tile in pending {
-            loaded.push(if let Some(tile) = tile { Some(Arc::new(tile.get().await?)) } else { None });
-        }
-        let mut tiles = Tiles::new(region.clone(), tiling, loaded);
+    while let Some(Block { array, region, tiling, tiles, outlet, slots }) = blocks.recv().await {
+        let mut tiles = Tiles::new(region.clone(), tiling, tiles.await?);
         if let Outlet::Spill(files) = outlet {
             writer.close();
-            for file in files {
-                file.write(shared, &array, &mut tiles).await?;
+            for (file, stored) in files {
+                file.write(shared, &array, &mut tiles, stored).await?;
             }
             continue;
         }

@@ -10,6 +10,7 @@ use super::drain::{Block, Outlet};
 use super::load;
 use super::pieces::{SpillFile, SpillReader};
 use super::shared::Shared;
+use super::tile::each_loading;
 use super::work::Context;
 use crate::error::{Error, Result};
 use crate::grid::Region;
@@ -57,17 +58,18 @@ impl Feed<'_> {
                     self.pass_through(&grid, &wave, scratch, context.compression).await?;
                 }
             }
-            (Route::Scatter(staging, blocks), _) => {
-                let scratch = needed(&context.shared_scratch, "--shared-scratch")?;
-                let grid = Arc::new(staging.shared_grid(spec));
-                self.scatter(&grid, blocks.iter().map(|&block| (block, vec![block])), scratch, Compression::Lz4)
-                    .await?;
+            (Route::Scatter(grid, numbers), _) => {
+                let (scratch, blocks) = (needed(&context.shared_scratch, "--shared-scratch")?, grid.blocks());
+                let with_file = |&number: &u64| {
+                    (blocks.tile(number), vec![SpillFile::shared(grid, number, blocks.tile(number), scratch)])
+                };
+                self.scatter(numbers.iter().map(with_file)).await?;
             }
-            (Route::Gather(staging, region), _) if array.wants(region) => {
+            (Route::Gather(grid, share), _) if array.wants(share) => {
                 let scratch = needed(&context.shared_scratch, "--shared-scratch")?;
-                let grid = Arc::new(staging.shared_grid(spec));
-                let files: Vec<u64> = grid.files.meeting(region).collect();
-                self.gather(&grid, &files, scratch, &spec.whole()).await?.close().await;
+                let (section, grid) = (grid.section(share).0, Arc::new(grid.of_share(share)));
+                let files: Vec<u64> = grid.files.meeting(share).collect();
+                self.gather(&grid, &files, scratch, &section).await?.close().await;
             }
             (Route::Gather(..), _) => {}
         }
@@ -78,11 +80,7 @@ impl Feed<'_> {
     async fn load(&self, region: Region, outlet: Outlet) -> Result<()> {
         let tiling = load::tiling(&self.array, &region);
         let slots = self.shared.tiles.take(tiling.len()).await?;
-        let mut tiles = Vec::new();
-        for tile in tiling.tiles() {
-            let needed = self.array.needs(&tile);
-            tiles.push(if needed { Some(load::start(self.shared, &self.array, tile).await?) } else { None });
-        }
+        let tiles = load::start(self.shared, &self.array, &region, &tiling).await?;
         self.send(Block { array: self.array.clone(), region, tiling, tiles, outlet, slots })
     }
 
@@ -101,9 +99,12 @@ impl Feed<'_> {
         let files_of = |region: &Region| -> Vec<u64> {
             grid.files.meeting(region).filter(|&file| self.array.needs(&grid.files.tile(file))).collect()
         };
-        let needed = (0..grid.blocks.len()).filter(|&block| self.array.needs(&grid.blocks.tile(block)));
-        let blocks = needed.map(|block| (block, files_of(&grid.blocks.tile(block))));
-        self.scatter(grid, blocks.filter(|(_, files)| !files.is_empty()), scratch, compression).await?;
+        let with_files = |block: Region| {
+            let files = files_of(&block).into_iter().map(|file| SpillFile::local(grid, file, scratch, compression));
+            let files: Vec<SpillFile> = files.collect();
+            (!files.is_empty()).then_some((block, files))
+        };
+        self.scatter(grid.blocks.tiles().filter(|block| self.array.needs(block)).filter_map(with_files)).await?;
 
         let mut deleting = Vec::new();
         for band in self.array.boxes(wave, &self.array.step.band) {
@@ -113,23 +114,18 @@ impl Feed<'_> {
         try_join_all(deleting).await.map(drop)
     }
 
-    /// Writes read blocks, each to these files of `scratch`, and returns once all are there.
-    async fn scatter(
-        &self,
-        grid: &Arc<SpillGrid>,
-        blocks: impl Iterator<Item = (u64, Vec<u64>)>,
-        scratch: &Store,
-        compression: Compression,
-    ) -> Result<()> {
+    /// Writes read blocks, each to its files, and returns once all are there.
+    async fn scatter(&self, blocks: impl Iterator<Item = (Region, Vec<SpillFile>)>) -> Result<()> {
         self.shared.meter.enter("scattering");
         let mut storing = Vec::new();
-        for (block, numbers) in blocks {
-            let file = |number| {
+        for (block, files) in blocks {
+            let with_notice = |file| {
                 let (stored, is_stored) = oneshot::channel();
                 storing.push(is_stored);
-                SpillFile { grid: grid.clone(), number, store: scratch.clone(), compression, stored }
+                (file, stored)
             };
-            self.load(grid.blocks.tile(block), Outlet::Spill(numbers.into_iter().map(file).collect())).await?;
+            let files = files.into_iter().map(with_notice).collect();
+            self.load(block, Outlet::Spill(files)).await?;
             // So that memory does not grow with the number of files.
             storing.retain_mut(|is_stored| is_stored.try_recv() != Ok(()));
         }
@@ -154,7 +150,7 @@ impl Feed<'_> {
                 tiles.push(reader.start(&piece).await?);
             }
             let (array, tiling) = (self.array.clone(), grid.pieces.part(&pieces));
-            self.send(Block { array, region, tiling, tiles, outlet: Outlet::Target, slots })?;
+            self.send(Block { array, region, tiling, tiles: each_loading(tiles), outlet: Outlet::Target, slots })?;
         }
         Ok(reader)
     }

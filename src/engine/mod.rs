@@ -11,7 +11,6 @@ mod describe;
 mod drain;
 mod feed;
 mod load;
-mod load_members;
 mod packer;
 mod partial;
 mod pieces;

@@ -1,5 +1,6 @@
 //! Writes one object that may be larger than memory, a shard or a spill file, by appending to it.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -10,12 +11,15 @@ use crate::budget::Buffer;
 use crate::error::Result;
 use crate::store::{Store, Upload};
 
-/// A file takes bytes as they come. An object store takes equal parts, or one put if they come to less.
+/// A file has one write under way, and another for every so many workers.
+const WORKERS_A_WRITE: usize = 16;
+
+/// Sends bytes as they come, which only a file takes. Or it sends equal parts, and one put if they come to less.
 pub struct Packer {
     shared: Arc<Shared>,
     store: Store,
     key: String,
-    part_len: u64,
+    part_len: Option<u64>,
     side: Side,
     upload: Option<Arc<Upload>>,
     /// The part being filled. It starts at `sent`.
@@ -24,11 +28,11 @@ pub struct Packer {
     sent: u64,
     /// How many parts have been started, and those that may not have arrived.
     started: usize,
-    parts: Vec<Pending<()>>,
+    parts: VecDeque<Pending<()>>,
 }
 
 impl Packer {
-    pub fn new(shared: &Arc<Shared>, store: &Store, key: String, part_len: u64, side: Side) -> Self {
+    pub fn new(shared: &Arc<Shared>, store: &Store, key: String, part_len: Option<u64>, side: Side) -> Self {
         let (shared, store) = (shared.clone(), store.clone());
         Self {
             shared,
@@ -41,7 +45,7 @@ impl Packer {
             len: 0,
             sent: 0,
             started: 0,
-            parts: Vec::new(),
+            parts: VecDeque::new(),
         }
     }
 
@@ -49,22 +53,18 @@ impl Packer {
     pub async fn append(&mut self, mut bytes: Bytes) -> Result<u64> {
         let offset = self.len;
         while !bytes.is_empty() {
-            if !self.store.needs_equal_parts() {
+            let Some(part_len) = self.part_len else {
                 self.len += bytes.len() as u64;
-                // Writes to one file take turns in the kernel, where the one that waits would spin.
-                if let Some(last) = self.parts.pop() {
-                    last.get().await?;
-                }
                 self.send(bytes).await?;
                 break;
-            }
+            };
             // A full part waits for the next byte, because until then it may be the whole object.
-            if let Some(full) = self.part.take_if(|_| self.len - self.sent == self.part_len) {
+            if let Some(full) = self.part.take_if(|_| self.len - self.sent == part_len) {
                 self.send(full.freeze()).await?;
             }
             let part = match &mut self.part {
                 Some(part) => part,
-                none => none.insert(self.shared.parts.buffer(self.part_len).await?),
+                none => none.insert(self.shared.parts.buffer(part_len).await?),
             };
             let free = &mut part[(self.len - self.sent) as usize..];
             let taken = bytes.split_to(free.len().min(bytes.len()));
@@ -75,6 +75,11 @@ impl Packer {
     }
 
     async fn send(&mut self, bytes: Bytes) -> Result<()> {
+        // On many file systems, writes to one file take turns in the kernel, where the one that waits would spin.
+        let is_full = self.parts.len() > self.shared.workers.count() / WORKERS_A_WRITE;
+        if let Some(oldest) = self.parts.pop_front_if(|_| is_full && !self.store.needs_equal_parts()) {
+            oldest.get().await?;
+        }
         let upload = match &self.upload {
             Some(upload) => upload.clone(),
             None => self.upload.insert(Arc::new(self.store.upload(&self.key).await?)).clone(),
@@ -83,7 +88,7 @@ impl Packer {
         let (meter, side) = (self.shared.meter.clone(), self.side);
         self.sent += len;
         self.started += 1;
-        self.parts.push(self.shared.scope.spawn(async move {
+        self.parts.push_back(self.shared.scope.spawn(async move {
             let _waiting = side(&meter).waiting.hold();
             upload.put_part(number, offset, bytes).await?;
             side(&meter).bytes.add(len);

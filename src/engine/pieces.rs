@@ -16,14 +16,14 @@ use super::tile::{Tile, Tiles};
 use crate::block::{self, Layout};
 use crate::budget::{Buffer, Pool, Reservation, footprint};
 use crate::error::{Error, Result};
+use crate::events::Meter;
 use crate::grid::{Region, product};
-use crate::plan::{Route, SpillGrid};
+use crate::plan::{Route, SharedGrid, SpillGrid};
 use crate::spill::{self, Compression, Footer, Piece, PieceCodec};
 use crate::store::{Part, Read, Store};
 
 /// Shorter runs than this are quicker to cut out of long rows later.
 const SMALLEST_CELL: u64 = 256;
-const FOOTERS_AT_ONCE: usize = 16;
 
 /// How a piece's items are stored: target chunk by target chunk, where it holds whole ones, so that
 /// gathering copies long runs. Part of the spill format.
@@ -35,29 +35,53 @@ fn piece_layout(array: &ArrayRun, piece: &Region) -> (Layout, Vec<u64>) {
 
 /// A file that a read block goes to.
 pub struct SpillFile {
-    pub grid: Arc<SpillGrid>,
-    pub number: u64,
-    pub store: Store,
-    pub compression: Compression,
-    /// Is told once the file is whole.
-    pub stored: oneshot::Sender<()>,
+    number: u64,
+    /// In their order, and how many they are.
+    pieces: Box<dyn Iterator<Item = Region> + Send>,
+    count: u64,
+    store: Store,
+    compression: Compression,
+    in_parts: bool,
 }
 
 /// A piece with its checksum, unless it is all fill or not wanted.
 type Cutting = Option<(Pending<Option<(u32, Bytes)>>, Slot)>;
 
 impl SpillFile {
-    /// Starts each of its pieces on its way from the tiles of `block`.
-    pub async fn write(self, shared: &Arc<Shared>, array: &Arc<ArrayRun>, tiles: &mut Tiles) -> Result<()> {
-        let (grid, number, compression) = (self.grid.clone(), self.number, self.compression);
-        let codec = Arc::new(PieceCodec::new(array.item()));
-        let open = shared.open_objects.take(self.store.needs_equal_parts().into()).await?;
-        let (pieces, cut) = mpsc::unbounded_channel();
-        let file = self.pack(shared.clone(), array.clone(), cut);
-        shared.scope.spawn(async move { file.await.map(|()| drop(open)) });
+    pub fn local(grid: &SpillGrid, number: u64, store: &Store, compression: Compression) -> Self {
+        let pieces = grid.pieces.part(&grid.pieces_of(number));
+        let (count, pieces) = (pieces.len(), Box::new(pieces.into_tiles()));
+        Self { number, pieces, count, store: store.clone(), compression, in_parts: false }
+    }
 
-        for index in grid.pieces_of(number).indices() {
-            let region = grid.pieces.tile_at(&index);
+    pub fn shared(grid: &Arc<SharedGrid>, number: u64, block: Region, store: &Store) -> Self {
+        let (count, pieces) = (grid.piece_count(&block), Box::new(grid.clone().pieces(block)));
+        let in_parts = store.needs_equal_parts() || grid.is_written_in_parts();
+        Self { number, pieces, count, store: store.clone(), compression: Compression::Lz4, in_parts }
+    }
+
+    /// Starts each of its pieces on its way from the tiles of its block.
+    pub async fn write(
+        self,
+        shared: &Arc<Shared>,
+        array: &Arc<ArrayRun>,
+        tiles: &mut Tiles,
+        stored: oneshot::Sender<()>,
+    ) -> Result<()> {
+        let Self { number, pieces: regions, count, store, compression, in_parts } = self;
+        let codec = Arc::new(PieceCodec::new(array.item()));
+        let open = shared.open_objects.take(in_parts.into()).await?;
+        let (key, part_len) = (spill::key(array.number, number), in_parts.then_some(array.step.spill_part));
+        let packer = Packer::new(shared, &store, key, part_len, |meter| &meter.scratch);
+        let (pieces, cut) = mpsc::unbounded_channel();
+        let file = pack(packer, count, cut, shared.meter.clone());
+        shared.scope.spawn(async move {
+            file.await?;
+            drop(open);
+            Ok(stored.send(()).ok())
+        });
+
+        for region in regions {
             let sources = tiles.take(&region);
             if sources.is_empty() || !array.wants(&region) {
                 pieces.send(None).ok();
@@ -86,35 +110,32 @@ impl SpillFile {
         }
         Ok(())
     }
+}
 
-    /// Appends the pieces in their order, so that two attempts at a block write the same bytes.
-    async fn pack(
-        self,
-        shared: Arc<Shared>,
-        array: Arc<ArrayRun>,
-        mut cut: mpsc::UnboundedReceiver<Cutting>,
-    ) -> Result<()> {
-        let (key, meter) = (spill::key(array.number, self.number), &shared.meter);
-        let mut packer = Packer::new(&shared, &self.store, key, array.step.spill_part, |meter| &meter.scratch);
-        let mut append = async |bytes: Bytes| {
-            meter.peak_scratch.raise_to(meter.scratch_in_use.add(bytes.len() as u64));
-            packer.append(bytes).await
-        };
-        let mut footer = Footer::default();
-        for _ in 0..self.grid.pieces_of(self.number).len() {
-            let mut piece = Piece::default();
-            if let Some((pending, _slot)) = cut.recv().await.ok_or(Error::Cancelled)?
-                && let Some((checksum, bytes)) = pending.get().await?
-            {
-                piece = Piece { len: bytes.len() as u32, offset: append(bytes).await?, checksum };
-            }
-            footer.0.push(piece);
+/// Appends `count` pieces in their order, so that two attempts at a block write the same bytes.
+async fn pack(
+    mut packer: Packer,
+    count: u64,
+    mut cut: mpsc::UnboundedReceiver<Cutting>,
+    meter: Arc<Meter>,
+) -> Result<()> {
+    let mut append = async |bytes: Bytes| {
+        meter.peak_scratch.raise_to(meter.scratch_in_use.add(bytes.len() as u64));
+        packer.append(bytes).await
+    };
+    let mut footer = Footer::default();
+    for _ in 0..count {
+        let mut piece = Piece::default();
+        if let Some((pending, _slot)) = cut.recv().await.ok_or(Error::Cancelled)?
+            && let Some((checksum, bytes)) = pending.get().await?
+        {
+            piece = Piece { len: bytes.len() as u32, offset: append(bytes).await?, checksum };
         }
-        append(footer.encode().into()).await?;
-        meter.scratch.requests.add(packer.finish().await?);
-        self.stored.send(()).ok();
-        Ok(())
+        footer.0.push(piece);
     }
+    append(footer.encode().into()).await?;
+    meter.scratch.requests.add(packer.finish().await?);
+    Ok(())
 }
 
 /// Reads the pieces of some files.
@@ -175,10 +196,16 @@ impl Files {
         workers.run(unpack).await
     }
 
-    async fn footer(&self, file: u64, pieces: u64) -> Result<(u64, Footer)> {
+    /// The entries of a file for the pieces of `grid`.
+    async fn footer(&self, file: u64, grid: &SpillGrid) -> Result<(u64, Footer)> {
+        let (block, own) = (grid.files.tile(file), grid.pieces_of(file).len());
+        let (pieces, places) = match &self.array.step.route {
+            Route::Gather(shared, share) => (shared.piece_count(&block), shared.places(&block, share)),
+            _ => (own, 0..own),
+        };
         let len = Footer::encoded_len(pieces);
         let bytes = self.read(file, Part::Last(len), Pool::new(footprint(len)).buffer(len).await?).await?;
-        Ok((file, Footer::decode(&bytes, pieces).map_err(|problem| self.error(file, &problem))?))
+        Ok((file, Footer::decode(&bytes, pieces, places).map_err(|problem| self.error(file, &problem))?))
     }
 }
 
@@ -193,9 +220,8 @@ impl SpillReader {
     ) -> Result<Self> {
         let codec = PieceCodec::new(array.item());
         let files = Arc::new(Files { shared: shared.clone(), array: array.clone(), store: store.clone(), codec });
-        let footers =
-            futures::stream::iter(numbers.to_vec()).map(|file| files.footer(file, grid.pieces_of(file).len()));
-        let footers = footers.buffer_unordered(FOOTERS_AT_ONCE).try_collect().await?;
+        let footers = futures::stream::iter(numbers.to_vec()).map(|file| files.footer(file, grid));
+        let footers = footers.buffer_unordered(SpillGrid::FOOTERS_AT_ONCE as usize).try_collect().await?;
         Ok(Self { files, grid: grid.clone(), footers, reading: TaskTracker::new() })
     }
 

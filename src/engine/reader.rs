@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::fmt::Display;
+use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
@@ -28,6 +29,22 @@ pub struct Reader {
     indexes: Mutex<VecDeque<(Vec<u64>, CachedIndex)>>,
     index_cache: u64,
     side: Side,
+}
+
+/// A shard, with its index if it exists.
+#[derive(Clone)]
+pub struct Shard {
+    key: String,
+    index: CachedIndex,
+}
+
+impl Shard {
+    /// The length of a buffer for these chunks: with room to bridge small gaps, in few sizes so that buffers are reused.
+    pub fn room(ranges: impl Iterator<Item = Range<u64>>, limit: u64) -> u64 {
+        let add = |(len, most), range: Range<u64>| (len + limit.min(range.end - range.start), most + limit);
+        let (len, most) = ranges.fold((0u64, 0), add);
+        (len + len / 4).next_power_of_two().min(most)
+    }
 }
 
 /// Where some chunks are.
@@ -82,33 +99,48 @@ impl Reader {
 
     /// Finds chunks of at most `limit` bytes each. In a sharded array they must share a shard.
     pub async fn locate(&self, chunks: &[Vec<u64>], limit: u64, pool: &Pool, meter: &Meter) -> Result<Located> {
-        let Some((shards, first)) = self.encoding.shards.as_ref().zip(chunks.first()) else {
-            return Ok(self.locate_objects(chunks, |_| Part::Whole { limit }));
-        };
-        let shard = self.place(first).0;
-        let (key, cached) = (self.encoding.key(&shard), self.cached_index(&shard, shards));
-        let mut ranges = Vec::new();
-        if self.may_exist(&shard)
-            && let Some(index) = cached.get_or_try_init(|| self.read_index(&key, shards, pool, meter)).await?
-        {
-            ranges.extend(
-                chunks.iter().enumerate().filter_map(|(place, chunk)| Some((place, index.get(self.place(chunk).1)?))),
-            );
+        match chunks.first().filter(|_| self.encoding.shards.is_some()) {
+            Some(first) => self.locate_in(self.shard_of(first, pool, meter).await?, chunks, limit),
+            None => Ok(self.locate_objects(chunks, |_| Part::Whole { limit })),
         }
+    }
+
+    /// How many shards' indexes may be read before they are needed.
+    pub fn indexes_ahead(&self) -> usize {
+        let index = self.encoding.shards.as_ref().map_or(1, Shards::index_len);
+        (self.index_cache / 2 / index).clamp(1, 64) as usize
+    }
+
+    /// The shard that holds `chunk`, with its index read.
+    pub async fn shard_of(&self, chunk: &[u64], pool: &Pool, meter: &Meter) -> Result<Shard> {
+        let object = self.place(chunk).0;
+        let mut shard = Shard { key: self.encoding.key(&object), index: CachedIndex::default() };
+        if let Some(shards) = self.encoding.shards.as_ref().filter(|_| self.may_exist(&object)) {
+            shard.index = self.cached_index(&object, shards);
+            shard.index.get_or_try_init(|| self.read_index(&shard.key, shards, pool, meter)).await?;
+        }
+        Ok(shard)
+    }
+
+    /// Where a chunk of `shard` is stored, if it is.
+    pub fn range_in(&self, shard: &Shard, chunk: &[u64]) -> Option<Range<u64>> {
+        shard.index.get()?.as_ref()?.get(self.place(chunk).1)
+    }
+
+    /// Finds chunks of `shard`, of at most `limit` bytes each.
+    pub fn locate_in(&self, shard: Shard, chunks: &[Vec<u64>], limit: u64) -> Result<Located> {
+        let stored =
+            chunks.iter().enumerate().filter_map(|(place, chunk)| Some((place, self.range_in(&shard, chunk)?)));
+        let mut ranges: Vec<(usize, Range<u64>)> = stored.collect();
         ranges.sort_by_key(|(_, range)| range.start);
-        let (mut reads, mut len) = (Vec::new(), 0);
-        for (place, range) in ranges {
-            if range.end - range.start > limit {
-                let problem =
-                    format!("the shard's index gives it {} bytes, and {limit} is the most", range.end - range.start);
-                return Err(self.error(&chunks[place], problem));
-            }
-            len += range.end - range.start;
-            reads.push((place, Read { key: key.clone(), part: Part::Range(range) }));
+        if let Some((place, range)) = ranges.iter().find(|(_, range)| range.end - range.start > limit) {
+            let problem =
+                format!("the shard's index gives it {} bytes, and {limit} is the most", range.end - range.start);
+            return Err(self.error(&chunks[*place], problem));
         }
-        // Room to bridge small gaps, in few sizes so that buffers are reused.
-        let len = (len + len / 4).next_power_of_two().min(reads.len() as u64 * limit);
-        Ok(Located { len, reads, count: chunks.len() })
+        let len = Shard::room(ranges.iter().map(|(_, range)| range.clone()), limit);
+        let read = |(place, range)| (place, Read { key: shard.key.clone(), part: Part::Range(range) });
+        Ok(Located { len, reads: ranges.into_iter().map(read).collect(), count: chunks.len() })
     }
 
     /// A part of each of these chunks, which are objects of their own.

@@ -4,8 +4,12 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use futures::FutureExt;
+use futures::future::BoxFuture;
 
+use super::scope::Pending;
 use crate::block::{self, Layout};
+use crate::error::Result;
 use crate::grid::{Region, Tiling};
 
 pub enum Tile {
@@ -19,6 +23,20 @@ pub enum Tile {
         spans: Vec<Option<Range<usize>>>,
         bytes: Bytes,
     },
+}
+
+/// The tiles of a block, once they are all there.
+pub type Loading = BoxFuture<'static, Result<Vec<Option<Tile>>>>;
+
+pub fn each_loading(pending: Vec<Option<Pending<Tile>>>) -> Loading {
+    let all = async move {
+        let mut tiles = Vec::with_capacity(pending.len());
+        for tile in pending {
+            tiles.push(if let Some(tile) = tile { Some(tile.get().await?) } else { None });
+        }
+        Ok(tiles)
+    };
+    all.boxed()
 }
 
 /// The tiles of a block.
@@ -41,8 +59,8 @@ pub struct Sources {
 }
 
 impl Tiles {
-    pub fn new(block: Region, tiling: Tiling, tiles: Vec<Option<Arc<Tile>>>) -> Self {
-        Self { block, tiling, tiles, last: None }
+    pub fn new(block: Region, tiling: Tiling, tiles: Vec<Option<Tile>>) -> Self {
+        Self { block, tiling, tiles: tiles.into_iter().map(|tile| tile.map(Arc::new)).collect(), last: None }
     }
 
     /// The tiles that meet `part`. Parts come in order, so the last to meet a tile takes it, and frees it.

@@ -121,8 +121,8 @@ async fn write_shard(
     mut batches: mpsc::UnboundedReceiver<ToShard>,
 ) -> Result<()> {
     let target = &array.transfer.target;
-    let mut packer =
-        Packer::new(&shared, &array.target.store, target.key(&index), array.step.shard_part, |m| &m.target);
+    let part_len = array.target.store.needs_equal_parts().then_some(array.step.shard_part);
+    let mut packer = Packer::new(&shared, &array.target.store, target.key(&index), part_len, |meter| &meter.target);
     let mut stored = Vec::new();
     while let ToShard::Batch(batch, _slots) = batches.recv().await.ok_or(Error::Cancelled)? {
         let Encoded { chunks, bytes } = batch.get().await?;

@@ -28,7 +28,7 @@ pub async fn read_contents(
     let (store, for_parsing) = (place.store(), memory.saturating_sub(CACHE_BYTES));
     match file::with_input(&store, stamp.size, for_parsing, |input| file::read(input, choose)).await? {
         Ok(FileDataset { dataset, details }) => Ok(Contents { store: Arc::new(store), dataset, details }),
-        Err(Fault::Memory(_)) => Err(Error::BudgetTooSmall { given: memory, smallest: memory }),
+        Err(Fault::Memory(_)) => Err(Error::budget_too_small(memory, memory)),
         Err(Fault::Foreign(start)) if start.is_empty() => {
             Err(place.unusable("it is empty. Fetch it again, or leave it out"))
         }

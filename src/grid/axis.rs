@@ -43,6 +43,11 @@ impl SourceAxis {
         Self { chunk, segments: segments.into(), shortest_inner }
     }
 
+    /// The same selection, in chunks of another length.
+    pub fn with_chunk(&self, chunk: u64) -> Self {
+        Self::new(chunk, &self.segments.iter().map(|segment| segment.source.clone()).collect::<Vec<_>>())
+    }
+
     pub fn chunk(&self) -> u64 {
         self.chunk
     }

@@ -45,6 +45,10 @@ impl Tiling {
         (0..self.len()).map(|number| self.tile(number))
     }
 
+    pub fn into_tiles(self) -> impl Iterator<Item = Region> + Send {
+        (0..self.len()).map(move |number| self.tile(number))
+    }
+
     /// The indices of the tiles that meet `region`, which must overlap this tiling.
     pub fn span(&self, region: &Region) -> Region {
         let along_axis = |(along, range): (&Vec<u64>, &Range<u64>)| {

@@ -4,7 +4,7 @@ use tracing::info;
 
 use super::prepared::Prepared;
 use crate::error::{Error, Result};
-use crate::plan::Staging;
+use crate::plan::SharedStaging;
 use crate::record::Record;
 use crate::setup::{Setup, read_replaceable};
 use crate::target::{Clearing, Found};
@@ -24,7 +24,7 @@ pub enum TargetAction {
 /// What is seen before the target is claimed. It is enough to plan by.
 pub struct FirstLook {
     /// The grids of the intermediate, if this job is on record.
-    pub recorded: Option<Vec<Option<Staging>>>,
+    pub recorded: Option<Vec<Option<SharedStaging>>>,
     pub may_delete: bool,
 }
 

@@ -5,7 +5,7 @@ use tracing::warn;
 use super::action::{FirstLook, TargetAction};
 use super::prepared::Prepared;
 use crate::error::{Error, Result};
-use crate::plan::Staging;
+use crate::plan::SharedStaging;
 use crate::record::{Record, Stage};
 use crate::setup::Setup;
 use crate::store::Store;
@@ -28,7 +28,7 @@ pub async fn put_on_record(
     prepared: &Prepared,
     look: &FirstLook,
     action: TargetAction,
-    stagings: Vec<Option<Staging>>,
+    stagings: Vec<Option<SharedStaging>>,
 ) -> Result<Record> {
     let record = match action {
         TargetAction::Resume(record) => record,
@@ -48,6 +48,9 @@ pub async fn put_on_record(
     let source = &prepared.setup.source;
     if let Some(index) = source.archive.as_ref().and_then(|archive| archive.index_to_save(&source.dataset)) {
         prepared.ledger().put_index(index).await?;
+    }
+    if !prepared.survey.file.arrays.is_empty() {
+        prepared.ledger().put_survey(&prepared.survey.file).await?;
     }
     if look.may_delete {
         prepared.claim.share(&with_siblings(prepared)).await?;

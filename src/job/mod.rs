@@ -10,6 +10,7 @@ mod explain;
 mod finalize;
 mod info;
 mod init;
+mod own_survey;
 mod plan;
 mod prepared;
 mod recorded;

@@ -6,10 +6,11 @@ use std::sync::Arc;
 use tracing::info;
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::own_survey;
 use crate::error::{Error, Result};
 use crate::events::Meter;
-use crate::plan::Staging;
-use crate::record::{ArrayPrint, FORMAT, Fingerprint, Ledger, Record, RecordFolder, StoredLocation};
+use crate::plan::SharedStaging;
+use crate::record::{ArrayPrint, Fingerprint, Ledger, Record, RecordFolder, StoredLocation};
 use crate::setup::{Division, JobSpec, Output, Purpose, Setup, Survey, fit, predict, upload_rate};
 use crate::store::{Location, Pacer};
 use crate::target::{Claim, Destination, Recorder, TargetStore, Targets};
@@ -45,13 +46,21 @@ impl Prepared {
         info!("target {} ({}), record {}", destination.location(own), targets.store(own).describe(), folder.url());
 
         meter.enter("surveying");
-        let survey = Survey::take(&setup.source, &division.whole.transfers, setup.spare_memory()).await;
-        if let Err(Error::BudgetTooSmall { .. }) = survey {
+        let surveying = async {
+            let fingerprint = |digests: &[u128]| fingerprint(&setup, &division, digests, destination);
+            if let Some(own) = own_survey::take(&setup, &division, (&folder, &targets), fingerprint).await? {
+                return Ok(own);
+            }
+            let survey = Survey::take(&setup.source, &division.whole.transfers, setup.spare_memory()).await?;
+            let digests: Vec<u128> = survey.digests.iter().map(|digest| digest.versions).collect();
+            Ok((survey, fingerprint(&digests)))
+        };
+        let surveyed = surveying.await;
+        if let Err(Error::BudgetTooSmall { .. }) = surveyed {
             // Too little for one coordinate: the planner knows what is enough for all of the job.
             predict(&setup, &division, None)?;
         }
-        let survey = survey?;
-        let fingerprint = fingerprint(&setup, &division, &survey, destination);
+        let (survey, fingerprint) = surveyed?;
         Ok(Self { setup, division, survey, fingerprint, claim, folder, targets })
     }
 
@@ -70,7 +79,7 @@ impl Prepared {
     }
 
     /// See [`fit`].
-    pub fn fit(&self, recorded: Option<&[Option<Staging>]>) -> Result<Vec<Option<Staging>>> {
+    pub fn fit(&self, recorded: Option<&[Option<SharedStaging>]>) -> Result<Vec<Option<SharedStaging>>> {
         fit(&self.setup, &self.division, self.setup.limits.memory.amount, self.tasks(), recorded)
     }
 
@@ -95,11 +104,11 @@ impl Prepared {
         }
     }
 
-    pub fn new_record(&self, stagings: Vec<Option<Staging>>) -> Record {
+    pub fn new_record(&self, stagings: Vec<Option<SharedStaging>>) -> Record {
         let target = StoredLocation::of(&self.targets.destination.location(0)).location;
         let identity = serde_json::json!([self.fingerprint.id(), stagings, target]).to_string();
         Record {
-            format: FORMAT,
+            format: Record::format_for(&stagings),
             version: VERSION.to_owned(),
             by_init: self.setup.purpose == Purpose::Init,
             source: StoredLocation::of(&self.setup.spec.sources[0]),
@@ -117,7 +126,7 @@ impl Prepared {
 fn fingerprint(
     Setup { spec, source, .. }: &Setup,
     division: &Division,
-    survey: &Survey,
+    digests: &[u128],
     destination: &Destination,
 ) -> Fingerprint {
     let place = |location: &Location| match location.local_path() {
@@ -125,10 +134,7 @@ fn fingerprint(
         None => location.path().trim_matches('/').to_owned(),
     };
     let arrays = division.whole.transfers.iter().enumerate().map(|(number, transfer)| {
-        (
-            transfer.path.clone(),
-            ArrayPrint::new(source.array(number), transfer, &spec.options.joining, survey.digests[number].versions),
-        )
+        (transfer.path.clone(), ArrayPrint::new(source.array(number), transfer, &spec.options.joining, digests[number]))
     });
     let sources = match &spec.sources[..] {
         [_, _, ..] => {

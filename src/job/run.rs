@@ -209,8 +209,14 @@ impl Run<'_> {
     }
 
     async fn check_scattered(&self, intermediate: &Intermediate) -> Result<()> {
+        let division = &self.prepared.division;
+        let grids = division.shared_grids(&self.record.stagings)?.into_iter().enumerate();
+        let blocks: Vec<(usize, u64)> = grids.filter_map(|(array, grid)| Some((array, grid?.block_count()))).collect();
+        if intermediate.is_complete(division.tasks, blocks.into_iter()).await? {
+            return Ok(());
+        }
         let done = intermediate.scattered(|_| true).await?.done;
-        let missing = (0..self.prepared.division.tasks).filter(|task| !done.contains(task));
+        let missing = (0..division.tasks).filter(|task| !done.contains(task));
         let missing: Vec<u32> = missing.map(|task| self.prepared.id(task)).collect();
         if missing.is_empty() { Ok(()) } else { Err(not_scattered(&missing)) }
     }

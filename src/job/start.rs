@@ -8,7 +8,7 @@ use super::prepared::Prepared;
 use super::watch::SourceWatch;
 use crate::error::{Error, Result};
 use crate::machine::release_free_heap;
-use crate::plan::{Budget, Staging};
+use crate::plan::{Budget, SharedStaging};
 use crate::record::{Record, Stage};
 use crate::setup::{Scratch, Setup, TurnPlan};
 use crate::spill;
@@ -59,7 +59,7 @@ async fn check_room(
     look: &FirstLook,
     scratch: &Scratch,
     budget: &Budget,
-) -> Result<Vec<Option<Staging>>> {
+) -> Result<Vec<Option<SharedStaging>>> {
     let Setup { spec, limits, policy, .. } = &prepared.setup;
     let stagings = match &look.recorded {
         // It may be done already, and is then not refused for what its work would have needed.
@@ -80,7 +80,7 @@ pub fn not_scattered(ids: &[u32]) -> Error {
     Error::NotReady { step: "gather", problem }
 }
 
-fn check_stage(prepared: &Prepared, stagings: &[Option<Staging>], recorded: bool) -> Result<()> {
+fn check_stage(prepared: &Prepared, stagings: &[Option<SharedStaging>], recorded: bool) -> Result<()> {
     match prepared.setup.spec.stage {
         _ if stagings.is_empty() => Ok(()),
         None if prepared.setup.task.is_some() => {
@@ -93,13 +93,14 @@ fn check_stage(prepared: &Prepared, stagings: &[Option<Staging>], recorded: bool
     }
 }
 
-fn check_shared_space(prepared: &Prepared, stagings: &[Option<Staging>]) -> Result<()> {
+fn check_shared_space(prepared: &Prepared, stagings: &[Option<SharedStaging>]) -> Result<()> {
     let Some(folder) = prepared.setup.spec.shared_scratch.as_ref().and_then(Location::local_path) else {
         return Ok(());
     };
     let specs = prepared.division.whole.specs(Some(&prepared.survey.stored));
-    let dense = specs.iter().zip(stagings).filter(|(spec, _)| spec.present.is_none());
-    let needed = dense.filter_map(|(spec, staging)| Some(staging.as_ref()?.bytes(spec))).fold(0, u64::saturating_add);
+    let grids = prepared.division.shared_grids(stagings)?;
+    let dense = specs.iter().zip(grids).filter(|(spec, _)| spec.present.is_none());
+    let needed = dense.filter_map(|(_, grid)| Some(grid?.bytes())).fold(0, u64::saturating_add);
     spill::check_space(folder, needed).map_err(|error| match error {
         Error::ScratchTooSmall { path, free, .. } => {
             let problem = format!(
@@ -114,7 +115,7 @@ fn check_shared_space(prepared: &Prepared, stagings: &[Option<Staging>]) -> Resu
 }
 
 /// Plans every turn of this process, and returns the most scratch that any needs.
-fn most_scratch(prepared: &Prepared, stagings: &[Option<Staging>], budget: &Budget) -> Result<u64> {
+fn most_scratch(prepared: &Prepared, stagings: &[Option<SharedStaging>], budget: &Budget) -> Result<u64> {
     let mut most = 0;
     prepared.division.visit_turns(
         &prepared.setup.source,

@@ -141,7 +141,8 @@ impl TurnRunner<'_> {
             // This attempt's checkpoint is about to vouch for them.
             self.store().sync().await?;
         }
-        let mut routes = self.division.routes(self.output, self.specs, &self.record.stagings, self.turn);
+        let grids = self.division.shared_grids(&self.record.stagings)?;
+        let mut routes = self.division.routes(self.output, &grids, self.turn);
         let blocks = self.scattered.map(|scattered| skip_blocks(&mut routes, scattered, doubts)).unwrap_or_default();
         let checkpoint = settled_objects(self.output, &routes, self.contents, &earlier, doubts);
         self.policy.meter.resumed.add(checkpoint.len());

@@ -50,7 +50,8 @@ pub fn max_requests(memory: u64) -> usize {
 impl Budget {
     /// The bytes that a load or a batch aims for.
     pub(super) fn unit(&self) -> u64 {
-        (self.memory / 64 / self.threads as u64).clamp(64 * KIB, 2 * MIB)
+        // Past 32 threads, smaller units would cost more in scheduling than they save in memory.
+        (self.memory / 64 / self.threads.min(32) as u64).clamp(64 * KIB, 2 * MIB)
     }
 
     /// The memory outside the pools, when each worker keeps `workspace` bytes for its codecs.
@@ -61,6 +62,11 @@ impl Budget {
         (baseline(self.memory, stores > 0) + connections).saturating_add(self.resident).saturating_add(threads)
     }
 
+    /// The bytes of shard indexes that a reader keeps, if each has `index`.
+    pub(super) fn index_cache(&self, index: u64) -> u64 {
+        (self.memory / 128).clamp(index, index.saturating_mul(256))
+    }
+
     /// The memory of the copies of the uploads that `pools` can hold.
     pub(super) fn upload_copies(&self, pools: Pools) -> u64 {
         if self.copies_uploads { pools.output.saturating_add(pools.parts) } else { 0 }
@@ -69,13 +75,16 @@ impl Budget {
     /// The length of the parts of an upload of at most `limit` bytes. A smaller object is one part.
     pub(super) fn part_len(&self, limit: u64) -> u64 {
         // S3 wants at most 10,000 parts, of at least 5 MiB.
-        let longest = if self.whole_uploads { limit } else { limit.div_ceil(9_900).max(5 * MIB) };
+        let shortest = limit.div_ceil(9_900).max(5 * MIB);
+        // Longer ones save requests, as long as there is room for many, and an object has enough to send side by side.
+        let affordable = (self.memory / 1024).min(limit / 16).min(64 * MIB);
+        let longest = if self.whole_uploads { limit } else { shortest.max(affordable) };
         limit.min(longest).max(1)
     }
 
     /// How many units to keep in flight to a store: enough for the threads, and to hide a network.
-    pub(super) fn depth(&self, remote: bool) -> u64 {
-        2 * self.threads as u64 + if remote { max_requests(self.memory) as u64 } else { 1 }
+    pub(super) fn depth(&self, for_each_thread: u64, remote: bool) -> u64 {
+        for_each_thread * self.threads as u64 + if remote { max_requests(self.memory) as u64 } else { 1 }
     }
 }
 

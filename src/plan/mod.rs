@@ -4,11 +4,15 @@
 //! *piece* of the intermediate, and leaves as *batches* of target chunks, or as pieces. A *wave* is the
 //! region that is on scratch at once.
 
+mod choose;
 mod divide;
 mod memory;
 mod search;
+mod shard_reads;
 mod shared;
+mod shared_grid;
 mod spec;
+mod spill_grid;
 mod staging;
 mod step;
 mod task;
@@ -18,8 +22,9 @@ mod units;
 
 pub use divide::{Share, divide};
 pub use memory::{Budget, Pools, baseline, max_requests};
-pub use shared::{block_limits, stage};
+pub use shared::{SharedStaging, block_limits, stage};
+pub use shared_grid::SharedGrid;
 pub use spec::{ArraySpec, Coding, Content, Grain};
-pub use staging::{SpillGrid, Staging};
+pub use spill_grid::SpillGrid;
 pub use step::{Costs, Route, Step, Strategy};
 pub use task::TaskPlan;

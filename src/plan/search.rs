@@ -14,24 +14,27 @@ pub struct Cut {
 /// Boxes of whole target objects that no smaller box beats, from the smallest to the one that reads least.
 pub fn object_cuts(spec: &ArraySpec, region: &Region) -> Vec<Cut> {
     frontier(spec, region, |axis| {
-        let (unit, chunk) = (spec.object()[axis], spec.axes[axis].chunk());
-        let count = (region.0[axis].end - region.0[axis].start).div_ceil(unit);
-        let period = chunk / gcd(unit, chunk);
-        let even = ladder(count).map(|objects| balanced(count, objects));
-        let aligned = ladder(count / period).map(|periods| periods * period);
-        even.chain(aligned).chain([count]).map(|objects| objects * unit).collect()
+        let unit = spec.object()[axis];
+        lengths(unit, (region.0[axis].end - region.0[axis].start).div_ceil(unit), spec.axes[axis].chunk())
     })
 }
 
-/// The same among the boxes that tile a target shard.
+/// The same among the boxes that cut a target shard.
 pub fn cuts_of_a_shard(spec: &ArraySpec, region: &Region) -> Vec<Cut> {
-    frontier(spec, region, |axis| shard_fractions(spec, axis))
+    frontier(spec, region, |axis| {
+        let (unit, count) = (spec.chunks[axis], spec.object()[axis] / spec.chunks[axis]);
+        let small = (1..=count.isqrt()).filter(|&divisor| count.is_multiple_of(divisor));
+        let divisors = small.flat_map(|divisor| [divisor * unit, count / divisor * unit]);
+        divisors.chain(lengths(unit, count, spec.axes[axis].chunk())).collect()
+    })
 }
 
-fn shard_fractions(spec: &ArraySpec, axis: usize) -> Vec<u64> {
-    let count = spec.object()[axis] / spec.chunks[axis];
-    let small = (1..=count.isqrt()).filter(|&divisor| count.is_multiple_of(divisor));
-    small.flat_map(|divisor| [divisor, count / divisor]).map(|chunks| chunks * spec.chunks[axis]).collect()
+/// Lengths worth trying for runs of up to `count` units: even ones, and those that end where a source `chunk` does.
+fn lengths(unit: u64, count: u64, chunk: u64) -> Vec<u64> {
+    let period = chunk / gcd(unit, chunk);
+    let even = ladder(count).map(|units| balanced(count, units));
+    let aligned = ladder(count / period).map(|periods| periods * period);
+    even.chain(aligned).chain([count]).map(|units| units * unit).collect()
 }
 
 /// 1, 2, 3, … up to `last`, in steps that grow by an eighth.
@@ -99,21 +102,14 @@ pub fn multiply(shape: &mut [u64], bounds: &[u64], fits: impl Fn(&[u64]) -> bool
 
 /// Enlarges a block of target chunks, first towards `wanted`, then towards `whole`.
 ///
-/// A block either tiles a shard or is made of whole shards, so that shards are written one after another.
+/// A block is either a part of one shard or made of whole shards, so that shards are written one after another.
 pub fn enlarge(spec: &ArraySpec, block: &mut [u64], wanted: &[u64], whole: &[u64], fits: impl Fn(&[u64]) -> bool) {
     let wanted = clip(wanted, whole);
-    for bounds in [&wanted, whole] {
-        for axis in (0..block.len()).rev() {
-            let mut lengths = shard_fractions(spec, axis);
-            lengths.retain(|&length| length > block[axis] && length.is_multiple_of(block[axis]));
-            lengths.sort_unstable();
-            for length in lengths {
-                let before = std::mem::replace(&mut block[axis], length);
-                if before >= bounds[axis] || !fits(block) {
-                    block[axis] = before;
-                    break;
-                }
-            }
+    let shard = spec.object();
+    if block.iter().zip(shard).all(|(len, shard)| len <= shard) {
+        for bounds in [&wanted, whole] {
+            multiply(block, &clip(bounds, shard), |block| fits(&clip(block, shard)));
+            block.copy_from_slice(&clip(block, shard));
         }
     }
     if (0..block.len()).all(|axis| block[axis] >= spec.object()[axis].min(whole[axis])) {

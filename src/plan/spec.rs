@@ -9,6 +9,8 @@ use crate::units::KIB;
 const REQUEST_BYTES: u64 = 128 * KIB;
 /// Where a cut would read this share of a chunk twice, chunks are read whole.
 const MOST_WASTE: f64 = 0.5;
+/// A sum of more terms than this is estimated from as many.
+const SAMPLES: u64 = 24;
 
 /// How the items of an array get from the source to the target.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -51,10 +53,16 @@ pub struct ArraySpec {
     /// Bytes of one item: a guess for strings.
     pub item: u64,
     pub content: Content,
+    /// The shape of all of the source, selected or not.
+    pub source_shape: Vec<u64>,
     pub source_shards: Option<Vec<u64>>,
     /// The axes of a source chunk, from the slowest to the fastest.
     pub source_order: Vec<usize>,
     pub grain: Option<Grain>,
+    /// Whether a decoded source chunk could serve as a block, with no copy made of it.
+    pub can_hold_chunks: bool,
+    /// Whether it does, which only the planner decides. Each block then lies in one source chunk.
+    pub holds_chunks: bool,
     /// How long a byte takes to read from a local file and decode, where LZ4 takes 1.
     pub decode_effort: u64,
     /// How many source chunks exist, where that is known and the rest can be skipped.
@@ -75,7 +83,7 @@ impl ArraySpec {
         self.shards.as_ref().unwrap_or(&self.chunks)
     }
 
-    /// The smallest box of whole objects that holds `block`, which tiles an object or is made of whole ones.
+    /// The smallest box of whole objects that holds `block`, which is a part of one or is made of whole ones.
     pub fn whole_objects(&self, block: &[u64]) -> Vec<u64> {
         block.iter().zip(self.object()).map(|(&length, &object)| length.max(object)).collect()
     }
@@ -100,8 +108,30 @@ impl ArraySpec {
 
     /// The chunk reads that it takes to visit `region` in boxes of shape `block`.
     pub(super) fn reads(&self, region: &Region, block: &[u64]) -> u64 {
-        let along = self.axes.iter().zip(&region.0).zip(block).map(|((axis, range), &len)| axis.reads(range, len));
+        let along = region.0.iter().enumerate().map(|(axis, range)| self.reads_along(axis, range, block[axis]));
         along.fold(1, u64::saturating_mul)
+    }
+
+    /// Blocks that are shorter than a target shard start anew in each.
+    fn reads_along(&self, axis: usize, range: &Range<u64>, block: u64) -> u64 {
+        let (source, object) = (&self.axes[axis], self.object()[axis]);
+        if block >= object || object.is_multiple_of(block) {
+            return source.reads(range, block);
+        }
+        let added_in = |number: u64| {
+            let shard = nth(range, object, number);
+            source.reads(&shard, block) - source.reads(&shard, object)
+        };
+        let added = sample((range.end - range.start).div_ceil(object)).map(|(at, weight)| added_in(at) as f64 * weight);
+        source.reads(range, object) + added.sum::<f64>().round() as u64
+    }
+
+    /// Whether each of the boxes of shape `block` that cut `region` lies in one source chunk.
+    pub(super) fn lies_in_chunks(&self, region: &Region, block: &[u64]) -> bool {
+        region.0.iter().zip(block).zip(&self.axes).zip(self.object()).all(|(((range, &block), source), &object)| {
+            let (len, is_regular) = (range.end - range.start, block >= object || object.is_multiple_of(block));
+            source.reads(range, len) == 1 || is_regular && source.reads(range, block) == len.div_ceil(block)
+        })
     }
 
     /// The share of a chunk that a cut along `axis` reads again, with `request` bytes added for each request.
@@ -113,7 +143,7 @@ impl ArraySpec {
     }
 
     fn weighed_reads(&self, axis: usize, range: &Range<u64>, block: u64, request: u64) -> f64 {
-        let (reads, steps) = (self.axes[axis].reads(range, block), self.axes[axis].steps(range));
+        let (reads, steps) = (self.reads_along(axis, range, block), self.axes[axis].steps(range));
         let cuts = reads - (steps.end - steps.start);
         (reads - cuts) as f64 + cuts as f64 * self.cut_share(axis, request)
     }
@@ -143,6 +173,22 @@ impl ArraySpec {
         let chunks = product(self.object()) / product(&self.chunks);
         chunks.saturating_mul(self.encode.encoded).saturating_add(self.encode.index)
     }
+}
+
+/// Part `number` of `range`, which is cut at every `step`.
+pub(super) fn nth(range: &Range<u64>, step: u64, number: u64) -> Range<u64> {
+    let start = range.start + number * step;
+    start..start.saturating_add(step).min(range.end)
+}
+
+/// Some of the numbers below `count`, each with how many it stands for. They follow no period.
+pub(super) fn sample(count: u64) -> impl Iterator<Item = (u64, f64)> {
+    let taken = count.min(SAMPLES);
+    let mut random = fastrand::Rng::with_seed(0);
+    (0..taken).map(move |stratum| {
+        let edge = |stratum: u64| (u128::from(count) * u128::from(stratum) / u128::from(taken)) as u64;
+        (random.u64(edge(stratum)..edge(stratum + 1)), (edge(stratum + 1) - edge(stratum)) as f64)
+    })
 }
 
 /// `shape`, cut to `bounds`.

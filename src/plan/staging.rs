@@ -5,9 +5,9 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use super::search::{enlarge, multiply};
-use super::spec::{ArraySpec, clip};
+use super::spec::{ArraySpec, clip, nth};
+use super::spill_grid::SpillGrid;
 use super::units::tiled_memory;
-use crate::error::{Error, Result};
 use crate::grid::{Region, Tiling, product};
 use crate::units::MIB;
 
@@ -18,7 +18,7 @@ const MOST_BANDS: u64 = 16;
 /// A file costs about what a piece does, so it should hold a few.
 const BLOCKS_IN_A_BAND: u64 = 4;
 
-/// The grids of an intermediate. A job's record holds them, so that every task cuts the same pieces.
+/// The grids of an intermediate.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Staging {
     /// A read block, in source chunks.
@@ -34,21 +34,32 @@ pub(super) fn piece_goal(data: u64) -> u64 {
     (data / 16_384).clamp(MIB, LARGEST_PIECE)
 }
 
+/// The shape of read blocks of about `block` bytes, in waves of shape `wave`.
+pub(super) fn read_block_for(spec: &ArraySpec, wave: &[u64], block: u64) -> Vec<u64> {
+    let fits = |shape: &[u64]| !spec.holds_chunks && spec.bytes(&clip(shape, wave)) <= block;
+    let mut read = spec.source_chunk();
+    // Whole shards take the fewest requests. Then, as a piece is what two blocks have in common, each grows towards
+    // the other's shape first.
+    for bounds in spec.source_shards.iter().map(Vec::as_slice).chain([&spec.chunks, wave]) {
+        multiply(&mut read, &clip(bounds, wave), fits);
+    }
+    read
+}
+
 impl Staging {
     /// Grids for waves of shape `wave`, with blocks of about `block` bytes and pieces of at most `piece`.
     pub(super) fn new(spec: &ArraySpec, wave: &[u64], block: u64, piece: u64) -> Self {
-        let fits = |shape: &[u64]| spec.bytes(&clip(shape, wave)) <= block;
-        // A piece is what two blocks have in common, so each grows towards the other's shape first.
-        let source_chunk = spec.source_chunk();
-        let mut read = source_chunk.clone();
-        multiply(&mut read, &clip(&spec.chunks, wave), fits);
-        multiply(&mut read, wave, fits);
+        Self::reading(spec, wave, &read_block_for(spec, wave, block), block, piece)
+    }
+
+    /// The same with read blocks of shape `read`.
+    pub(super) fn reading(spec: &ArraySpec, wave: &[u64], read: &[u64], block: u64, piece: u64) -> Self {
         let mut write = spec.chunks.clone();
-        enlarge(spec, &mut write, &read, wave, fits);
+        enlarge(spec, &mut write, read, wave, |shape| spec.bytes(&clip(shape, wave)) <= block);
 
         let mut cut = write.clone();
         loop {
-            let common = clip(&clip(&cut, &read), wave);
+            let common = clip(&clip(&cut, read), wave);
             let between_chunks = (0..cut.len()).find(|&axis| common[axis] >= 2 * spec.chunks[axis]);
             let longest = (0..cut.len()).filter(|&axis| common[axis] > 1).max_by_key(|&axis| common[axis]);
             match between_chunks.or(longest).filter(|_| spec.bytes(&common) > piece) {
@@ -59,21 +70,20 @@ impl Staging {
                 None => break,
             }
         }
-        Self { read: Region::whole(&read).split_counts(&source_chunk), write, cut }
+        Self { read: Region::whole(read).split_counts(&spec.source_chunk()), write, cut }
     }
 
-    /// Refuses grids that do not belong to this array, as a damaged record could hold.
-    pub(super) fn check(&self, spec: &ArraySpec) -> Result<()> {
+    /// Whether the grids can be those of this array. A damaged record could hold others.
+    pub(super) fn suits(&self, spec: &ArraySpec) -> bool {
         let sound =
             |shape: &Vec<u64>| shape.len() == spec.axes.len() && shape.iter().all(|len| (1..1 << 62).contains(len));
         let whole_chunks = || self.write.iter().zip(&spec.chunks).all(|(len, &chunk)| len.is_multiple_of(chunk));
-        if [&self.read, &self.write, &self.cut].into_iter().all(sound) && whole_chunks() {
-            return Ok(());
-        }
-        Err(Error::metadata(
-            "the job's record",
-            "its intermediate does not suit the array; start afresh with --overwrite",
-        ))
+        [&self.read, &self.write, &self.cut].into_iter().all(sound) && whole_chunks()
+    }
+
+    /// A read block, in source chunks.
+    pub(super) fn read_steps(&self) -> &[u64] {
+        &self.read
     }
 
     pub(super) fn read_block(&self, spec: &ArraySpec) -> Vec<u64> {
@@ -106,12 +116,11 @@ impl Staging {
         clip(&clip(&self.cut, &self.read_block(spec)), wave)
     }
 
-    /// At most how many pieces a box of shape `shape` holds, if it starts where a write block does.
+    /// At most how many pieces a box of shape `shape` holds, if it is a wave or a write block.
     pub(super) fn most_pieces(&self, spec: &ArraySpec, shape: &[u64]) -> u64 {
         let (read, all) = (self.read_block(spec), spec.steps(&spec.whole()).shape());
         let along = |axis: usize| {
-            let by_write =
-                shape[axis].div_ceil(self.write[axis]) * self.write[axis].min(shape[axis]).div_ceil(self.cut[axis]);
+            let by_write = self.write_cuts_in(spec, axis, shape[axis]);
             let by_parts = spec.axes[axis].steps_added_by_parts(shape[axis]).div_ceil(self.read[axis]);
             let read_cuts =
                 if self.read[axis] >= all[axis] { 0 } else { shape[axis].div_ceil(read[axis]) + 1 + by_parts };
@@ -126,7 +135,7 @@ impl Staging {
         tiled_memory(spec.bytes(&block), self.most_pieces(spec, &block))
     }
 
-    fn read_cuts(&self, spec: &ArraySpec, axis: usize, wave: &Range<u64>) -> Vec<u64> {
+    pub(super) fn read_cuts(&self, spec: &ArraySpec, axis: usize, wave: &Range<u64>) -> Vec<u64> {
         spec.axes[axis].cuts(wave, self.read[axis])
     }
 
@@ -134,16 +143,23 @@ impl Staging {
         wave.clone().step_by(band.max(1) as usize).chain(self.read_cuts(spec, axis, wave)).collect()
     }
 
-    fn piece_cuts(&self, spec: &ArraySpec, axis: usize, wave: &Range<u64>, band: u64) -> Vec<u64> {
+    /// Where a piece starts, whatever the read blocks. Write blocks start anew in each shard, and cuts in each block.
+    pub(super) fn write_cuts(&self, spec: &ArraySpec, axis: usize, wave: &Range<u64>) -> Vec<u64> {
         let (write, cut) = (self.write[axis], self.cut[axis]);
-        let blocks = wave.clone().step_by(write as usize);
-        let within = blocks.flat_map(|start| (start..wave.end.min(start + write)).step_by(cut as usize));
-        within.chain(self.file_cuts(spec, axis, wave, band)).collect()
+        let blocks = split(wave.clone(), write.max(spec.object()[axis])).flat_map(|objects| split(objects, write));
+        blocks.flat_map(|block| split(block, cut)).map(|piece| piece.start).collect()
     }
 
-    /// The grid of a shared intermediate. Its files outlive their readers, so it is one wave, and one band.
-    pub fn shared_grid(&self, spec: &ArraySpec) -> SpillGrid {
-        self.grid(spec, &spec.whole(), &spec.whole().shape())
+    /// How many of those lie in the first `len` positions of a wave.
+    pub(super) fn write_cuts_in(&self, spec: &ArraySpec, axis: usize, len: u64) -> u64 {
+        let (write, cut) = (self.write[axis], self.cut[axis]);
+        let in_blocks = |len: u64| len / write * write.div_ceil(cut) + (len % write).div_ceil(cut);
+        let objects = write.max(spec.object()[axis]);
+        len / objects * in_blocks(objects) + in_blocks(len % objects)
+    }
+
+    fn piece_cuts(&self, spec: &ArraySpec, axis: usize, wave: &Range<u64>, band: u64) -> Vec<u64> {
+        [self.write_cuts(spec, axis, wave), self.file_cuts(spec, axis, wave, band)].concat()
     }
 
     pub fn grid(&self, spec: &ArraySpec, wave: &Region, band: &[u64]) -> SpillGrid {
@@ -166,49 +182,22 @@ impl Staging {
         (along(Self::file_cuts), along(Self::piece_cuts))
     }
 
-    /// How many read blocks, and so shared spill files, the whole array has.
-    pub fn blocks(&self, spec: &ArraySpec) -> u64 {
-        product(&spec.steps(&spec.whole()).split_counts(&self.read))
+    /// The scratch that a wave of shape `wave` takes at most.
+    pub(super) fn scratch_bytes(&self, spec: &ArraySpec, wave: &[u64]) -> u64 {
+        let pieces = self.most_pieces(spec, wave);
+        let sparse =
+            spec.present.map_or(u64::MAX, |present| present.saturating_mul(self.spilled_per_chunk(spec, wave)));
+        spec.bytes(wave).min(sparse).saturating_add(SpillGrid::footer_bytes(pieces, pieces))
     }
 
-    /// The read blocks that one task scatters.
-    pub fn blocks_of(&self, spec: &ArraySpec, task: u32, tasks: u32) -> Range<u64> {
-        let edge = |task: u32| (u128::from(self.blocks(spec)) * u128::from(task)).div_ceil(tasks.into()) as u64;
-        edge(task)..edge(task + 1)
-    }
-
-    /// The most that the whole array's spill files come to.
-    pub fn bytes(&self, spec: &ArraySpec) -> u64 {
-        let shape = spec.whole().shape();
-        let (files, pieces) = self.count(spec, &spec.whole(), &shape, &shape);
-        spec.bytes(&shape).saturating_add(SpillGrid::footer_bytes(files, pieces))
+    /// The bytes of the pieces that one source chunk can meet. Pieces of nothing but fill are not stored.
+    pub(super) fn spilled_per_chunk(&self, spec: &ArraySpec, wave: &[u64]) -> u64 {
+        let piece = self.piece(spec, wave);
+        let met: Vec<u64> = spec.source_chunk().iter().zip(piece).map(|(chunk, piece)| chunk + 2 * piece).collect();
+        spec.bytes(&clip(&clip(&met, &self.read_block(spec)), wave))
     }
 }
 
-/// One wave, cut into read blocks, into files and into pieces.
-pub struct SpillGrid {
-    pub blocks: Tiling,
-    /// What a read block and a band have in common.
-    pub files: Tiling,
-    pub pieces: Tiling,
-}
-
-impl SpillGrid {
-    /// The bytes of a footer for each piece, and at its end.
-    pub const ENTRY: u64 = 16;
-
-    pub fn footer_bytes(files: u64, pieces: u64) -> u64 {
-        files.saturating_add(pieces).saturating_mul(Self::ENTRY)
-    }
-
-    /// The indices of the pieces of a file. It holds them in C order.
-    pub fn pieces_of(&self, file: u64) -> Region {
-        self.pieces.span(&self.files.tile(file))
-    }
-
-    /// The file that holds the piece at `index`, and the piece's place in it.
-    pub fn locate(&self, index: &[u64]) -> (u64, u64) {
-        let file = self.files.meeting(&self.pieces.tile_at(index)).next().unwrap_or(0);
-        (file, self.pieces_of(file).position_of(index))
-    }
+fn split(range: Range<u64>, step: u64) -> impl Iterator<Item = Range<u64>> {
+    (0..(range.end - range.start).div_ceil(step)).map(move |number| nth(&range, step, number))
 }

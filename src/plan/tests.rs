@@ -13,9 +13,12 @@ fn spec(shape: &[u64], item: u64, source: &[u64], target: &[u64]) -> ArraySpec {
         axes: shape.iter().zip(source).map(axis).collect(),
         item,
         content: Content::Items,
+        source_shape: shape.to_vec(),
         source_shards: None,
         source_order: (0..shape.len()).collect(),
         grain: None,
+        can_hold_chunks: true,
+        holds_chunks: false,
         decode_effort: 1,
         present: None,
         chunks: target.to_vec(),
@@ -125,19 +128,87 @@ fn tasks_are_even_and_cut_between_source_chunks_where_they_can() {
     let regions: Vec<Region> = divide(std::slice::from_ref(&spec), 19).concat().into_iter().map(|s| s.region).collect();
     assert_eq!(regions.iter().map(|region| spec.steps(region).len()).sum::<u64>(), 400);
     assert!(regions.len() == 19 && regions.iter().all(|region| (480..=576).contains(&region.shape()[0])));
-    assert_eq!(stage(&spec, 400, 19, GB), None);
+    assert_eq!(stage(&spec, &regions, 19, GB), None);
 }
 
 #[test]
-fn tasks_that_share_an_intermediate_read_the_source_once() {
-    let (spec, budget) = (era5(), budget(20 * GB));
-    let regions: Vec<Region> = divide(&[era5()], 200).concat().into_iter().map(|share| share.region).collect();
-    let staging = stage(&spec, regions.iter().map(|region| spec.steps(region).len()).sum(), 200, 20 * GB / 3).unwrap();
-    let read = (0..200).map(|task| {
-        let route = Route::Scatter(staging.clone(), staging.blocks_of(&spec, task, 200).collect());
-        TaskPlan::new(vec![(spec.clone(), route)], &budget).unwrap().steps[0].costs.source_bytes
-    });
-    assert_eq!(read.sum::<u64>(), spec.needed_bytes());
+fn tasks_that_share_an_intermediate_read_the_source_once_in_few_requests() {
+    for (tasks, most, remote_scratch) in [(200, 500_000, true), (200, 500_000, false), (1000, 2_500_000, true)] {
+        let (spec, budget) = (era5(), Budget { remote_scratch, ..budget(20 * GB) });
+        let shares: Vec<Region> = divide(&[era5()], tasks).concat().into_iter().map(|share| share.region).collect();
+        let grid = SharedGrid::new(&spec, &stage(&spec, &shares, tasks, 20 * GB / 3).unwrap(), &shares).unwrap();
+        let scatter = (0..tasks).map(|task| Route::Scatter(grid.clone(), grid.blocks_of(task, tasks).collect()));
+        let mut costs = Costs::default();
+        for route in scatter.chain(shares.into_iter().map(|share| Route::Gather(grid.clone(), share))) {
+            costs += TaskPlan::new(vec![(spec.clone(), route)], &budget).unwrap().steps[0].costs;
+        }
+        assert_eq!(costs.source_bytes, spec.needed_bytes());
+        assert!(costs.scratch_requests <= most, "{tasks} tasks: {costs:?}");
+    }
+}
+
+#[test]
+fn a_shard_of_a_prime_count_of_chunks_is_read_once() {
+    for chunk in [4096, 4000] {
+        let shard = GB.next_multiple_of(chunk);
+        let spec = ArraySpec { shards: Some(vec![shard]), ..spec(&[GB], 4, &[1_000_000], &[chunk]) };
+        let plan = plan(&spec, &Budget { scratch: Some(0), ..budget(GB) }).unwrap();
+        assert!(read_factor(&plan) <= 1.25, "{plan:?}");
+    }
+}
+
+#[test]
+fn a_source_chunk_of_nearly_half_the_cap_is_read_once() {
+    for (target, scratch) in [([100, 50, 50], Some(0)), ([1000, 50, 50], None), ([64, 64, 64], None)] {
+        let spec = ArraySpec { decode_effort: 8, ..spec(&[1000, 1000, 1000], 4, &[100, 1000, 1000], &target) };
+        let budget = |memory| Budget { threads: 2, scratch, ..budget(memory) };
+        let Err(Error::BudgetTooSmall { smallest, .. }) = plan(&spec, &budget(GB / 10)) else { panic!("it fits") };
+        for plan in [GB, smallest].map(|memory| plan(&spec, &budget(memory)).unwrap()) {
+            assert!(read_factor(&plan) <= 1.25 && plan.peak_memory <= GB, "{plan:?}");
+        }
+    }
+}
+
+/// The bytes that a plan moves, with a request taken for a small read. Not the planner's own measure.
+fn burden(plan: &TaskPlan) -> f64 {
+    let Step { spec, costs, staging, .. } = &*plan.steps[0];
+    let data = spec.bytes(&spec.whole().shape()) as f64;
+    let requests = costs.read_requests as f64 + costs.write_requests as f64 + costs.scratch_requests as f64;
+    costs.source_bytes as f64 + data * if staging.is_some() { 3.0 } else { 1.0 } + requests * 16_384.0
+}
+
+#[test]
+fn a_slightly_different_length_or_cap_costs_about_the_same() {
+    let mut random = Rng::with_seed(3);
+    for _ in 0..400 {
+        let rank = random.usize(1..4);
+        let longest = [2 * GB, 100_000, 3000][rank - 1];
+        let shape: Vec<u64> = (0..rank).map(|_| random.u64(longest / 10..longest)).collect();
+        let mut grid = || {
+            let any =
+                || shape.iter().map(|&len| (random.u64(1..=len) >> random.u32(..20 / rank as u32)).max(1)).collect();
+            std::iter::repeat_with(any)
+                .find(|chunks: &Vec<u64>| (2_000..100_000_000).contains(&product(chunks)))
+                .unwrap()
+        };
+        let (source, target, is_one_shard) = (grid(), grid(), random.bool());
+        let scratch = random.bool().then_some(0);
+        let planned = |shape: &[u64], memory: u64| {
+            let shard = shape.iter().zip(&target).map(|(len, &chunk)| len.next_multiple_of(chunk)).collect();
+            let spec = ArraySpec { shards: is_one_shard.then_some(shard), ..spec(shape, 4, &source, &target) };
+            plan(&spec, &Budget { scratch, ..budget(memory) })
+        };
+        // Right above the smallest cap, a little more of it is many times the room for blocks.
+        let Err(Error::BudgetTooSmall { smallest, .. }) = planned(&shape, 0) else { panic!("it fits") };
+        let memory = (smallest as f64 * 1.5 * 30f64.powf(random.f64())) as u64;
+        let mut nudged = |value: u64| (value as f64 * (0.99 + 0.02 * random.f64())) as u64;
+        let (other_shape, other_memory) = (shape.iter().map(|&len| nudged(len)).collect::<Vec<_>>(), nudged(memory));
+        let plan = planned(&shape, memory).unwrap();
+        for other in [planned(&other_shape, memory).unwrap(), planned(&shape, other_memory).unwrap()] {
+            let ratio = burden(&plan) / burden(&other);
+            assert!((0.5..=2.0).contains(&ratio), "{ratio:.2} times:\n{plan:?}\n{other:?}");
+        }
+    }
 }
 
 /// Tasks of one job may run under different versions, so these are the results of version 0.1.0, for good. Another
@@ -170,7 +241,8 @@ fn the_division_into_tasks_is_that_of_the_first_release() {
         [12018614893685381016, 14995776228177883561, 16904212071179980078, 12987251604359668041]
     );
 
-    let staging: Staging =
+    let staging: SharedStaging =
         serde_json::from_str(r#"{"read": [30, 1, 1], "write": [350640, 10, 270], "cut": [350640, 10, 270]}"#).unwrap();
-    assert_eq!([0, 1, 9, 18].map(|task| staging.blocks_of(&era5(), task, 19)), [0..20, 20..40, 180..199, 359..378]);
+    let grid = SharedGrid::new(&era5(), &staging, &[]).unwrap();
+    assert_eq!([0, 1, 9, 18].map(|task| grid.blocks_of(task, 19)), [0..20, 20..40, 180..199, 359..378]);
 }

@@ -10,11 +10,12 @@ use crate::units::KIB;
 const SMALL_TILE: u64 = 64 * KIB;
 /// With this many tiles every thread has work, however thin the block.
 const ENOUGH_TILES: u64 = 256;
+const VECTOR: u64 = 8;
 
 /// Counts of chunks along each axis.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Units {
-    /// The source chunks that are fetched and decoded together.
+    /// The source chunks that are fetched and decoded together. From a shard, as many that are stored side by side.
     pub load: Vec<u64>,
     /// The source chunks that share a buffer: one load, or several if the block takes little of each.
     pub tile: Vec<u64>,
@@ -45,13 +46,17 @@ pub(super) fn batch_len(spec: &ArraySpec, budget: &Budget) -> u64 {
         (None, false) => 256,
     };
     let all = spec.whole().cells_touched(&spec.chunks).len();
-    (budget.unit() / spec.encode.encoded.max(1)).min(most).min(all).max(1)
+    let count = (budget.unit() / spec.encode.encoded.max(1)).clamp(1, most);
+    // A transposition takes an item for each chunk from a row, and is quickest with whole vectors of them.
+    let round = if count < VECTOR { 1 << count.ilog2() } else { count / VECTOR * VECTOR };
+    round.min(all).max(1)
 }
 
 /// The input memory of the largest load.
 pub(super) fn load_memory(spec: &ArraySpec, budget: &Budget) -> u64 {
     let encoded = load_len(spec, budget).saturating_mul(spec.decode.encoded);
-    total(&[encoded, spec.bytes(&spec.source_chunk()), spec.decode.scratch, spec.decode.index])
+    let decoded = if spec.holds_chunks { 0 } else { spec.bytes(&spec.source_chunk()) };
+    total(&[encoded, decoded, spec.decode.scratch, spec.decode.index])
 }
 
 /// The output memory of the largest batch.
@@ -80,19 +85,24 @@ impl Units {
         let met = clip(&met, &spec.steps(&whole).shape());
         let fastest_first = || spec.source_order.iter().rev().copied();
 
+        // Along the source's rows, so that a batch reads whole cache lines of its tiles.
+        let mut batch = vec![1; block.len()];
+        let bounds = Region::whole(&clip(&block, spec.shards.as_ref().unwrap_or(&block))).split_counts(&spec.chunks);
+        grow(&mut batch, &bounds, fastest_first(), batch_len(spec, budget));
+
         let mut load = vec![1; block.len()];
-        let spanned = Region::whole(&block).split_counts(&source_chunk);
-        match &spec.source_shards {
-            // Writers order a shard's chunks in rows or along a Z curve; a cube is contiguous in the latter.
-            Some(shards) => {
-                let bounds = clip(&spanned, &Region::whole(shards).split_counts(&source_chunk));
-                while fastest_first().fold(false, |grew, axis| {
-                    let most = load_len(spec, budget).min(2 * product(&load));
-                    grow(&mut load, &bounds, [axis], most) | grew
-                }) {}
-            }
-            None => drop(grow(&mut load, &spanned, fastest_first(), load_len(spec, budget))),
+        if spec.holds_chunks {
+            let block_memory = footprint(spec.bytes(&source_chunk));
+            return Self { tile: load.clone(), load, batch, tiles: 1, block_memory };
         }
+        let spanned = Region::whole(&block).split_counts(&source_chunk);
+        let in_object = spec.source_shards.as_ref().map(|shards| Region::whole(shards).split_counts(&source_chunk));
+        grow(
+            &mut load,
+            &clip(&spanned, in_object.as_ref().unwrap_or(&spanned)),
+            fastest_first(),
+            load_len(spec, budget),
+        );
 
         let copies = spec.content == Content::Chunks;
         let per_chunk = if copies { spec.decode.encoded } else { spec.bytes(&clip(&source_chunk, &block)) };
@@ -105,22 +115,15 @@ impl Units {
         grow(&mut tile, &met, fastest_first(), (bytes / per_chunk.max(1)).min(product(&met) / enough));
         let tiles = product(&Region::whole(&met).split_counts(&tile));
 
-        // Along the source's rows, so that a batch reads whole cache lines of its tiles.
-        let mut batch = vec![1; block.len()];
-        let bounds = Region::whole(&clip(&block, spec.shards.as_ref().unwrap_or(&block))).split_counts(&spec.chunks);
-        grow(&mut batch, &bounds, fastest_first(), batch_len(spec, budget));
-
         let bytes = if copies { product(&spanned).saturating_mul(per_chunk) } else { spec.bytes(&block) };
         Self { load, tile, batch, tiles, block_memory: tiled_memory(bytes, tiles) }
     }
 }
 
 /// Multiplies `counts` along `axes` in turn, within `bounds`, to a product of at most `most`.
-fn grow(counts: &mut [u64], bounds: &[u64], axes: impl IntoIterator<Item = usize>, most: u64) -> bool {
-    let before = product(counts);
+fn grow(counts: &mut [u64], bounds: &[u64], axes: impl Iterator<Item = usize>, most: u64) {
     for axis in axes {
         let factor = (most / product(counts)).max(1);
         counts[axis] = counts[axis].saturating_mul(factor).min(bounds[axis]).max(counts[axis]);
     }
-    product(counts) > before
 }

@@ -13,7 +13,7 @@ pub const MAX_FILE: u64 = 1024 * MIB;
 
 pub async fn check_size(store: &Store, key: &str, memory: u64) -> Result<()> {
     let smallest = store.head(key).await?.map_or(0, |entry| entry.size.saturating_mul(PARSED_COPIES));
-    if smallest > memory { Err(Error::BudgetTooSmall { given: memory, smallest }) } else { Ok(()) }
+    if smallest > memory { Err(Error::budget_too_small(memory, smallest)) } else { Ok(()) }
 }
 
 /// Reads one of the record's smaller files. One that a crash left unreadable is `Some(None)`.

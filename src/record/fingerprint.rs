@@ -73,6 +73,10 @@ impl ArrayPrint {
             contents: format!("{contents:032x}"),
         }
     }
+
+    pub fn contents(&self) -> Option<u128> {
+        u128::from_str_radix(&self.contents, 16).ok()
+    }
 }
 
 impl Fingerprint {

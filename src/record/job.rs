@@ -5,12 +5,14 @@ use serde::{Deserialize, Serialize};
 use super::fingerprint::Fingerprint;
 use super::options::Options;
 use crate::error::{Error, Result};
-use crate::plan::Staging;
+use crate::plan::SharedStaging;
 use crate::store::{Access, Location};
 use crate::version::VERSION;
 
 /// The version of everything in the record's folder.
 pub const FORMAT: u32 = 1;
+/// The same with an intermediate that is cut by shares. Other jobs keep the older format, which older versions can join.
+const FORMAT_BY_SHARE: u32 = 2;
 pub const MAX_TASKS: u32 = 100_000;
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -28,7 +30,7 @@ pub struct Record {
     pub options: Options,
     pub fingerprint: Fingerprint,
     /// For each array, the grids of its shared intermediate. Empty if the job has none.
-    pub stagings: Vec<Option<Staging>>,
+    pub stagings: Vec<Option<SharedStaging>>,
     /// Tells this job's intermediate from that of any other in the same shared scratch.
     pub intermediate: u64,
     /// An array whose source changed during a run. What was written may mix old and new, so the job cannot go on.
@@ -60,6 +62,11 @@ impl StoredLocation {
 }
 
 impl Record {
+    pub fn format_for(stagings: &[Option<SharedStaging>]) -> u32 {
+        let is_by_share = stagings.iter().any(|staging| matches!(staging, Some(SharedStaging::ByShare { .. })));
+        if is_by_share { FORMAT_BY_SHARE } else { FORMAT }
+    }
+
     pub fn parse(bytes: &[u8]) -> Result<Self, String> {
         #[derive(Deserialize)]
         struct Head {
@@ -70,10 +77,10 @@ impl Record {
             format!("it is not a job's record, or is damaged ({problem}). Start afresh with --overwrite")
         };
         let head: Head = serde_json::from_slice(bytes).map_err(|error| damaged(&error))?;
-        if head.format > u64::from(FORMAT) {
+        if head.format > u64::from(FORMAT_BY_SHARE) {
             return Err(format!(
-                "the record is in format {}, from a newer rechunk ({}), and this one ({}) reads format {FORMAT}: \
-                 upgrade rechunk here",
+                "the record is in format {}, from a newer rechunk ({}), and this one ({}) reads formats up to \
+                 {FORMAT_BY_SHARE}: upgrade rechunk here",
                 head.format,
                 head.version.as_deref().unwrap_or("version unknown"),
                 VERSION
@@ -121,7 +128,7 @@ mod tests {
 
     #[test]
     fn a_newer_format_is_named_whatever_else_it_holds() {
-        let problem = Record::parse(br#"{"format": 2, "version": "9.0.0", "other": []}"#).err().unwrap();
+        let problem = Record::parse(br#"{"format": 3, "version": "9.0.0", "other": []}"#).err().unwrap();
         assert!(problem.contains("newer rechunk (9.0.0)"), "{problem}");
     }
 }

@@ -8,6 +8,7 @@ use super::attempt::{Attempt, AttemptFile, Done};
 use super::files::{MAX_FILE, check_size, read_json, write_json};
 use super::liveness::Liveness;
 use super::manifest::Manifest;
+use super::segments::SurveyFile;
 use super::turn::{Stage, Turn};
 use crate::error::Result;
 use crate::machine::Process;
@@ -17,6 +18,7 @@ const ATTEMPTS: &str = "attempts";
 const DONE: &str = "done";
 const INDEX: &str = "index.bin";
 const OVERWRITE: &str = "overwrite.json";
+const SURVEY: &str = "survey.json";
 
 #[derive(Clone)]
 pub struct Ledger {
@@ -41,7 +43,7 @@ impl Ledger {
     }
 
     pub(super) fn owns(key: &str) -> bool {
-        let starts = ["documents.", "attempts/", "done/", OVERWRITE];
+        let starts = ["documents.", "attempts/", "done/", OVERWRITE, SURVEY];
         key == INDEX || key.ends_with(".json") && starts.iter().any(|start| key.starts_with(start))
     }
 
@@ -52,6 +54,16 @@ impl Ledger {
 
     pub async fn put_index(&self, bytes: Bytes) -> Result<()> {
         self.store.put(INDEX, bytes).await
+    }
+
+    /// One that is missing, damaged or in another format has no arrays.
+    pub async fn survey(&self) -> Result<SurveyFile> {
+        let file: Option<SurveyFile> = read_json(&self.store, SURVEY).await?.flatten();
+        Ok(file.filter(|file| file.format == SurveyFile::FORMAT).unwrap_or_default())
+    }
+
+    pub async fn put_survey(&self, file: &SurveyFile) -> Result<()> {
+        write_json(&self.store, SURVEY, file).await
     }
 
     pub async fn manifest(&self, part: Option<u32>) -> Result<Option<Manifest>> {

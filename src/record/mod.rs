@@ -14,6 +14,7 @@ mod liveness;
 mod manifest;
 mod options;
 mod scheduler;
+mod segments;
 mod turn;
 
 pub use attempt::{Attempt, AttemptFile, Cells, Checkpoint, Done, Worker};
@@ -27,4 +28,5 @@ pub use liveness::{HEARTBEAT, Liveness, Presence, STALLED_AFTER};
 pub use manifest::Manifest;
 pub use options::Options;
 pub use scheduler::{SchedulerTask, resubmission};
+pub use segments::{Segments, SurveyFile};
 pub use turn::{Stage, Turn, stages};

@@ -6,7 +6,7 @@ use std::str::FromStr;
 use serde::Serialize;
 
 use crate::error::{Error, Result};
-use crate::plan::Staging;
+use crate::plan::SharedStaging;
 
 /// One of the two rounds of a job with shared scratch.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -62,6 +62,6 @@ impl Turn {
 }
 
 /// The stages of a job with these stagings.
-pub fn stages(stagings: &[Option<Staging>]) -> &'static [Stage] {
+pub fn stages(stagings: &[Option<SharedStaging>]) -> &'static [Stage] {
     if stagings.is_empty() { &[Stage::Gather] } else { &[Stage::Scatter, Stage::Gather] }
 }

@@ -12,7 +12,7 @@ use super::scratch::MANY_READS;
 use super::source::Source;
 use super::spec::JobSpec;
 use crate::error::{Error, Result};
-use crate::plan::{ArraySpec, Budget, Costs, Staging, Step, Strategy};
+use crate::plan::{ArraySpec, Budget, Costs, SharedStaging, Step, Strategy};
 use crate::record::{Stage, stages};
 use crate::units::Size;
 use crate::zarr::{Array, Encoding, Transfer};
@@ -99,8 +99,8 @@ pub struct ArrayPlan {
 pub fn predict(
     setup: &Setup,
     division: &Division,
-    recorded: Option<&[Option<Staging>]>,
-) -> Result<(Plan, Vec<Option<Staging>>)> {
+    recorded: Option<&[Option<SharedStaging>]>,
+) -> Result<(Plan, Vec<Option<SharedStaging>>)> {
     let Setup { spec, limits, source, .. } = setup;
     let fit = |memory| Ok((fit(setup, division, memory, 0..division.tasks, recorded)?, memory));
     let (stagings, memory) = match fit(limits.memory.amount) {
@@ -138,7 +138,7 @@ struct Total {
     gather: Option<Arc<Step>>,
 }
 
-fn add_up(source: &Source, division: &Division, stagings: &[Option<Staging>], budget: &Budget) -> Result<Plan> {
+fn add_up(source: &Source, division: &Division, stagings: &[Option<SharedStaging>], budget: &Budget) -> Result<Plan> {
     let whole = division.whole.specs(None);
     let mut totals = vec![Total::default(); whole.len()];
     let (mut peak_memory_bytes, mut scratch_bytes, mut threads) = (0, 0, 1);
@@ -160,13 +160,13 @@ fn add_up(source: &Source, division: &Division, stagings: &[Option<Staging>], bu
     })?;
 
     let sum = |figure: &dyn Fn(usize) -> u64| (0..whole.len()).map(figure).fold(0, u64::saturating_add);
-    let staged_bytes = |array: usize| Some(stagings.get(array)?.as_ref()?.bytes(&whole[array]));
+    let grids = division.shared_grids(stagings)?;
     Ok(Plan {
         tasks: division.tasks,
         stages: stages(stagings).len() as u32,
         peak_memory_bytes,
         scratch_bytes,
-        shared_scratch_bytes: sum(&|array| staged_bytes(array).unwrap_or(0)),
+        shared_scratch_bytes: grids.iter().flatten().map(|grid| grid.bytes()).fold(0, u64::saturating_add),
         source_read_factor: factor(
             sum(&|array| totals[array].costs.source_bytes),
             sum(&|array| whole[array].needed_bytes()),

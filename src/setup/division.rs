@@ -8,7 +8,7 @@ use super::source::Source;
 use crate::engine::{Stored, describe};
 use crate::error::{Error, Result};
 use crate::grid::Region;
-use crate::plan::{self, ArraySpec, Budget, Route, Share, Staging, TaskPlan};
+use crate::plan::{self, ArraySpec, Budget, Route, Share, SharedGrid, SharedStaging, TaskPlan};
 use crate::record::{Cells, Manifest, Stage, Turn, stages};
 use crate::request::Slabs;
 use crate::zarr::{self, Choice, Compressor, Transfer};
@@ -98,16 +98,31 @@ impl Division {
         if self.one_store_per_task { tasks.map(|task| task..task + 1).collect() } else { vec![tasks] }
     }
 
+    /// For each array the shares that are not empty, in the order of their tasks.
+    fn shares_by_array(&self) -> Vec<Vec<Region>> {
+        let mut regions = vec![Vec::new(); self.whole.transfers.len()];
+        let shares = (0..self.tasks).flat_map(|task| self.shares(&self.whole, task));
+        shares.filter(|share| !share.region.is_empty()).for_each(|share| regions[share.array].push(share.region));
+        regions
+    }
+
+    /// For each of `stagings`, where its pieces lie.
+    pub fn shared_grids(&self, stagings: &[Option<SharedStaging>]) -> Result<Vec<Option<Arc<SharedGrid>>>> {
+        if stagings.is_empty() {
+            return Ok(Vec::new());
+        }
+        let arrays = stagings.iter().zip(self.whole.specs(None)).zip(self.shares_by_array());
+        let grids = arrays.map(|((staging, spec), shares)| Some(SharedGrid::new(&spec, staging.as_ref()?, &shares)));
+        grids.map(Option::transpose).collect()
+    }
+
     /// For each array the grids of a shared intermediate, or nothing if no array gains from one. They are the best
     /// with which every turn fits the budget.
-    pub fn stagings(&self, source: &Source, budget: &Budget) -> Result<Vec<Option<Staging>>> {
-        let (specs, mut reads) = (self.whole.specs(None), vec![0u64; self.whole.transfers.len()]);
-        for Share { array, region } in (0..self.tasks).flat_map(|task| self.shares(&self.whole, task)) {
-            reads[array] = reads[array].saturating_add(specs[array].steps(&region).len());
-        }
+    pub fn stagings(&self, source: &Source, budget: &Budget) -> Result<Vec<Option<SharedStaging>>> {
+        let (specs, shares) = (self.whole.specs(None), self.shares_by_array());
         let (mut tried, mut least) = (None, u64::MAX);
         for limit in plan::block_limits(budget.memory) {
-            let staged = specs.iter().zip(&reads).map(|(spec, &reads)| plan::stage(spec, reads, self.tasks, limit));
+            let staged = specs.iter().zip(&shares).map(|(spec, shares)| plan::stage(spec, shares, self.tasks, limit));
             let mut stagings: Vec<_> = staged.collect();
             if stagings.iter().all(Option::is_none) {
                 stagings.clear();
@@ -120,7 +135,7 @@ impl Division {
                 tried = Some(stagings);
             }
         }
-        Err(Error::BudgetTooSmall { given: budget.memory, smallest: least })
+        Err(Error::budget_too_small(budget.memory, least))
     }
 
     /// Refuses a budget that any turn of `tasks` does not fit, with the advice that serves them all.
@@ -128,7 +143,7 @@ impl Division {
         &self,
         source: &Source,
         tasks: Range<u32>,
-        stagings: &[Option<Staging>],
+        stagings: &[Option<SharedStaging>],
         budget: &Budget,
     ) -> Result<()> {
         let mut needed = None;
@@ -141,7 +156,7 @@ impl Division {
             }
             Ok(())
         })?;
-        needed.map_or(Ok(()), |smallest| Err(Error::BudgetTooSmall { given: budget.memory, smallest }))
+        needed.map_or(Ok(()), |smallest| Err(Error::budget_too_small(budget.memory, smallest)))
     }
 
     /// Visits each turn of `tasks`, with the arrays of its output and their routes.
@@ -149,38 +164,33 @@ impl Division {
         &self,
         source: &Source,
         tasks: Range<u32>,
-        stagings: &[Option<Staging>],
+        stagings: &[Option<SharedStaging>],
         stored: Option<&[Arc<Stored>]>,
         mut visit: impl FnMut(Turn, &[ArraySpec], Vec<(usize, Route)>) -> Result<()>,
     ) -> Result<()> {
+        let grids = self.shared_grids(stagings)?;
         for tasks in self.by_output(tasks) {
             let output = self.output(source, tasks.start)?;
             let specs = output.specs(stored);
             for turn in tasks.flat_map(|task| stages(stagings).iter().map(move |&stage| Turn { stage, task })) {
-                visit(turn, &specs, self.routes(&output, &specs, stagings, turn))?;
+                visit(turn, &specs, self.routes(&output, &grids, turn))?;
             }
         }
         Ok(())
     }
 
     /// What each array of a turn goes through. A scatter covers all of the task's blocks.
-    pub fn routes(
-        &self,
-        output: &Output,
-        specs: &[ArraySpec],
-        stagings: &[Option<Staging>],
-        turn: Turn,
-    ) -> Vec<(usize, Route)> {
+    pub fn routes(&self, output: &Output, grids: &[Option<Arc<SharedGrid>>], turn: Turn) -> Vec<(usize, Route)> {
         match turn.stage {
-            Stage::Scatter => (specs.iter().zip(stagings).enumerate())
-                .filter_map(|(array, (spec, staging))| {
-                    let blocks = staging.as_ref()?.blocks_of(spec, turn.task, self.tasks);
-                    (!blocks.is_empty()).then_some((array, Route::Scatter(staging.clone()?, blocks.collect())))
+            Stage::Scatter => (grids.iter().enumerate())
+                .filter_map(|(array, grid)| {
+                    let blocks = grid.as_ref()?.blocks_of(turn.task, self.tasks);
+                    (!blocks.is_empty()).then_some((array, Route::Scatter(grid.clone()?, blocks.collect())))
                 })
                 .collect(),
             Stage::Gather => (self.shares(output, turn.task).into_iter())
-                .map(|Share { array, region }| match stagings.get(array) {
-                    Some(Some(staging)) => (array, Route::Gather(staging.clone(), region)),
+                .map(|Share { array, region }| match grids.get(array) {
+                    Some(Some(grid)) if !region.is_empty() => (array, Route::Gather(grid.clone(), region)),
                     _ => (array, Route::Own(region)),
                 })
                 .collect(),

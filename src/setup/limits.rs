@@ -156,7 +156,7 @@ pub fn index_memory(memory: u64) -> u64 {
 /// Blames the limit that decided, where the cap that was too small is one that nobody gave.
 pub fn blame_default(error: Error, options: &Options) -> Error {
     match (&error, Limits::here(options, &Options::default())) {
-        (&Error::BudgetTooSmall { given, smallest }, Ok(Limits { memory, .. }))
+        (&Error::BudgetTooSmall { given, smallest, .. }, Ok(Limits { memory, .. }))
             if options.max_mem.is_none() && memory.amount == given =>
         {
             let (needed, cap) = (Size(smallest).rounded_up(), Size(given));

@@ -1,6 +1,7 @@
 //! What a job is: its options, its source, its tasks and its costs. Nothing here writes to a target or a record.
 
 mod checks;
+mod coordinates;
 mod costs;
 mod division;
 mod fit;
@@ -11,6 +12,7 @@ mod open;
 mod overhead;
 mod recall;
 mod scratch;
+mod selected;
 mod source;
 mod spec;
 mod stretches;
@@ -25,4 +27,4 @@ pub use recall::read_replaceable;
 pub use scratch::Scratch;
 pub use source::open_dataset;
 pub use spec::{JobSpec, Purpose};
-pub use survey::{Survey, stored};
+pub use survey::{Scope, Survey, SurveyOnce};

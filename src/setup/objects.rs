@@ -5,10 +5,12 @@ use std::ops::{ControlFlow, Range};
 use futures::{StreamExt, TryStreamExt, stream};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
 
+use super::selected::Selected;
 use crate::engine::Stored;
 use crate::error::Result;
-use crate::grid::{ChunkSet, product, unravel};
+use crate::grid::{ChunkSet, Region, Tiling, product};
 use crate::key;
+use crate::record::Segments;
 use crate::store::{Entry, SMALL_REQUESTS, Store};
 use crate::zarr::{Encoding, Transfer};
 
@@ -17,6 +19,8 @@ const SMALL_SHARE: u64 = 100;
 /// Past this many objects, a store is listed if it can be, and sampled if it cannot.
 const MAX_HEADS: u64 = 50_000;
 pub const SAMPLE: u64 = 1_000;
+/// The fewest objects in a segment.
+const LEAST_SEGMENT: u64 = 64;
 
 /// Of what lies inside an array's selection. It stays the same when the array grows outside it.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -34,93 +38,136 @@ pub fn first_object(path: &str, transfer: &Transfer, stored: &Stored) -> String 
     key::join(path, &transfer.source.key(&index))
 }
 
-/// The objects that a selection meets, as disjoint ranges along each axis.
-struct Selected(Vec<Vec<Range<u64>>>);
-
-impl Selected {
-    fn new(encoding: &Encoding, ranges: &[Vec<Range<u64>>]) -> Self {
-        let along = |(ranges, &object): (&Vec<Range<u64>>, &u64)| {
-            let cells = ranges.iter().filter(|range| !range.is_empty());
-            let mut cells: Vec<_> = cells.map(|range| range.start / object..range.end.div_ceil(object)).collect();
-            cells.sort_by_key(|range| range.start);
-            cells.dedup_by(|next, kept| {
-                let touches = next.start <= kept.end;
-                kept.end = if touches { kept.end.max(next.end) } else { kept.end };
-                touches
-            });
-            cells
-        };
-        Self(ranges.iter().zip(encoding.object()).map(along).collect())
-    }
-
-    fn counts(&self) -> Vec<u64> {
-        self.0.iter().map(|ranges| ranges.iter().map(|range| range.end - range.start).sum()).collect()
-    }
-
-    fn contains(&self, index: &[u64]) -> bool {
-        self.0.iter().zip(index).all(|(ranges, i)| ranges.iter().any(|range| range.contains(i)))
-    }
-
-    fn index_at(&self, position: u64) -> Vec<u64> {
-        let along = |(ranges, step): (&Vec<Range<u64>>, u64)| ranges.iter().cloned().flatten().nth(step as usize);
-        self.0.iter().zip(unravel(position, &self.counts())).filter_map(along).collect()
-    }
-}
-
-struct Tally {
-    present: ChunkSet,
-    largest: Option<u64>,
-    digest: Digest,
+/// What a survey found.
+pub struct Tally {
+    pub stored: Stored,
+    pub digest: Digest,
+    pub segments: Option<Segments>,
 }
 
 impl Tally {
     fn add(&mut self, index: &[u64], entry: &Entry) {
-        if self.present.insert(index) {
+        if self.stored.present.as_mut().is_some_and(|present| present.insert(index)) {
             // Some stores quote a version in a header but not in a listing. A sum does not mind the order.
             let size = format!("{index:?} {}", entry.size);
-            let version = format!("{size} {}", entry.version.trim_matches('"'));
-            self.digest.versions = self.digest.versions.wrapping_add(xxh3_128(version.as_bytes()));
+            let version = xxh3_128(format!("{size} {}", entry.version.trim_matches('"')).as_bytes());
+            self.digest.versions = self.digest.versions.wrapping_add(version);
             self.digest.sizes = self.digest.sizes.wrapping_add(xxh3_64(size.as_bytes()));
+            self.segments.iter_mut().for_each(|segments| segments.add(index[0], version as u64));
             // A web server that gives no length seems to have empty objects.
-            self.largest = self.largest.max(Some(if entry.size == 0 { u64::MAX } else { entry.size }));
+            self.stored.largest = self.stored.largest.max(Some(if entry.size == 0 { u64::MAX } else { entry.size }));
         }
     }
 }
 
-/// Surveys the objects of the array at `path` that `ranges` meet, and digests their versions.
-pub async fn survey_objects(
-    store: &Store,
-    path: &str,
-    encoding: &Encoding,
-    ranges: &[Vec<Range<u64>>],
-) -> Result<(Stored, Digest)> {
-    let (selected, grid) = (Selected::new(encoding, ranges), encoding.objects());
-    let count = product(&selected.counts());
-    let mut tally = Tally { present: ChunkSet::new(&grid), largest: None, digest: Digest::default() };
-    let few = count <= (product(&grid) / SMALL_SHARE).clamp(1, MAX_HEADS);
+/// The objects of the array at `path` that a selection meets.
+pub struct Objects<'a> {
+    store: &'a Store,
+    path: &'a str,
+    encoding: &'a Encoding,
+    selected: Selected,
+}
 
-    let folder = key::prefix(path);
-    let mut visit = |entry: Entry| {
-        let index = entry.key.strip_prefix(&folder).and_then(|key| encoding.index_of(key));
-        if let Some(index) = index.filter(|index| selected.contains(index)) {
-            tally.add(&index, &entry);
+impl<'a> Objects<'a> {
+    pub fn new(store: &'a Store, path: &'a str, encoding: &'a Encoding, ranges: &[Vec<Range<u64>>]) -> Self {
+        Self { store, path, encoding, selected: Selected::new(encoding, ranges) }
+    }
+
+    /// Surveys all of them. Unless they are few, it also digests them in up to so many `segments`.
+    pub async fn survey(&self, segments: u64) -> Result<Tally> {
+        let count = segments.min(self.selected.len() / LEAST_SEGMENT);
+        let mut tally = self.nothing_found();
+        tally.segments = (count > 1).then(|| Segments::new(self.selected.hull().0[0].clone(), count));
+        self.list_or_ask(&mut tally, SMALL_SHARE).await?;
+        Ok(tally)
+    }
+
+    /// Surveys those whose first index lies in `rows`. A store that lists in no order may hide some of them, so the
+    /// result holds only if its digest is that of a whole survey.
+    pub async fn survey_rows(&self, rows: &Range<u64>) -> Result<Tally> {
+        let (own, mut tally) = (self.in_rows(rows), self.nothing_found());
+        for rows in by_digits(rows) {
+            if !self.in_rows(&rows).list_rows_or_ask(&mut tally).await? {
+                // A disk answers for one file as quickly as it lists one.
+                own.list_or_ask(&mut tally, if self.store.local_path().is_some() { 2 } else { SMALL_SHARE }).await?;
+                break;
+            }
+        }
+        tally.stored.surveyed = Some(own.selected.len());
+        Ok(tally)
+    }
+
+    fn in_rows(&self, rows: &Range<u64>) -> Self {
+        Self { selected: self.selected.in_rows(rows), ..*self }
+    }
+
+    fn nothing_found(&self) -> Tally {
+        let stored = Stored { present: Some(ChunkSet::new(&self.encoding.objects())), ..Stored::default() };
+        Tally { stored, digest: Digest::default(), segments: None }
+    }
+
+    /// Lists the array, unless no more than one object in `share` is selected.
+    async fn list_or_ask(&self, tally: &mut Tally, share: u64) -> Result<()> {
+        let count = self.selected.len();
+        let few = count <= (product(&self.encoding.objects()) / share).clamp(1, MAX_HEADS);
+        if !few && self.store.try_list(self.path, &mut |entry| self.note(&entry, tally)).await? {
+            return Ok(());
+        }
+        let step = if count > MAX_HEADS { count / SAMPLE } else { 1 };
+        self.ask(tally, step).await?;
+        if step > 1 {
+            (tally.stored, tally.segments) = (Stored::default(), None);
+        }
+        Ok(())
+    }
+
+    /// Lists the keys from the first row's to the last's, whose numbers are equally long. `false`: the store cannot.
+    async fn list_rows_or_ask(&self, tally: &mut Tally) -> Result<bool> {
+        let (grid, rows) = (self.encoding.objects(), self.selected.hull().0[0].clone());
+        // Between 12 and 13 lie 120 to 129, and so on.
+        let scales = std::iter::successors(Some(1u64), |scale| scale.checked_mul(10));
+        let edge = |row: u64, scale: u64| row.max(1).saturating_mul(scale).min(grid[0]);
+        let listed_rows: u64 = scales.map(|scale| edge(rows.end, scale) - edge(rows.start, scale)).sum();
+        if self.selected.len() <= (listed_rows.saturating_mul(product(&grid[1..])) / SMALL_SHARE).min(MAX_HEADS) {
+            return self.ask(tally, 1).await.map(|()| true);
+        }
+        // A separator sorts before the digits. The first row's bare number may be a key, which the listing leaves out.
+        let key = |row: u64| key::join(self.path, &self.encoding.keys.key(&[row]));
+        let keys = key(rows.start)..key(rows.end - 1) + "0";
+        if !self.store.try_list_between(self.path, &keys, &mut |entry| self.note(&entry, tally)).await? {
+            return Ok(false);
+        }
+        if grid.len() == 1 {
+            self.in_rows(&(rows.start..rows.start + 1)).ask(tally, 1).await?;
+        }
+        Ok(true)
+    }
+
+    fn note(&self, entry: &Entry, tally: &mut Tally) -> ControlFlow<()> {
+        let index = key::relative(self.path, &entry.key).and_then(|key| self.encoding.index_of(key));
+        if let Some(index) = index.filter(|index| self.selected.contains(index)) {
+            tally.add(&index, entry);
         }
         ControlFlow::Continue(())
-    };
-    if few || !store.try_list(path, &mut visit).await? {
-        let step = if count > MAX_HEADS { count / SAMPLE } else { 1 };
-        let head = |position| {
-            let index = selected.index_at(position);
-            async move { store.head(&key::join(path, &encoding.key(&index))).await.map(|entry| (index, entry)) }
+    }
+
+    /// Asks for every `step`th object by its key.
+    async fn ask(&self, tally: &mut Tally, step: u64) -> Result<()> {
+        let head = |position| async move {
+            let index = self.selected.index_at(position);
+            self.store.head(&key::join(self.path, &self.encoding.key(&index))).await.map(|entry| (index, entry))
         };
-        let mut answers =
-            stream::iter((0..count).step_by(step as usize)).map(head).buffer_unordered(2 * SMALL_REQUESTS);
+        let positions = (0..self.selected.len()).step_by(step as usize);
+        let mut answers = stream::iter(positions).map(head).buffer_unordered(2 * SMALL_REQUESTS);
         while let Some((index, entry)) = answers.try_next().await? {
             entry.inspect(|entry| tally.add(&index, entry));
         }
-        if step > 1 {
-            return Ok((Stored::default(), tally.digest));
-        }
+        Ok(())
     }
-    Ok((Stored { present: Some(tally.present), largest: tally.largest }, tally.digest))
+}
+
+/// Cuts `rows` where their numbers get another digit.
+fn by_digits(rows: &Range<u64>) -> Vec<Range<u64>> {
+    let powers = |_| (1..20).map(|digits| 10u64.pow(digits)).collect();
+    Tiling::new(&Region(vec![rows.clone()]), powers).tiles().map(|part| part.0[0].clone()).collect()
 }

@@ -32,6 +32,8 @@ const PATHS: u64 = 24;
 const TREE_NODE: u64 = 11 * 48 + 32;
 /// A task's marker, as listed, as a turn, and among those that count.
 const MARKER: u64 = 160;
+/// A task's share is in the division, and twice more while the sections of a shared intermediate are made.
+const SHARES: u64 = 3;
 /// Larger sets than this compress in practice: their grids are sparse, or filled in runs.
 const DENSE_SETS: u64 = 32 * MIB;
 /// Even compressed, the sets of a target take a byte for this many objects.
@@ -57,7 +59,8 @@ impl Overhead {
         };
         let each = |term: fn(&Sizes) -> u64| sum(&|array, _| term(&Sizes::of(array)));
         let rank = chosen().map(|(array, _)| array.shape.len() as u64).max().unwrap_or(0);
-        let task = MARKER + size::<Vec<Share>>() + heap(size::<Share>()) + heap(rank * size::<Range<u64>>());
+        let share = size::<Vec<Share>>() + heap(size::<Share>()) + heap(rank * size::<Range<u64>>());
+        let task = MARKER + SHARES * share;
         let documents = dataset.written_len(chosen().map(|(array, _)| array));
         let group_paths: u64 = dataset.groups.iter().map(|group| PATHS * group.path.len() as u64).sum();
         let group_documents = dataset.groups.len() as u64 * 4 * heap(size::<Document>());
@@ -130,7 +133,7 @@ impl Sizes {
             ranges: heap(24 * rank) + rank * heap(2 * size::<Range<u64>>()),
             path: array.path.len() as u64,
             encoding: size::<Encoding>() + 5 * shape + heap(fill) + heap((codecs + 1) * size::<Codec>()),
-            spec: size::<ArraySpec>() + 4 * shape + heap(32 * rank) + rank * grown(2, 32),
+            spec: size::<ArraySpec>() + 5 * shape + heap(32 * rank) + rank * grown(2, 32),
             set: heap(48) + TREE_NODE,
             fingerprint: TREE_NODE + 9 * (heap(16) + heap(16 + 8 * rank)) + 2 * heap(32 * codecs),
         }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use futures::{StreamExt, TryStreamExt, stream};
 use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
-use super::objects::{Digest, survey_objects};
+use super::objects::{Digest, Objects};
 use crate::engine::Stored;
 use crate::error::Result;
 use crate::formats::Stamp;
@@ -16,7 +16,7 @@ use crate::zarr::members::{Member, Members, Places};
 
 /// Takes no request: the index of a file says which chunks it has, and those of a store are taken to exist.
 pub fn stored(members: &Members, transfer: &Transfer) -> Stored {
-    Stored { present: members.present(&transfer.source.fill), largest: None }
+    Stored { present: members.present(&transfer.source.fill), ..Stored::default() }
 }
 
 /// `stamps` are those of the parts, by their numbers.
@@ -44,7 +44,7 @@ async fn of_member(member: &Member, own: &Region, stamps: &[Option<Stamp>]) -> R
     let sizes = match &member.places {
         Places::Objects => {
             let ranges: Vec<Vec<Range<u64>>> = own.0.iter().map(|range| vec![range.clone()]).collect();
-            let (_, objects) = survey_objects(&member.store, &member.path, &member.encoding, &ranges).await?;
+            let objects = Objects::new(&member.store, &member.path, &member.encoding, &ranges).survey(0).await?.digest;
             versions.update(&objects.versions.to_le_bytes());
             objects.sizes
         }

@@ -6,47 +6,102 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::try_join_all;
+use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt, stream};
-use tokio::sync::Semaphore;
+use tokio::sync::OnceCell;
 use tracing::warn;
-use xxhash_rust::xxh3::{Xxh3, xxh3_64};
+use xxhash_rust::xxh3::xxh3_64;
 
-use super::objects::{Digest, SAMPLE, first_object, survey_objects};
+use super::coordinates::{Room, digest_values, is_known_by_values};
+use super::objects::{Digest, Objects, Tally, first_object};
+use super::selected::Selected;
 use super::source::Source;
 use super::stretches;
 use crate::engine::Stored;
 use crate::error::{Error, Result};
 use crate::formats::Stamp;
-use crate::grid::Region;
-use crate::request::names::is_dimension_coordinate;
+use crate::grid::product;
+use crate::record::SurveyFile;
 use crate::store::{Part, SMALL_REQUESTS, Store};
-use crate::units::{KIB, MIB};
+use crate::units::KIB;
+use crate::zarr::Transfer;
 use crate::zarr::members::Places;
-use crate::zarr::{self, Array, Transfer};
 
-/// The largest coordinate that is known by its values.
-const MAX_COORDINATE: u64 = 16 * MIB;
 /// To see whether its version is steady, an object is watched for over a second, the unit of HTTP's times.
 const VERSION_CHECKS: u32 = 8;
 const VERSION_PAUSE: Duration = Duration::from_millis(160);
 const COMPARED_BYTES: u64 = 32 * KIB;
+/// The segments of all arrays together, and of one array for each task.
+const MOST_SEGMENTS: u64 = 1 << 16;
+const SEGMENTS_A_TASK: u64 = 8;
+/// A source of no more objects than a page of a listing has, in few arrays, is surveyed whole by every task.
+const SMALL_SOURCE: (u64, usize) = (1000, 16);
+
+/// How much of an array is surveyed.
+#[derive(Clone, PartialEq)]
+pub enum Scope {
+    All,
+    /// The objects with these indices along the first axis.
+    Rows(Range<u64>),
+    Nothing,
+}
 
 /// For each array of a job.
 pub struct Survey {
     pub stored: Vec<Arc<Stored>>,
     pub digests: Vec<Digest>,
+    scopes: Vec<Scope>,
+    /// What lets later tasks survey their own rows alone.
+    pub file: SurveyFile,
 }
 
 impl Survey {
-    /// Coordinates are read within `memory`.
+    /// Whether a task gains from surveying only what it reads. The index of an archive knows its files without one.
+    pub fn is_worth_dividing(source: &Source, transfers: &[Arc<Transfer>]) -> bool {
+        let is_large = |transfer: &Arc<Transfer>| product(&transfer.source.objects()) > SMALL_SOURCE.0;
+        source.tasks > 1
+            && source.archive.is_none()
+            && (transfers.len() > SMALL_SOURCE.1 || transfers.iter().any(is_large))
+    }
+
+    /// Surveys all of the selection. Coordinates are read within `memory`.
     pub async fn take(source: &Source, transfers: &[Arc<Transfer>], memory: u64) -> Result<Self> {
+        let wanted = (SEGMENTS_A_TASK * u64::from(source.tasks)).min(MOST_SEGMENTS / transfers.len().max(1) as u64);
+        let segments = if Self::is_worth_dividing(source, transfers) { wanted } else { 0 };
+        Self::new(source, transfers, vec![Scope::All; transfers.len()], segments, memory).await
+    }
+
+    /// See [`Objects::survey_rows`] for when the result holds.
+    pub async fn take_within(
+        source: &Source,
+        transfers: &[Arc<Transfer>],
+        scopes: Vec<Scope>,
+        memory: u64,
+    ) -> Result<Self> {
+        Self::new(source, transfers, scopes, 0, memory).await
+    }
+
+    async fn new(
+        source: &Source,
+        transfers: &[Arc<Transfer>],
+        scopes: Vec<Scope>,
+        segments: u64,
+        memory: u64,
+    ) -> Result<Self> {
         // The index was made from the files as they were then.
         let places = source.archive.iter().flat_map(|archive| &archive.places);
-        let (room, stamps) = (&Room::new(memory), &places.map(|place| place.stamp.clone()).collect::<Vec<_>>());
-        let surveys =
-            stream::iter(0..transfers.len()).map(|number| survey(source, number, &transfers[number], stamps, room));
-        let (stored, digests) = surveys.buffered(SMALL_REQUESTS).try_collect().await?;
-        Ok(Self { stored, digests })
+        let stamps = places.map(|place| place.stamp.clone()).collect();
+        let surveyor = Surveyor { source, transfers, scopes: &scopes, segments, stamps, room: Room::new(memory) };
+        let (mut stored, mut digests) = (Vec::new(), Vec::new());
+        let mut file = SurveyFile { format: SurveyFile::FORMAT, ..SurveyFile::default() };
+        let mut tallies = surveyor.each();
+        while let Some(tally) = tallies.try_next().await? {
+            file.arrays.extend(tally.segments.map(|segments| (stored.len(), segments)));
+            stored.push(Arc::new(tally.stored));
+            digests.push(tally.digest);
+        }
+        drop(tallies);
+        Ok(Self { stored, digests, scopes, file })
     }
 
     /// Surveys again, and returns the number of the first array that has changed.
@@ -56,15 +111,14 @@ impl Survey {
         transfers: &[Arc<Transfer>],
         memory: u64,
     ) -> Result<Option<usize>> {
-        let stamps = &if let Some(archive) = &source.archive { archive.stamps().await? } else { Vec::new() };
-        let room = &Room::new(memory);
-        let surveys =
-            stream::iter(0..transfers.len()).map(|number| survey(source, number, &transfers[number], stamps, room));
-        let (mut surveys, mut rewritten) = (surveys.buffered(SMALL_REQUESTS), Vec::new());
+        let stamps = if let Some(archive) = &source.archive { archive.stamps().await? } else { Vec::new() };
+        let surveyor =
+            Surveyor { source, transfers, scopes: &self.scopes, segments: 0, stamps, room: Room::new(memory) };
+        let (mut surveys, mut rewritten) = (surveyor.each(), Vec::new());
         for (number, before) in self.digests.iter().enumerate() {
             match surveys.try_next().await {
-                Ok(Some((_, now))) if now == *before => {}
-                Ok(Some((_, now))) if now.sizes == before.sizes => rewritten.push(number),
+                Ok(Some(now)) if now.digest == *before => {}
+                Ok(Some(now)) if now.digest.sizes == before.sizes => rewritten.push(number),
                 // Or a coordinate that could be read before, and no longer can.
                 Ok(_) | Err(Error::Chunk { .. }) => return Ok(Some(number)),
                 Err(error) => return Err(error),
@@ -113,68 +167,64 @@ async fn has_steady_version(store: &Store, key: String) -> Result<bool> {
     Ok(versions.len() <= 1 || contents.len() > 1)
 }
 
-/// The memory that coordinates which are read at once share.
-struct Room {
-    bytes: u64,
-    kibibytes: Semaphore,
-}
+/// Tells which objects of the source exist, for one part of the selection after another, from one survey.
+#[derive(Default)]
+pub struct SurveyOnce(OnceCell<Vec<Stored>>);
 
-impl Room {
-    fn new(bytes: u64) -> Self {
-        let bytes = bytes.min(u64::from(u32::MAX) * KIB);
-        Self { bytes, kibibytes: Semaphore::new((bytes / KIB) as usize) }
+impl SurveyOnce {
+    /// `transfers` has one for each array of the job.
+    pub async fn stored(&self, source: &Source, transfers: &[Arc<Transfer>]) -> Result<Vec<Stored>> {
+        let of_all = |number: usize| async move {
+            let (Transfer { path, source: encoding, members: None, .. }, choice) =
+                (&*transfers[number], &source.resolved.choices[number])
+            else {
+                return Ok(Stored::default());
+            };
+            Objects::new(&source.store, path, encoding, &choice.ranges).survey(0).await.map(|tally| tally.stored)
+        };
+        let surveying = || stream::iter(0..transfers.len()).map(of_all).buffered(SMALL_REQUESTS).try_collect();
+        let of_part = |(transfer, all): (&Arc<Transfer>, &Stored)| match &transfer.members {
+            Some(members) => stretches::stored(members, transfer),
+            None => {
+                let (selected, grid) = (Selected::new(&transfer.source, &transfer.ranges), transfer.source.objects());
+                Stored { present: all.present.as_ref().map(|present| selected.among(present, &grid)), ..*all }
+            }
+        };
+        Ok(transfers.iter().zip(self.0.get_or_try_init(surveying).await?).map(of_part).collect())
     }
 }
 
-/// Which objects of the source exist, without their versions.
-pub async fn stored(source: &Source, transfer: &Transfer) -> Result<Stored> {
-    match &transfer.members {
-        Some(members) => Ok(stretches::stored(members, transfer)),
-        None => Ok(survey_objects(&source.store, &transfer.path, &transfer.source, &transfer.ranges).await?.0),
-    }
+/// One pass over the arrays of a job.
+struct Surveyor<'a> {
+    source: &'a Source,
+    transfers: &'a [Arc<Transfer>],
+    scopes: &'a [Scope],
+    segments: u64,
+    stamps: Vec<Option<Stamp>>,
+    room: Room,
 }
 
-async fn survey(
-    source: &Source,
-    number: usize,
-    transfer: &Transfer,
-    stamps: &[Option<Stamp>],
-    room: &Room,
-) -> Result<(Arc<Stored>, Digest)> {
-    let array = source.array(number);
-    let (stored, mut digest) = match &transfer.members {
-        Some(members) => (stretches::stored(members, transfer), stretches::digest(members, transfer, stamps).await?),
-        None => survey_objects(&source.store, &array.path, &transfer.source, &transfer.ranges).await?,
-    };
-    if coordinate_bytes(array, transfer).is_some_and(|bytes| bytes <= MAX_COORDINATE) {
-        let values = values(&source.store, array, &transfer.ranges[0], room).await?;
-        digest = Digest { versions: values, sizes: values as u64 };
+impl Surveyor<'_> {
+    fn each(&self) -> BoxStream<'_, Result<Tally>> {
+        stream::iter(0..self.transfers.len()).map(|number| self.survey(number)).buffered(SMALL_REQUESTS).boxed()
     }
-    Ok((Arc::new(stored), digest))
-}
 
-/// If `array` is a dimension coordinate, the larger of its selection and its chunk. Appending rewrites such an
-/// array's last chunk, or all of it, so the versions of its objects would make every grown source a changed one.
-fn coordinate_bytes(array: &Array, transfer: &Transfer) -> Option<u64> {
-    let item = transfer.source.item.filter(|_| is_dimension_coordinate(array))? as u64;
-    let (length, chunk) = (transfer.target.shape[0], transfer.source.chunks[0]);
-    // The chunks of a file's coordinate may be a step each, and the file's own version serves as well.
-    let is_in_pieces =
-        transfer.members.as_ref().is_some_and(|members| !matches!(members.stretches[0].member.places, Places::Held(_)));
-    (length / chunk <= SAMPLE && !is_in_pieces).then(|| length.max(chunk).saturating_mul(item))
-}
-
-async fn values(store: &Store, array: &Array, ranges: &[Range<u64>], room: &Room) -> Result<u128> {
-    let (least, item) = (zarr::read_memory(array, 0)?, array.values()?.item.unwrap_or(1).max(1) as u64);
-    // Half of what is spare holds values, and half the chunks that they come from.
-    let length: u64 = ranges.iter().map(|range| range.end - range.start).sum();
-    let step = (room.bytes.saturating_sub(least) / 2 / item).min(length).max(1);
-    let memory = (least + 2 * step * item).min(room.bytes);
-    let _share = room.kibibytes.acquire_many((memory / KIB) as u32).await;
-
-    let mut digest = Xxh3::new();
-    for stretch in ranges.iter().flat_map(|range| Region(vec![range.clone()]).split(&[step])) {
-        digest.update(&zarr::read_region(store, array, &stretch, memory).await?);
+    async fn survey(&self, number: usize) -> Result<Tally> {
+        let (store, array, transfer) = (&self.source.store, self.source.array(number), &*self.transfers[number]);
+        let objects = Objects::new(store, &array.path, &transfer.source, &transfer.ranges);
+        let only = |stored, digest| Tally { stored, digest, segments: None };
+        let tally = match (&self.scopes[number], &transfer.members) {
+            (Scope::Nothing, _) => return Ok(only(Stored::default(), Digest::default())),
+            (Scope::Rows(rows), _) => return objects.survey_rows(rows).await,
+            (Scope::All, None) => objects.survey(self.segments).await?,
+            (Scope::All, Some(members)) => {
+                only(stretches::stored(members, transfer), stretches::digest(members, transfer, &self.stamps).await?)
+            }
+        };
+        if is_known_by_values(array, transfer) {
+            let values = digest_values(store, array, &transfer.ranges[0], &self.room).await?;
+            return Ok(only(tally.stored, Digest { versions: values, sizes: values as u64 }));
+        }
+        Ok(tally)
     }
-    Ok(digest.digest128())
 }

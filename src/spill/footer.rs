@@ -57,7 +57,8 @@ impl Footer {
         bytes
     }
 
-    pub fn decode(bytes: &[u8], pieces: u64) -> Result<Self, String> {
+    /// The entries at `places` of a footer for so many `pieces`.
+    pub fn decode(bytes: &[u8], pieces: u64, places: Range<u64>) -> Result<Self, String> {
         let fields = |entry: &[u8; ENTRY]| {
             let all = u128::from_le_bytes(*entry);
             Piece { offset: all as u64, len: (all >> 64) as u32, checksum: (all >> 96) as u32 }
@@ -69,7 +70,7 @@ impl Footer {
         };
         match fields(end) {
             Piece { len: VERSION, checksum: sum, .. } if sum == checksum(entries) => {
-                Ok(Self(entries.as_chunks().0.iter().map(fields).collect()))
+                Ok(Self(entries.as_chunks().0[places.start as usize..places.end as usize].iter().map(fields).collect()))
             }
             Piece { len: VERSION, .. } => Err("its footer fails its checksum".to_owned()),
             Piece { len: version, .. } => Err(format!("it has format {version}, and this rechunk reads {VERSION}")),
@@ -85,9 +86,9 @@ mod tests {
     fn only_an_intact_footer_decodes() {
         let footer = Footer(vec![Piece { offset: 1 << 40, len: 7, checksum: 9 }, Piece::default()]);
         let encoded = footer.encode();
-        assert_eq!(Footer::decode(&encoded, 2).unwrap(), footer);
+        assert_eq!(Footer::decode(&encoded, 2, 0..2).unwrap(), footer);
         crate::testing::fuzz(&[&encoded], |bytes| {
-            let accepted = Footer::decode(bytes, 2).is_ok();
+            let accepted = Footer::decode(bytes, 2, 1..2).is_ok();
             assert_eq!(accepted, bytes == encoded);
             accepted
         });

@@ -59,7 +59,7 @@ fn unpack_plainly(packed: &[u8], item: usize, items: &mut [u8]) -> Option<()> {
 macro_rules! for_words {
     ($name:ident, $word:ty, $signed:ty) => {
         mod $name {
-            use super::{GROUP, ROW};
+            use crate::spill::packing::{GROUP, ROW};
 
             const BYTES: usize = size_of::<$word>();
             const BITS: u32 = <$word>::BITS;

@@ -104,6 +104,11 @@ pub trait Backend: Send + Sync {
 
     async fn list(&self, folder: &str, visit: Visit<'_>) -> Result<bool>;
 
+    /// Lists `folder` from after the start of `paths` until it meets their end. `false`: this store cannot.
+    async fn list_between(&self, _folder: &str, _paths: &Range<String>, _visit: Visit<'_>) -> Result<bool> {
+        Ok(false)
+    }
+
     async fn children(&self, folder: &str) -> Result<Option<Children>>;
 
     async fn origins(&self, _visit: VisitOrigin<'_>) -> Result<()> {

@@ -1,6 +1,6 @@
 //! The handle through which every kind of storage is listed, written and deleted from.
 
-use std::ops::ControlFlow;
+use std::ops::{ControlFlow, Range};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -194,11 +194,21 @@ impl Store {
 
     /// [`Self::list`] for a store that is only read, and may decline: then `false`, which does not mean empty.
     pub async fn try_list(&self, prefix: &str, visit: Visit<'_>) -> Result<bool> {
-        let mut relative = |entry: Entry| match key::relative(&self.root, &entry.key) {
+        self.backend.list(&self.resolve(prefix.trim_end_matches('/'))?, &mut |entry| self.relative(entry, visit)).await
+    }
+
+    /// The same for the keys that sort after the start of `keys` and before their end, and perhaps some others. A store
+    /// that does not list in order may leave some out.
+    pub async fn try_list_between(&self, prefix: &str, keys: &Range<String>, visit: Visit<'_>) -> Result<bool> {
+        let paths = self.resolve(&keys.start)?..self.resolve(&keys.end)?;
+        self.backend.list_between(&self.resolve(prefix)?, &paths, &mut |entry| self.relative(entry, visit)).await
+    }
+
+    fn relative(&self, entry: Entry, visit: Visit<'_>) -> ControlFlow<()> {
+        match key::relative(&self.root, &entry.key) {
             Some(key) => visit(Entry { key: key.to_owned(), ..entry }),
             None => ControlFlow::Continue(()),
-        };
-        self.backend.list(&self.resolve(prefix.trim_end_matches('/'))?, &mut relative).await
+        }
     }
 
     /// [`Self::children`] for a store that is only read, and may decline.

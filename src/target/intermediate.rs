@@ -53,6 +53,14 @@ impl Intermediate {
         Self { store: self.store.with_fence(fence), ..self }
     }
 
+    /// Whether all `tasks` have a marker, and each array has all its `blocks`. It reads no marker, for every task asks.
+    pub async fn is_complete(&self, tasks: u32, blocks: impl Iterator<Item = (usize, u64)>) -> Result<bool> {
+        let marked = self.ledger.marked(|turn| turn.stage == Stage::Scatter && turn.task < tasks).await?;
+        let scattered = self.scattered(|_| false).await?;
+        let mut all = blocks.flat_map(|(array, count)| (0..count).map(move |block| (array, block)));
+        Ok(marked.len() == tasks as usize && all.all(|(array, block)| scattered.holds(array, block)))
+    }
+
     /// Markers are listed first, so that whatever they cover was there before the listing of the blocks began.
     pub async fn scattered(&self, wanted: impl Fn(u32) -> bool) -> Result<Scattered> {
         let marked = self.ledger.marked(|turn| turn.stage == Stage::Scatter && wanted(turn.task)).await?;

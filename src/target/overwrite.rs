@@ -114,7 +114,7 @@ impl Clearing {
         };
         store.list("", &mut visit).await?;
         if needed > memory {
-            return Err(Error::BudgetTooSmall { given: memory, smallest: needed });
+            return Err(Error::budget_too_small(memory, needed));
         }
         // A v3 group and a v3 array have the same file name, so those that would own a chunk are read.
         let mut visit = |entry: Entry| {

@@ -117,7 +117,7 @@ async fn discover(store: &Store, memory: u64) -> Result<Dataset> {
         }
     }
     if let (held, excess @ 1..) = (walk.held.load(Ordering::Relaxed), walk.excess.load(Ordering::Relaxed)) {
-        return Err(Error::BudgetTooSmall { given: memory, smallest: (held + excess) * COPIES });
+        return Err(Error::budget_too_small(memory, (held + excess) * COPIES));
     }
     let held = walk.held.load(Ordering::Relaxed);
     dataset.opening_bytes = (held * COPIES).max(held + walk.parsing.load(Ordering::Relaxed));

@@ -49,7 +49,7 @@ pub async fn read_region(store: &Store, array: &Array, region: &Region, memory: 
     let limit = encoding.codecs.max_encoded(product(&encoding.chunks) * item as u64);
     let smallest = read_memory(array, region.len())?;
     if smallest > memory {
-        return Err(Error::BudgetTooSmall { given: memory, smallest });
+        return Err(Error::budget_too_small(memory, smallest));
     }
     if let Some(members) = &array.members {
         return members::read_items(members, region, zeroed(region.len() * item as u64)?, memory - smallest).await;

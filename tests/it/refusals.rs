@@ -232,7 +232,7 @@ fn a_record_that_is_newer_or_damaged() {
     let sandbox = sandbox();
     sandbox.run(&format!("init {JOB}")).succeeds();
     let mut record = sandbox.read_json("out.rechunk/job.json");
-    record["format"] = json!(2);
+    record["format"] = json!(3);
     fs::write(sandbox.path("out.rechunk/job.json"), record.to_string()).unwrap();
     for line in [JOB, "status --target out", "finalize --target out"] {
         refused(&sandbox, line).says("newer rechunk");

@@ -14,7 +14,7 @@ use crate::error::Error;
 use crate::error::Result;
 use crate::events::Meter;
 use crate::grid::{ChunkSet, Region, product};
-use crate::plan::{ArraySpec, Budget, Costs, Route, Strategy, TaskPlan, divide, stage};
+use crate::plan::{ArraySpec, Budget, Costs, Route, SharedGrid, Strategy, TaskPlan, divide, stage};
 use crate::spill::Compression;
 use crate::store::{Location, Policy, Store};
 use crate::zarr::codec::Chain;
@@ -103,7 +103,7 @@ impl Case {
         let store = Store::open(&location, "source", &Policy::default()).await.unwrap().transient();
         let present = oracle::write(&store.sub("source"), &ids, source).await;
         Self {
-            stored: Arc::new(Stored { present: random.bool().then_some(present), largest: None }),
+            stored: Arc::new(Stored { present: random.bool().then_some(present), ..Stored::default() }),
             expected: oracle::select(&ids, ranges),
             transfer: Arc::new(transfer),
             random,
@@ -267,13 +267,12 @@ async fn tasks_make_one_target_with_or_without_a_shared_intermediate() {
         let (spec, none, tasks) = (describe(&case.transfer, &case.stored), case.no_objects(), case.random.u32(2..6));
         let shares = divide(std::slice::from_ref(&spec), tasks).concat();
         let regions: Vec<Region> = shares.into_iter().map(|share| share.region).collect();
-        let reads = regions.iter().map(|region| spec.steps(region).len()).sum();
-        let staging = stage(&spec, reads, tasks, u64::MAX).filter(|_| seed % 4 > 0);
+        let staging = stage(&spec, &regions, tasks, u64::MAX).filter(|_| seed % 4 > 0);
         let mut routes: Vec<Route> = regions.iter().cloned().map(Route::Own).collect();
         if let Some(staging) = staging {
-            let scatter =
-                (0..tasks).map(|task| Route::Scatter(staging.clone(), staging.blocks_of(&spec, task, tasks).collect()));
-            routes = scatter.chain(regions.into_iter().map(|region| Route::Gather(staging.clone(), region))).collect();
+            let grid = SharedGrid::new(&spec, &staging, &regions).unwrap();
+            let scatter = (0..tasks).map(|task| Route::Scatter(grid.clone(), grid.blocks_of(task, tasks).collect()));
+            routes = scatter.chain(regions.into_iter().map(|region| Route::Gather(grid.clone(), region))).collect();
             staged += 1;
         }
         let mut runs = Vec::new();

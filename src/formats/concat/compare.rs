@@ -29,7 +29,7 @@ pub async fn differences(pairs: &[Pair], number: Option<NumberType>, room: &Room
     };
     let most = pairs.iter().map(needed).max().unwrap_or(1);
     if most > room.working() {
-        return Err(room.restate(Error::BudgetTooSmall { given: room.working(), smallest: most }));
+        return Err(room.restate(Error::budget_too_small(room.working(), most)));
     }
     let at_once = (room.working() / most).min(at_once(pairs.iter().any(|pair| pair[1].0.store.is_remote())) as u64);
     let compare = |at: usize| difference(&pairs[at], number, room.working() / at_once);

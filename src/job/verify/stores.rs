@@ -2,22 +2,21 @@
 
 use std::sync::{Arc, Mutex};
 
-use futures::{StreamExt, TryStreamExt, stream};
-
 use super::metadata::{compare_consolidated, compare_nodes, different, parse_documents};
-use crate::engine::{Mode, Outcome, Stored, describe_check};
+use crate::engine::{Mode, Outcome, describe_check};
 use crate::error::{Error, Result};
 use crate::events::Meter;
 use crate::job::execute::{Execution, StepArray};
 use crate::plan::{Route, TaskPlan};
 use crate::runtime::until;
-use crate::setup::{JobSpec, Purpose, Scratch, Setup, stored, within_cap};
-use crate::store::{SMALL_REQUESTS, Store};
+use crate::setup::{JobSpec, Purpose, Scratch, Setup, SurveyOnce, within_cap};
+use crate::store::Store;
 use crate::zarr::{self, Array, Choice, Dataset, Encoding, Transfer};
 
 struct Check<'a> {
     setup: &'a Setup,
     scratch: &'a Scratch,
+    survey: SurveyOnce,
 }
 
 pub async fn verify(given: &JobSpec, meter: &Arc<Meter>) -> Result<()> {
@@ -31,7 +30,7 @@ async fn compare_all(given: &JobSpec, meter: &Arc<Meter>) -> Result<()> {
     };
     let (targets, setup) = opening.await.map_err(Error::into_refusal)?;
     let Setup { spec, limits, source, .. } = &setup;
-    let check = Check { setup: &setup, scratch: &Scratch::find(&spec.options).await? };
+    let check = Check { setup: &setup, scratch: &Scratch::find(&spec.options).await?, survey: SurveyOnce::default() };
     if targets.destination.template.is_none() {
         let planned = check.prepare(&targets.store(0), source.resolved.choices.clone()).await?;
         return check.compare(targets.store(0), planned).await;
@@ -55,7 +54,7 @@ async fn compare_all(given: &JobSpec, meter: &Arc<Meter>) -> Result<()> {
             other => other,
         })?;
     }
-    needed.map_or(Ok(()), |smallest| Err(Error::BudgetTooSmall { given: limits.memory.amount, smallest }))
+    needed.map_or(Ok(()), |smallest| Err(Error::budget_too_small(limits.memory.amount, smallest)))
 }
 
 impl Check<'_> {
@@ -65,9 +64,7 @@ impl Check<'_> {
         let transfers = self.metadata(target, choices).await.map_err(|error| self.setup.limits.restate(error))?;
         crate::machine::release_free_heap();
         self.setup.policy.meter.enter("surveying");
-        let survey = |number: usize| stored(&self.setup.source, &transfers[number]);
-        let stored: Vec<Stored> =
-            stream::iter(0..transfers.len()).map(survey).buffered(SMALL_REQUESTS).try_collect().await?;
+        let stored = self.survey.stored(&self.setup.source, &transfers).await?;
         let (mut steps, mut arrays) = (Vec::new(), Vec::new());
         for (number, (transfer, stored)) in transfers.iter().zip(stored).enumerate() {
             let (spec, objects) = (describe_check(transfer, &stored), transfer.target.objects());

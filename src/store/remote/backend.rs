@@ -1,5 +1,6 @@
 //! The back end of an object store.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -101,6 +102,10 @@ impl Backend for Remote {
 
     async fn list(&self, folder: &str, visit: Visit<'_>) -> Result<bool> {
         self.0.list(folder, visit).await
+    }
+
+    async fn list_between(&self, folder: &str, paths: &Range<String>, visit: Visit<'_>) -> Result<bool> {
+        self.0.list_between(folder, paths, visit).await
     }
 
     async fn children(&self, folder: &str) -> Result<Option<Children>> {

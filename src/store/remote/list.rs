@@ -1,6 +1,6 @@
 //! Listings, retried a page at a time.
 
-use std::ops::ControlFlow;
+use std::ops::{ControlFlow, Range};
 
 use futures::TryStreamExt;
 use object_store::ListResult;
@@ -13,14 +13,14 @@ use super::retry::GaveUp;
 use crate::error::Result;
 use crate::key;
 use crate::store::backend::Visit;
-use crate::store::entry::Children;
+use crate::store::entry::{Children, Entry};
 use crate::store::location::StoreKind;
 
 impl Connection {
     pub(super) async fn list(&self, folder: &str, visit: Visit<'_>) -> Result<bool> {
         if let Some(pages) = &self.client.pages {
             let each = |page: ListResult| page.objects.into_iter().map(entry).try_for_each(&mut *visit);
-            return self.pages(pages.as_ref(), folder, false, each).await;
+            return self.pages(pages.as_ref(), folder, PaginatedListOptions::default(), each).await;
         }
         if matches!(self.kind, StoreKind::Web(_)) {
             return Ok(false);
@@ -39,6 +39,14 @@ impl Connection {
         Ok(true)
     }
 
+    pub(super) async fn list_between(&self, folder: &str, paths: &Range<String>, visit: Visit<'_>) -> Result<bool> {
+        let Some(pages) = &self.client.pages else { return Ok(false) };
+        let mut before_end = |entry: Entry| if entry.key < paths.end { visit(entry) } else { ControlFlow::Break(()) };
+        let each = |page: ListResult| page.objects.into_iter().map(entry).try_for_each(&mut before_end);
+        let from_start = PaginatedListOptions { offset: Some(paths.start.clone()), ..PaginatedListOptions::default() };
+        self.pages(pages.as_ref(), folder, from_start, each).await
+    }
+
     pub(super) async fn children(&self, folder: &str) -> Result<Option<Children>> {
         let mut children = Children::default();
         let name = |path: &Path| key::relative(folder, path.as_ref()).map(str::to_owned).filter(|n| !n.is_empty());
@@ -48,7 +56,10 @@ impl Connection {
             ControlFlow::Continue(())
         };
         let listed = match (&self.client.pages, &self.kind) {
-            (Some(pages), _) => self.pages(pages.as_ref(), folder, true, add).await?,
+            (Some(pages), _) => {
+                let one_level = PaginatedListOptions { delimiter: Some("/".into()), ..PaginatedListOptions::default() };
+                self.pages(pages.as_ref(), folder, one_level, add).await?
+            }
             (None, StoreKind::Web(_)) => false,
             (None, _) => {
                 let prefix = self.parse(folder)?;
@@ -59,21 +70,21 @@ impl Connection {
         Ok(listed.then_some(children))
     }
 
-    /// `false`: listing is not allowed, as in many public buckets.
+    /// `false`: listing is not allowed, as in many public buckets, or the store cannot start at an offset.
     async fn pages(
         &self,
         store: &dyn PaginatedListStore,
         folder: &str,
-        one_level: bool,
+        options: PaginatedListOptions,
         mut each: impl FnMut(ListResult) -> ControlFlow<()>,
     ) -> Result<bool> {
         let prefix = (!folder.is_empty()).then(|| format!("{folder}/"));
-        let delimiter = one_level.then(|| "/".into());
-        let mut options = PaginatedListOptions { delimiter, max_keys: Some(1000), ..PaginatedListOptions::default() };
+        let mut options = PaginatedListOptions { max_keys: Some(1000), ..options };
         loop {
             let request = || async { Ok(store.list_paginated(prefix.as_deref(), options.clone()).await?) };
             let page = match self.retrier.run(request).await {
                 Err(gave_up) if gave_up.failure.is_denied() && options.page_token.is_none() => return Ok(false),
+                Err(gave_up) if options.offset.is_some() && !gave_up.failure.is_transient() => return Ok(false),
                 page => page.map_err(|gave_up| self.error(folder, gave_up))?,
             };
             let token = page.page_token.filter(|token| !token.is_empty());
@@ -84,7 +95,7 @@ impl Connection {
                 let failure = Failure::Final("the store gives the same page of its listing again and again".into());
                 return Err(self.error(folder, GaveUp { failure, waited: None }));
             }
-            options.page_token = token;
+            (options.page_token, options.offset) = (token, None);
         }
     }
 }

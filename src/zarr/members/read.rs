@@ -132,6 +132,6 @@ pub async fn read_values(members: &Arc<Members>, region: &Region, memory: u64) -
     match memory.checked_sub(read_memory(members, len)) {
         _ if len == 0 => Ok(Vec::new()),
         Some(spare) => read_items(members, region, vec![0; len as usize], spare).await,
-        None => Err(Error::BudgetTooSmall { given: memory, smallest: read_memory(members, len) }),
+        None => Err(Error::budget_too_small(memory, read_memory(members, len))),
     }
 }

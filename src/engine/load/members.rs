@@ -4,12 +4,12 @@ use std::sync::{Arc, Mutex};
 
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::array::ArrayRun;
-use super::scope::Pending;
-use super::shared::Shared;
-use super::tile::Tile;
 use crate::block::{self, Layout};
 use crate::budget::{Buffer, lock};
+use crate::engine::array::ArrayRun;
+use crate::engine::scope::Pending;
+use crate::engine::shared::Shared;
+use crate::engine::tile::Tile;
 use crate::error::Result;
 use crate::grid::{Region, SourceAxis, product};
 use crate::zarr::members::{Load, Members};
