@@ -64,6 +64,11 @@ fn slabs_to_cubes(bencher: Bencher) {
     rechunk(bencher, &[128, 512, 1024], [&[32, 512, 1024], &[128, 128, 128]], 2);
 }
 
+#[divan::bench(args = [3, 4], max_time = 1)]
+fn planar_to_interleaved(bencher: Bencher, colours: u64) {
+    rechunk(bencher, &[4096, 4096, colours], [&[1024, 1024, 1], &[512, 512, colours]], 1);
+}
+
 #[divan::bench(args = ITEMS, max_time = 1)]
 fn rows_to_columns(bencher: Bencher, item: usize) {
     let rows = (IN_MEMORY / 20_000 / item) as u64;

@@ -8,6 +8,7 @@ mod damaged_files;
 #[cfg(target_os = "linux")]
 mod disks;
 mod imports;
+mod large_chunks;
 mod library;
 mod overlap;
 #[cfg(target_os = "linux")]
@@ -20,6 +21,7 @@ mod resume;
 mod stores;
 mod submit;
 mod support;
+mod surveys;
 mod tasks;
 mod verify;
 mod with_zarrs;

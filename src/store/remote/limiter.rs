@@ -3,9 +3,9 @@
 //! The window grows with successes and shrinks with refusals. Below one it is a pause between requests, so that
 //! more processes than the store has slots can share it without talking to each other. To one process, a store that
 //! others overload looks just like one that fails at random; only the share of refusals tells them apart. So a
-//! refusal shrinks the window by more the larger that share is, and the window settles where a little under a quarter
-//! of requests are refused: rarer failures hardly slow a job, and more frequent ones slow it a lot. The constants
-//! are fitted to the simulated stores in the tests.
+//! refusal changes nothing while that share is small, and beyond that shrinks the window by more the larger it is. The
+//! window settles where about a quarter of requests are refused. The constants are fitted to the simulated stores in
+//! the tests.
 
 use std::sync::Mutex;
 use std::time::Duration;
@@ -23,6 +23,8 @@ const FIRST_CEILING: f64 = 32.0;
 const MEMORY: f64 = 60.0;
 /// Up to this share, refusals are taken for chance.
 const TOLERATED_SHARE: f64 = 0.16;
+/// How much more is put down to chance while there are few answers.
+const DOUBT: f64 = 0.7;
 /// So many successes in a row show that an overload is over.
 const RECOVERED: u32 = 12;
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
@@ -43,7 +45,7 @@ struct State {
     latency: Duration,
     answers: f64,
     refused_share: f64,
-    ever_refused: bool,
+    ever_overloaded: bool,
     streak: u32,
     ceiling: Ceiling,
 }
@@ -71,7 +73,7 @@ impl Limiter {
             // As if two had gone well, so that a refusal of the very first is not the whole story.
             answers: 2.0,
             refused_share: 0.0,
-            ever_refused: false,
+            ever_overloaded: false,
             streak: 0,
             ceiling: Ceiling { value: FIRST_CEILING.min(max), max, since: now, requests: 0.0, before: None, rest: 0 },
         };
@@ -121,7 +123,7 @@ impl Slot<'_> {
         if state.demand as f64 * 2.0 >= state.window {
             // A small window grows faster for its size, or the processes that lost early would stay behind.
             let scale = state.window.max(state.window.powf(0.25));
-            let step = match (state.ever_refused, state.streak) {
+            let step = match (state.ever_overloaded, state.streak) {
                 (false, _) => 2.0,
                 (true, ..RECOVERED) => (scale * 0.13).min(0.7),
                 (true, _) => (scale * 0.3).min(1.0),
@@ -136,13 +138,17 @@ impl Slot<'_> {
     pub fn refused(self) {
         let mut state = lock(&self.limiter.state);
         state.count(1.0);
+        let excess = state.refused_share - state.share_by_chance();
+        if excess <= 0.0 {
+            return;
+        }
         state.streak = 0;
-        if !std::mem::replace(&mut state.ever_refused, true) {
+        if !std::mem::replace(&mut state.ever_overloaded, true) {
             state.window = state.window.min(state.in_flight as f64);
         }
         // The rest of a burst that was sent under a larger window must not shrink it again and again.
         if state.in_flight as f64 <= state.window.max(1.0) * 2.0 {
-            let cut = (0.08 + 2.5 * (state.refused_share - TOLERATED_SHARE).max(0.0)).min(0.5);
+            let cut = (0.08 + 2.5 * (state.refused_share - TOLERATED_SHARE)).min(0.5);
             state.window = (state.window * (1.0 - cut)).max(LEAST_WINDOW);
         }
         state.pause();
@@ -162,6 +168,11 @@ impl State {
     fn count(&mut self, refused: f64) {
         self.answers = (self.answers + 1.0).min(MEMORY);
         self.refused_share += (refused - self.refused_share) / self.answers;
+    }
+
+    /// The highest share of refusals that chance explains. A few answers say less than many.
+    fn share_by_chance(&self) -> f64 {
+        TOLERATED_SHARE + DOUBT * (self.answers.sqrt().recip() - MEMORY.sqrt().recip())
     }
 
     fn pause(&mut self) {

@@ -50,8 +50,8 @@ async fn processes_share_a_small_store_with_few_refusals_and_keep_it_busy() {
 }
 
 /// The mean number of successful requests in flight.
-async fn concurrency(count: usize, failing: f64) -> f64 {
-    fastrand::seed(2);
+async fn concurrency(count: usize, failing: f64, seed: u64) -> f64 {
+    fastrand::seed(seed);
     let start = Instant::now();
     job(128, count, async || {
         sleep(LATENCY).await;
@@ -63,9 +63,14 @@ async fn concurrency(count: usize, failing: f64) -> f64 {
 
 #[tokio::test(start_paused = true)]
 async fn latency_is_hidden_even_when_requests_fail_at_random() {
-    for (count, failing, least) in [(2000, 0.0, 70.0), (2000, 0.1, 15.0), (2000, 0.2, 2.0)] {
-        let found = concurrency(count, failing).await;
-        assert!(found > least, "{found:.1} in flight with {failing} failing");
+    let healthy = concurrency(2000, 0.0, 2).await;
+    assert!(healthy > 70.0, "{healthy:.1} in flight");
+    for (failing, least) in [(0.1, healthy / 2.0), (0.2, 2.0)] {
+        let mut mean = 0.0;
+        for seed in 0..8 {
+            mean += concurrency(2000, failing, seed).await / 8.0;
+        }
+        assert!(mean > least, "{mean:.1} in flight with {failing} failing");
     }
 }
 
