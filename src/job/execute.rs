@@ -33,6 +33,9 @@ impl Execution<'_> {
     /// `arrays` has one for each step of `plan`.
     pub async fn run(self, plan: &TaskPlan, arrays: Vec<StepArray>) -> Result<()> {
         let Self { mode, meter, source, target, scratch, shared_scratch } = self;
+        let compression = Compression::for_local(plan.scratch);
+        let is_cached = scratch.is_some() && compression == Compression::Packing;
+        let target = if is_cached { target.through_cache() } else { target };
         let work = |StepArray { number, transfer, stored, outcome }| {
             let mut finished = lock(&outcome).written.clone();
             finished.add(&lock(&outcome).empty);
@@ -40,7 +43,6 @@ impl Execution<'_> {
             Work { array: number, transfer, stored, source, target, finished, outcome }
         };
         let work = arrays.into_iter().map(work).collect();
-        let compression = Compression::for_local(plan.scratch);
         engine::run(plan, work, &Context { meter: meter.clone(), mode, scratch, shared_scratch, compression }).await
     }
 }

@@ -50,8 +50,9 @@ pub fn max_requests(memory: u64) -> usize {
 impl Budget {
     /// The bytes that a load or a batch aims for.
     pub(super) fn unit(&self) -> u64 {
-        // Past 32 threads, smaller units would cost more in scheduling than they save in memory.
-        (self.memory / 64 / self.threads.min(32) as u64).clamp(64 * KIB, 2 * MIB)
+        // Many threads make do with fewer units each, for small ones cost more in copying than they save in memory.
+        let threads = self.threads as u64;
+        (self.memory / (64 * threads).min(1024).max(16 * threads)).clamp(64 * KIB, 2 * MIB)
     }
 
     /// The memory outside the pools, when each worker keeps `workspace` bytes for its codecs.

@@ -35,7 +35,7 @@ pub(super) fn load_len(spec: &ArraySpec, budget: &Budget) -> u64 {
         (None, true) => (budget.unit(), 16),
         (None, false) => (budget.unit(), 256),
     };
-    (bytes / spec.decode.encoded.max(1)).min(most).min(spec.steps(&spec.whole()).len()).max(1)
+    whole_vectors((bytes / spec.decode.encoded.max(1)).clamp(1, most)).min(spec.steps(&spec.whole()).len()).max(1)
 }
 
 /// The most target chunks in a batch.
@@ -46,10 +46,12 @@ pub(super) fn batch_len(spec: &ArraySpec, budget: &Budget) -> u64 {
         (None, false) => 256,
     };
     let all = spec.whole().cells_touched(&spec.chunks).len();
-    let count = (budget.unit() / spec.encode.encoded.max(1)).clamp(1, most);
-    // A transposition takes an item for each chunk from a row, and is quickest with whole vectors of them.
-    let round = if count < VECTOR { 1 << count.ilog2() } else { count / VECTOR * VECTOR };
-    round.min(all).max(1)
+    whole_vectors((budget.unit() / spec.encode.encoded.max(1)).clamp(1, most)).min(all).max(1)
+}
+
+/// A transposition takes an item from each chunk, and is quickest with whole vectors of them.
+fn whole_vectors(chunks: u64) -> u64 {
+    if chunks < VECTOR { 1 << chunks.ilog2() } else { chunks / VECTOR * VECTOR }
 }
 
 /// The input memory of the largest load.
@@ -108,9 +110,10 @@ impl Units {
         let per_chunk = if copies { spec.decode.encoded } else { spec.bytes(&clip(&source_chunk, &block)) };
         let mut tile = load.clone();
         // Large tiles get huge pages. But a tile's loads come one after another, so a slow source needs many.
+        let threads = budget.threads as u64;
         let (bytes, enough) = match budget.remote_source {
             true => (SMALL_TILE, ENOUGH_TILES),
-            false => (4 * budget.unit(), 16 * budget.threads as u64),
+            false => (4 * budget.unit(), (16 * threads).min(ENOUGH_TILES).max(4 * threads)),
         };
         grow(&mut tile, &met, fastest_first(), (bytes / per_chunk.max(1)).min(product(&met) / enough));
         let tiles = product(&Region::whole(&met).split_counts(&tile));

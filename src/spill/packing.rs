@@ -76,7 +76,10 @@ macro_rules! for_words {
 
             #[inline(always)]
             fn store(row: Row, bytes: &mut [u8; ROW]) {
-                bytes.as_chunks_mut().0.iter_mut().zip(row).for_each(|(bytes, word)| *bytes = word.to_le_bytes());
+                // Stored word by word, a row is not kept in vectors, and packing is five times as slow.
+                let mut all = [0; ROW];
+                all.as_chunks_mut().0.iter_mut().zip(row).for_each(|(bytes, word)| *bytes = word.to_le_bytes());
+                *bytes = all;
             }
 
             #[inline(always)]

@@ -31,6 +31,8 @@ pub enum Whereabouts {
 pub struct Writing {
     pub attempt: Arc<str>,
     pub durable: bool,
+    /// Whether durable files may be written past the page cache.
+    pub past_cache: bool,
     pub fence: Option<Arc<dyn Fence>>,
 }
 

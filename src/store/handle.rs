@@ -32,7 +32,12 @@ pub(crate) struct Store {
 
 impl Store {
     pub(super) fn new(backend: Arc<dyn Backend>, root: &str) -> Self {
-        let writing = Writing { attempt: format!("{:08x}", fastrand::u32(..)).into(), durable: true, fence: None };
+        let writing = Writing {
+            attempt: format!("{:08x}", fastrand::u32(..)).into(),
+            durable: true,
+            past_cache: true,
+            fence: None,
+        };
         Self { backend, root: root.to_owned(), writing, log: None }
     }
 
@@ -64,6 +69,14 @@ impl Store {
     pub fn transient(&self) -> Self {
         let mut store = self.clone();
         store.writing.durable = false;
+        store
+    }
+
+    /// For a target beside scratch that should stay in the page cache. Linux answers a write past the cache by writing
+    /// out the oldest data that waits for the same disk.
+    pub fn through_cache(&self) -> Self {
+        let mut store = self.clone();
+        store.writing.past_cache = false;
         store
     }
 

@@ -27,6 +27,7 @@ pub struct Draft {
     path: PathBuf,
     /// Unless the file need not survive a crash.
     write_back: Option<Arc<WriteBack>>,
+    past_cache: bool,
 }
 
 impl Draft {
@@ -39,7 +40,14 @@ impl Draft {
         })?;
         let write_back = writing.durable.then(|| write_back.clone());
         let watched = write_back.as_ref().map_or(Ok(()), |write_back| write_back.watch(&file, &path));
-        let draft = Self { file: RwLock::new(Some(file)), temporary, is_unnamed, path, write_back };
+        let draft = Self {
+            file: RwLock::new(Some(file)),
+            temporary,
+            is_unnamed,
+            path,
+            write_back,
+            past_cache: writing.past_cache,
+        };
         watched.map(|()| draft)
     }
 
@@ -51,7 +59,7 @@ impl Draft {
         let file = self.file.read().unwrap_or_else(PoisonError::into_inner);
         let file = file.as_ref().ok_or_else(closed)?;
         let Some(write_back) = &self.write_back else { return file.write_all_at(bytes, offset) };
-        let passed = write_past_cache(file, offset, bytes)?;
+        let passed = if self.past_cache { write_past_cache(file, offset, bytes)? } else { 0 };
         file.write_all_at(&bytes[passed..], offset + passed as u64)?;
         write_back.start(file, &self.path, offset, bytes.len())
     }
