@@ -105,7 +105,8 @@ class Bench:
         if self.reencode is None:
             raise Failed("it could not be installed")
         options = [f"--chunk-shape={commas(workload.target_chunks)}", f"--cache-size={workload.max_mem // 2}"]
-        options += [f"--shard-shape={commas(workload.target_shards)}"] if workload.target_shards else []
+        # It changes the chunks only along with the shards, so a chunk that has none is a shard of its own.
+        options.append(f"--shard-shape={commas(workload.target_shards or workload.target_chunks)}")
         os.sync()
         return execute([self.reencode, *options, *arrays], self.cores, time_limit=self.patience)[0]
 

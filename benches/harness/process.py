@@ -55,7 +55,8 @@ def thread_times(pid: int) -> dict[str, tuple[str, float]]:
 
 def watch(pid: int, time_limit: float, by_thread: bool) -> dict[str, float]:
     """Waits for a process to end. Returns, if asked, the most processor time that a thread of each name took."""
-    deadline, threads, ending = time.monotonic() + time_limit, {}, os.pidfd_open(pid)
+    deadline, ending = time.monotonic() + time_limit, os.pidfd_open(pid)
+    threads: dict[str, tuple[str, float]] = {}
     try:
         while not select.select([ending], [], [], SAMPLE_SECONDS if by_thread else 1)[0]:
             if time.monotonic() > deadline:

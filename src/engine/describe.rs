@@ -18,7 +18,7 @@ pub struct Stored {
     /// The size of the largest.
     pub largest: Option<u64>,
     /// How many objects were looked for, if not all. Nothing is known of the others, which the task does not read.
-    pub surveyed: Option<u64>,
+    pub looked_for: Option<u64>,
 }
 
 /// Whether what is absent in the source can stay absent in the target.
@@ -133,7 +133,7 @@ pub fn describe(transfer: &Transfer, stored: &Stored) -> ArraySpec {
     let present = stored.present.as_ref().filter(|_| stays_sparse(transfer));
     let (in_object, all) = (product(source.object()) / product(&source.chunks), spec.steps(&spec.whole()).len());
     // What was not surveyed is taken to be like the rest.
-    let stands_for = stored.surveyed.map_or(0, |objects| all.div_ceil(objects.max(1))).max(in_object);
+    let stands_for = stored.looked_for.map_or(0, |objects| all.div_ceil(objects.max(1))).max(in_object);
     spec.present = present.map(|present| present.len().saturating_mul(stands_for)).filter(|&chunks| chunks <= all / 2);
     spec
 }

@@ -200,7 +200,7 @@ impl Files {
     async fn footer(&self, file: u64, grid: &SpillGrid) -> Result<(u64, Footer)> {
         let (block, own) = (grid.files.tile(file), grid.pieces_of(file).len());
         let (pieces, places) = match &self.array.step.route {
-            Route::Gather(shared, share) => (shared.piece_count(&block), shared.places(&block, share)),
+            Route::Gather(sections, share) => (sections.piece_count(&block), sections.places(&block, share)),
             _ => (own, 0..own),
         };
         let len = Footer::encoded_len(pieces);

@@ -7,7 +7,7 @@ use super::prepared::Prepared;
 use crate::error::{Error, Result};
 use crate::plan::SharedStaging;
 use crate::record::{Record, Stage};
-use crate::setup::Setup;
+use crate::setup::{Purpose, Setup};
 use crate::store::Store;
 use crate::target::{Clearing, Intermediate, Sharing, check_outside};
 
@@ -30,6 +30,7 @@ pub async fn put_on_record(
     action: TargetAction,
     stagings: Vec<Option<SharedStaging>>,
 ) -> Result<Record> {
+    let is_resumed = matches!(action, TargetAction::Resume(_));
     let record = match action {
         TargetAction::Resume(record) => record,
         TargetAction::Start { stale } => {
@@ -49,8 +50,13 @@ pub async fn put_on_record(
     if let Some(index) = source.archive.as_ref().and_then(|archive| archive.index_to_save(&source.dataset)) {
         prepared.ledger().put_index(index).await?;
     }
-    if !prepared.survey.file.arrays.is_empty() {
-        prepared.ledger().put_survey(&prepared.survey.file).await?;
+    if let Some(file) = &prepared.survey.file {
+        match (prepared.setup.purpose, prepared.setup.task) {
+            // It checks the source before its last marker only, so any task that follows must check all of it.
+            (Purpose::Run, None) => prepared.ledger().remove_survey().await?,
+            (Purpose::Run, Some(_)) if is_resumed => {}
+            _ => prepared.ledger().put_survey(file).await?,
+        }
     }
     if look.may_delete {
         prepared.claim.share(&with_siblings(prepared)).await?;

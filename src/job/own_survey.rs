@@ -13,14 +13,14 @@ use crate::record::{Fingerprint, Record, RecordFolder, Stage};
 use crate::setup::{Division, Scope, Setup, Survey};
 use crate::target::{Targets, is_abandoned};
 
-/// The survey and the job's fingerprint, unless it takes a whole survey to tell whether this is the recorded job.
+/// The survey and the record that it rests on, unless it takes a whole survey to tell whether this is the recorded job.
 /// `fingerprint` makes this job's from a digest of each array.
 pub async fn take(
     setup: &Setup,
     division: &Division,
     (folder, targets): (&RecordFolder, &Targets),
     fingerprint: impl Fn(&[u128]) -> Fingerprint,
-) -> Result<Option<(Survey, Fingerprint)>> {
+) -> Result<Option<(Survey, Record)>> {
     let transfers = &division.whole.transfers;
     let may_divide = setup.is_recorded && !setup.spec.overwrite && Survey::is_worth_dividing(&setup.source, transfers);
     let Some(task) = setup.task.filter(|_| may_divide) else { return Ok(None) };
@@ -35,7 +35,7 @@ pub async fn take(
         return Ok(None);
     }
 
-    let file = folder.ledger(&record.fingerprint).survey().await?;
+    let Some(file) = folder.ledger(&record.fingerprint).survey().await? else { return Ok(None) };
     let mut scopes = vec![Scope::Nothing; transfers.len()];
     for (array, rows) in rows_read(setup, division, &record, task)? {
         scopes[array] = Scope::All;
@@ -52,7 +52,7 @@ pub async fn take(
     if !agrees {
         info!("this task's part of the source is not as it was recorded, so all of the source is surveyed");
     }
-    Ok(agrees.then_some((survey, record.fingerprint)))
+    Ok(agrees.then_some((survey, record)))
 }
 
 /// The arrays that `task` reads from the source, each with its objects' indices along the first axis.

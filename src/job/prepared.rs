@@ -21,6 +21,8 @@ pub struct Prepared {
     pub setup: Setup,
     pub division: Arc<Division>,
     pub survey: Survey,
+    /// If the survey covers only what this task reads: the grids by which it reads that.
+    pub surveyed_for: Option<Vec<Option<SharedStaging>>>,
     pub fingerprint: Fingerprint,
     /// Not raised yet. Once it is, the stores below make no change without it.
     pub claim: Claim,
@@ -48,20 +50,22 @@ impl Prepared {
         meter.enter("surveying");
         let surveying = async {
             let fingerprint = |digests: &[u128]| fingerprint(&setup, &division, digests, destination);
-            if let Some(own) = own_survey::take(&setup, &division, (&folder, &targets), fingerprint).await? {
-                return Ok(own);
+            if let Some((survey, record)) =
+                own_survey::take(&setup, &division, (&folder, &targets), fingerprint).await?
+            {
+                return Ok((survey, record.fingerprint, Some(record.stagings)));
             }
             let survey = Survey::take(&setup.source, &division.whole.transfers, setup.spare_memory()).await?;
             let digests: Vec<u128> = survey.digests.iter().map(|digest| digest.versions).collect();
-            Ok((survey, fingerprint(&digests)))
+            Ok((survey, fingerprint(&digests), None))
         };
         let surveyed = surveying.await;
         if let Err(Error::BudgetTooSmall { .. }) = surveyed {
             // Too little for one coordinate: the planner knows what is enough for all of the job.
             predict(&setup, &division, None)?;
         }
-        let (survey, fingerprint) = surveyed?;
-        Ok(Self { setup, division, survey, fingerprint, claim, folder, targets })
+        let (survey, fingerprint, surveyed_for) = surveyed?;
+        Ok(Self { setup, division, survey, surveyed_for, fingerprint, claim, folder, targets })
     }
 
     pub fn recorder(&self) -> Recorder<'_> {

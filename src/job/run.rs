@@ -171,7 +171,7 @@ impl Run<'_> {
         let Prepared { setup, division, survey, .. } = self.prepared;
         TurnRunner {
             turn,
-            is_last: turn == Turn::gather(filling.last),
+            is_last: turn == Turn { stage: setup.spec.stage.unwrap_or(Stage::Gather), task: filling.last },
             division,
             output: filling.output,
             specs: &filling.specs,

@@ -46,6 +46,11 @@ impl<'a> Run<'a> {
         prepared.division.warnings.iter().for_each(|warning| warn!("{warning}"));
 
         let record = put_on_record(prepared, &look, action, stagings).await?;
+        if prepared.surveyed_for.as_ref().is_some_and(|stagings| *stagings != record.stagings) {
+            let difference =
+                "its intermediate was recorded anew while this task started, so run the task again".to_owned();
+            return Err(Error::JobChanged { state: prepared.folder.url(), difference });
+        }
         let intermediate = Intermediate::open(&record, prepared.ledger(), spec.shared_scratch.as_ref(), policy).await?;
         let intermediate = intermediate.map(|intermediate| intermediate.with_fence(prepared.claim.fence()));
         release_free_heap();

@@ -31,7 +31,8 @@ const LAST_WORDS: Duration = Duration::from_millis(1000);
 /// A turn, and all that it needs of its run.
 pub struct TurnRunner<'a> {
     pub turn: Turn,
-    /// Whether its marker may be the one that completes the target, and so waits for a check of the source.
+    /// Whether its marker is this process's last, and so waits for a check of the source. No later process may see what
+    /// it has read, for the marker may complete the target, and other tasks survey only their own parts.
     pub is_last: bool,
     pub division: &'a Division,
     pub output: &'a Output,

@@ -7,6 +7,7 @@ use super::prepared::Prepared;
 use crate::error::{Error, Result};
 use crate::key;
 use crate::record::Record;
+use crate::setup::Survey;
 
 pub struct SourceWatch<'a> {
     prepared: &'a Prepared,
@@ -29,10 +30,10 @@ impl<'a> SourceWatch<'a> {
 
     /// Fails if the source is no longer as it was surveyed, and then keeps the job of `record` from resuming.
     pub async fn check(&self, record: &Record) -> Result<()> {
-        let Prepared { setup, division, survey, folder, .. } = self.prepared;
+        let Prepared { setup, division, folder, .. } = self.prepared;
         setup.policy.meter.enter("surveying");
         let transfers = &division.whole.transfers;
-        let Some(changed) = survey.first_change(&setup.source, transfers, setup.spare_memory()).await? else {
+        let Some(changed) = self.first_change().await? else {
             self.has_read.store(false, Relaxed);
             return Ok(());
         };
@@ -40,5 +41,18 @@ impl<'a> SourceWatch<'a> {
         folder.write(&Record { spoiled_by: Some(array.clone()), ..record.clone() }).await?;
         folder.store.sync().await?;
         Err(Error::SourceChanged { array })
+    }
+
+    /// The number of the first array that has changed.
+    async fn first_change(&self) -> Result<Option<usize>> {
+        let Prepared { setup, division, survey, surveyed_for, fingerprint, .. } = self.prepared;
+        let (transfers, memory) = (&division.whole.transfers, setup.spare_memory());
+        if surveyed_for.is_none() || self.prepared.ledger().has_survey().await? {
+            return survey.first_change(&setup.source, transfers, memory).await;
+        }
+        // A run of all tasks has begun since this one did, and may have left markers that nobody has checked.
+        let now = Survey::take(&setup.source, transfers, memory).await?.digests;
+        let recorded = transfers.iter().map(|transfer| fingerprint.arrays[&transfer.path].contents());
+        Ok(recorded.zip(now).position(|(recorded, now)| recorded != Some(now.versions)))
     }
 }

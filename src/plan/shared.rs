@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
+use super::shares::Shares;
 use super::spec::{ArraySpec, Content};
 use super::spill_grid::SpillGrid;
 use super::staging::{LARGEST_PIECE, Staging, read_block_for};
-use crate::grid::Region;
 use crate::units::MIB;
 
 /// Tasks that would read the source more often than this between them share an intermediate.
@@ -35,9 +35,9 @@ pub struct ShareStaging {
 
 /// The grids of an intermediate that `tasks` tasks share, with blocks of at most about `limit` bytes. None unless the
 /// tasks, which write these `shares`, would otherwise read the source repeatedly.
-pub fn stage(spec: &ArraySpec, shares: &[Region], tasks: u32, limit: u64) -> Option<SharedStaging> {
+pub fn stage(spec: &ArraySpec, shares: &Shares, tasks: u32, limit: u64) -> Option<SharedStaging> {
     let whole = spec.whole();
-    let reads: f64 = shares.iter().map(|share| spec.steps(share).len() as f64).sum();
+    let reads: f64 = shares.iter().map(|share| spec.steps(&share).len() as f64).sum();
     if spec.content != Content::Items || reads <= WORTH_SHARING * spec.steps(&whole).len() as f64 {
         return None;
     }
@@ -48,11 +48,11 @@ pub fn stage(spec: &ArraySpec, shares: &[Region], tasks: u32, limit: u64) -> Opt
     // Every task may read from every file, so there are no more files than it takes to give each task one to write.
     let for_each_task = (data / u64::from(tasks)).saturating_add(spec.bytes(&spec.source_chunk()) - 1);
     // Nor so many that a task would read more of a file's footer than of its pieces.
-    let worth_a_footer = 2 * SpillGrid::footer_bytes(0, shares.len() as u64) * shares.len() as u64;
+    let worth_a_footer = 2 * SpillGrid::footer_bytes(0, shares.count()) * shares.count();
     let read = read_block_for(spec, &whole.shape(), block.min(for_each_task.max(worth_a_footer)));
 
     let piece = (block / 32).clamp(MIB, LARGEST_PIECE);
-    let shapes: BTreeSet<Vec<u64>> = shares.iter().map(Region::shape).collect();
+    let shapes: BTreeSet<Vec<u64>> = shares.iter().map(|share| share.shape()).collect();
     let of_shape =
         |shape: Vec<u64>| ShareStaging { staging: Staging::reading(spec, &shape, &read, block, piece), shape };
     Some(SharedStaging::ByShare { shares: shapes.into_iter().map(of_shape).collect() })

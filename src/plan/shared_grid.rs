@@ -8,6 +8,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::shared::{ShareStaging, SharedStaging};
+use super::shares::Shares;
 use super::spec::{ArraySpec, clip};
 use super::spill_grid::SpillGrid;
 use super::staging::Staging;
@@ -20,8 +21,7 @@ pub struct SharedGrid {
     spec: ArraySpec,
     /// There is at least one.
     stagings: Vec<ShareStaging>,
-    /// Each with the number of its staging.
-    sections: Vec<(Region, usize)>,
+    sections: Shares,
     is_by_share: bool,
     /// At most how many pieces a file holds.
     most_in_file: u64,
@@ -35,39 +35,50 @@ impl Hash for SharedGrid {
 }
 
 impl SharedGrid {
-    /// `shares` are those of all tasks, in their order, and none is empty.
-    pub fn new(spec: &ArraySpec, staging: &SharedStaging, shares: &[Region]) -> Result<Arc<Self>> {
-        let damaged = || {
-            Error::metadata(
-                "the job's record",
-                "its intermediate does not suit the array; start afresh with --overwrite",
-            )
-        };
-        let whole = [spec.whole()];
-        let (stagings, regions) = match staging {
+    pub fn new(spec: &ArraySpec, staging: &SharedStaging, shares: Shares) -> Result<Arc<Self>> {
+        let (stagings, sections) = match staging {
             SharedStaging::ByShare { shares: stagings } => (stagings.clone(), shares),
             SharedStaging::Whole(staging) => {
-                (vec![ShareStaging { shape: whole[0].shape(), staging: staging.clone() }], &whole[..])
+                let only = ShareStaging { shape: spec.whole().shape(), staging: staging.clone() };
+                (vec![only], Shares::Listed(vec![spec.whole()]))
             }
         };
-        let first = &stagings.first().ok_or_else(damaged)?.staging;
-        let is_sound = |ShareStaging { shape, staging }: &ShareStaging| {
-            staging.suits(spec) && staging.read_steps() == first.read_steps() && shape.len() == spec.axes.len()
-        };
-        let section = |region: &Region| {
-            let shape = region.shape();
-            Some((region.clone(), stagings.iter().position(|known| known.shape == shape)?))
-        };
-        let sections: Option<Vec<_>> = regions.iter().map(section).collect();
-        let sections = sections.filter(|_| stagings.iter().all(is_sound)).ok_or_else(damaged)?;
-
-        let in_file = |ShareStaging { shape, staging }: &ShareStaging| {
-            staging.most_pieces(spec, &clip(&staging.read_block(spec), shape))
-        };
-        let in_file: Vec<u64> = stagings.iter().map(in_file).collect();
-        let most_in_file = sections.iter().map(|&(_, number)| in_file[number]).fold(0, u64::saturating_add);
         let is_by_share = matches!(staging, SharedStaging::ByShare { .. });
-        Ok(Arc::new(Self { spec: spec.clone(), stagings, sections, is_by_share, most_in_file }))
+        let mut grid = Self { spec: spec.clone(), stagings, sections, is_by_share, most_in_file: 0 };
+        if !grid.is_sound() {
+            let problem = "its intermediate does not suit the array; start afresh with --overwrite";
+            return Err(Error::metadata("the job's record", problem));
+        }
+        let read_block = grid.any_staging().read_block(spec);
+        grid.most_in_file = grid.most_pieces(&read_block);
+        Ok(Arc::new(grid))
+    }
+
+    /// A damaged record could hold any grids.
+    fn is_sound(&self) -> bool {
+        let suits = |ShareStaging { shape, staging }: &ShareStaging| {
+            let has_same_blocks = staging.read_steps() == self.any_staging().read_steps();
+            staging.suits(&self.spec) && has_same_blocks && shape.len() == self.spec.axes.len()
+        };
+        !self.stagings.is_empty()
+            && self.stagings.iter().all(suits)
+            && self.sections.iter().all(|section| self.find_staging(&section).is_some())
+    }
+
+    fn find_staging(&self, section: &Region) -> Option<&Staging> {
+        let lengths = || section.0.iter().map(|range| range.end - range.start);
+        self.stagings.iter().find(|known| known.shape.iter().copied().eq(lengths())).map(|known| &known.staging)
+    }
+
+    fn staging(&self, section: &Region) -> &Staging {
+        self.find_staging(section).expect("each section has one, as checked when the grid was made")
+    }
+
+    /// At most how many pieces all sections have in a box of whole read blocks of this `shape`.
+    fn most_pieces(&self, shape: &[u64]) -> u64 {
+        let in_section =
+            |section: &Region| self.staging(section).most_pieces(&self.spec, &clip(shape, &section.shape()));
+        self.sections.iter().map(|section| in_section(&section)).fold(0, u64::saturating_add)
     }
 
     /// Whether files are written in long parts even to a disk. Format 1 set no memory aside for that.
@@ -83,9 +94,8 @@ impl SharedGrid {
     /// The section that holds a task's share, and its grids.
     pub fn section(&self, share: &Region) -> (Region, &Staging) {
         let section = if self.is_by_share { share.clone() } else { self.spec.whole() };
-        let shape = section.shape();
-        let known = self.stagings.iter().find(|known| known.shape == shape);
-        (section, known.map_or(self.any_staging(), |known| &known.staging))
+        let staging = self.staging(&section);
+        (section, staging)
     }
 
     fn read_cuts(&self, axis: usize) -> Vec<u64> {
@@ -115,36 +125,34 @@ impl SharedGrid {
 
     /// The pieces of the file of `block`, in their order.
     pub fn pieces(self: Arc<Self>, block: Region) -> impl Iterator<Item = Region> + Send {
-        let tilings = (0..self.sections.len()).filter_map(move |number| {
-            let (section, staging) = &self.sections[number];
-            let cuts = |axis| self.stagings[*staging].staging.write_cuts(&self.spec, axis, &section.0[axis]);
-            Some(block.intersect(section)).filter(|common| !common.is_empty()).map(|common| Tiling::new(&common, cuts))
+        let tilings = (0..self.sections.count()).filter_map(move |number| {
+            let section = self.sections.get(number);
+            let cuts = |axis| self.staging(&section).write_cuts(&self.spec, axis, &section.0[axis]);
+            Some(block.intersect(&section)).filter(|common| !common.is_empty()).map(|common| Tiling::new(&common, cuts))
         });
         tilings.flat_map(Tiling::into_tiles)
     }
 
-    /// How many of them each section has, by arithmetic: this runs for every pair of a file and a task.
-    fn counts<'a>(&'a self, block: &'a Region) -> impl Iterator<Item = u64> + 'a {
-        self.sections.iter().map(move |(section, staging)| {
-            let along = section.0.iter().zip(&block.0).enumerate().map(|(axis, (section, block))| {
-                let (start, end) = (section.start.max(block.start), section.end.min(block.end));
-                let cuts_before =
-                    |at| self.stagings[*staging].staging.write_cuts_in(&self.spec, axis, at - section.start);
-                if start < end { 1 + cuts_before(end) - cuts_before(start + 1) } else { 0 }
-            });
-            along.product()
-        })
+    /// How many of them a section has, by arithmetic: this runs for every pair of a file and a task.
+    fn count(&self, block: &Region, section: &Region) -> u64 {
+        let staging = self.staging(section);
+        let along = section.0.iter().zip(&block.0).enumerate().map(|(axis, (section, block))| {
+            let (start, end) = (section.start.max(block.start), section.end.min(block.end));
+            let cuts_before = |at| staging.write_cuts_in(&self.spec, axis, at - section.start);
+            if start < end { 1 + cuts_before(end) - cuts_before(start + 1) } else { 0 }
+        });
+        along.product()
     }
 
     pub fn piece_count(&self, block: &Region) -> u64 {
-        self.counts(block).sum()
+        self.sections.iter().map(|section| self.count(block, &section)).sum()
     }
 
     /// The places, among the pieces of the file of `block`, of those in the section that holds `share`.
     pub fn places(&self, block: &Region, share: &Region) -> Range<u64> {
         let mut places = 0..0;
-        for ((section, _), count) in self.sections.iter().zip(self.counts(block)) {
-            places = places.end..places.end + count;
+        for section in self.sections.iter() {
+            places = places.end..places.end + self.count(block, &section);
             if section.encloses(share) {
                 break;
             }
@@ -166,10 +174,7 @@ impl SharedGrid {
 
     /// The most that all files come to.
     pub fn bytes(&self) -> u64 {
-        let in_section = |(section, number): &(Region, usize)| {
-            self.stagings[*number].staging.most_pieces(&self.spec, &section.shape())
-        };
-        let pieces = self.sections.iter().map(in_section).fold(0, u64::saturating_add);
-        self.spec.bytes(&self.spec.whole().shape()).saturating_add(SpillGrid::footer_bytes(self.block_count(), pieces))
+        let shape = self.spec.whole().shape();
+        self.spec.bytes(&shape).saturating_add(SpillGrid::footer_bytes(self.block_count(), self.most_pieces(&shape)))
     }
 }

@@ -20,12 +20,12 @@ impl SpillGrid {
         files.saturating_add(pieces).saturating_mul(Self::ENTRY)
     }
 
-    /// The indices of the pieces of a file. It holds them in C order.
+    /// The indices of the pieces of a file. Within a section, it holds them in C order.
     pub fn pieces_of(&self, file: u64) -> Region {
         self.pieces.span(&self.files.tile(file))
     }
 
-    /// The file that holds the piece at `index`, and the piece's place in it.
+    /// The file that holds the piece at `index`, and the piece's place among [`Self::pieces_of`] it.
     pub fn locate(&self, index: &[u64]) -> (u64, u64) {
         let file = self.files.meeting(&self.pieces.tile_at(index)).next().unwrap_or(0);
         (file, self.pieces_of(file).position_of(index))

@@ -78,7 +78,11 @@ impl Staging {
         let sound =
             |shape: &Vec<u64>| shape.len() == spec.axes.len() && shape.iter().all(|len| (1..1 << 62).contains(len));
         let whole_chunks = || self.write.iter().zip(&spec.chunks).all(|(len, &chunk)| len.is_multiple_of(chunk));
-        [&self.read, &self.write, &self.cut].into_iter().all(sound) && whole_chunks()
+        let lengths = || self.write.iter().zip(spec.object());
+        let suits_objects = || {
+            lengths().all(|(len, object)| len <= object) || lengths().all(|(len, &object)| len.is_multiple_of(object))
+        };
+        [&self.read, &self.write, &self.cut].into_iter().all(sound) && whole_chunks() && suits_objects()
     }
 
     /// A read block, in source chunks.

@@ -128,7 +128,7 @@ fn tasks_are_even_and_cut_between_source_chunks_where_they_can() {
     let regions: Vec<Region> = divide(std::slice::from_ref(&spec), 19).concat().into_iter().map(|s| s.region).collect();
     assert_eq!(regions.iter().map(|region| spec.steps(region).len()).sum::<u64>(), 400);
     assert!(regions.len() == 19 && regions.iter().all(|region| (480..=576).contains(&region.shape()[0])));
-    assert_eq!(stage(&spec, &regions, 19, GB), None);
+    assert_eq!(stage(&spec, &Shares::Listed(regions), 19, GB), None);
 }
 
 #[test]
@@ -136,7 +136,8 @@ fn tasks_that_share_an_intermediate_read_the_source_once_in_few_requests() {
     for (tasks, most, remote_scratch) in [(200, 500_000, true), (200, 500_000, false), (1000, 2_500_000, true)] {
         let (spec, budget) = (era5(), Budget { remote_scratch, ..budget(20 * GB) });
         let shares: Vec<Region> = divide(&[era5()], tasks).concat().into_iter().map(|share| share.region).collect();
-        let grid = SharedGrid::new(&spec, &stage(&spec, &shares, tasks, 20 * GB / 3).unwrap(), &shares).unwrap();
+        let listed = Shares::Listed(shares.clone());
+        let grid = SharedGrid::new(&spec, &stage(&spec, &listed, tasks, 20 * GB / 3).unwrap(), listed).unwrap();
         let scatter = (0..tasks).map(|task| Route::Scatter(grid.clone(), grid.blocks_of(task, tasks).collect()));
         let mut costs = Costs::default();
         for route in scatter.chain(shares.into_iter().map(|share| Route::Gather(grid.clone(), share))) {
@@ -144,6 +145,16 @@ fn tasks_that_share_an_intermediate_read_the_source_once_in_few_requests() {
         }
         assert_eq!(costs.source_bytes, spec.needed_bytes());
         assert!(costs.scratch_requests <= most, "{tasks} tasks: {costs:?}");
+    }
+}
+
+#[test]
+fn recorded_write_blocks_must_suit_the_shards() {
+    let spec = ArraySpec { shards: Some(vec![16, 32]), ..spec(&[16, 256], 4, &[1, 256], &[8, 8]) };
+    for (write, suits) in [([8, 24], true), ([16, 64], true), ([16, 48], false), ([8, 64], false)] {
+        let staging =
+            serde_json::from_value(serde_json::json!({"read": [4, 1], "write": write, "cut": write})).unwrap();
+        assert_eq!(SharedGrid::new(&spec, &staging, Shares::Listed(Vec::new())).is_ok(), suits, "{write:?}");
     }
 }
 
@@ -243,6 +254,6 @@ fn the_division_into_tasks_is_that_of_the_first_release() {
 
     let staging: SharedStaging =
         serde_json::from_str(r#"{"read": [30, 1, 1], "write": [350640, 10, 270], "cut": [350640, 10, 270]}"#).unwrap();
-    let grid = SharedGrid::new(&era5(), &staging, &[]).unwrap();
+    let grid = SharedGrid::new(&era5(), &staging, Shares::Listed(Vec::new())).unwrap();
     assert_eq!([0, 1, 9, 18].map(|task| grid.blocks_of(task, 19)), [0..20, 20..40, 180..199, 359..378]);
 }

@@ -9,7 +9,7 @@ use crate::plan::SharedStaging;
 use crate::store::{Access, Location};
 use crate::version::VERSION;
 
-/// The version of everything in the record's folder.
+/// The first version of the files in the record's folder.
 pub const FORMAT: u32 = 1;
 /// The same with an intermediate that is cut by shares. Other jobs keep the older format, which older versions can join.
 const FORMAT_BY_SHARE: u32 = 2;

@@ -56,10 +56,18 @@ impl Ledger {
         self.store.put(INDEX, bytes).await
     }
 
-    /// One that is missing, damaged or in another format has no arrays.
-    pub async fn survey(&self) -> Result<SurveyFile> {
+    /// None if it is missing, damaged or in another format.
+    pub async fn survey(&self) -> Result<Option<SurveyFile>> {
         let file: Option<SurveyFile> = read_json(&self.store, SURVEY).await?.flatten();
-        Ok(file.filter(|file| file.format == SurveyFile::FORMAT).unwrap_or_default())
+        Ok(file.filter(|file| file.format == SurveyFile::FORMAT))
+    }
+
+    pub async fn has_survey(&self) -> Result<bool> {
+        Ok(self.store.head(SURVEY).await?.is_some())
+    }
+
+    pub async fn remove_survey(&self) -> Result<()> {
+        self.store.delete(vec![SURVEY.to_owned()]).await
     }
 
     pub async fn put_survey(&self, file: &SurveyFile) -> Result<()> {

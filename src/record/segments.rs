@@ -1,11 +1,14 @@
 //! What `survey.json` holds: digests of the source in segments, so that a task can check its own part alone.
+//!
+//! The file also vouches that every marker was written after such a check. A process that would write one without
+//! removes it first.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 pub struct SurveyFile {
     pub format: u32,
     /// By their numbers in the job. Small arrays have no entry.

@@ -8,7 +8,7 @@ use super::source::Source;
 use crate::engine::{Stored, describe};
 use crate::error::{Error, Result};
 use crate::grid::Region;
-use crate::plan::{self, ArraySpec, Budget, Route, Share, SharedGrid, SharedStaging, TaskPlan};
+use crate::plan::{self, ArraySpec, Budget, Route, Share, SharedGrid, SharedStaging, Shares, TaskPlan};
 use crate::record::{Cells, Manifest, Stage, Turn, stages};
 use crate::request::Slabs;
 use crate::zarr::{self, Choice, Compressor, Transfer};
@@ -98,12 +98,19 @@ impl Division {
         if self.one_store_per_task { tasks.map(|task| task..task + 1).collect() } else { vec![tasks] }
     }
 
-    /// For each array the shares that are not empty, in the order of their tasks.
-    fn shares_by_array(&self) -> Vec<Vec<Region>> {
-        let mut regions = vec![Vec::new(); self.whole.transfers.len()];
-        let shares = (0..self.tasks).flat_map(|task| self.shares(&self.whole, task));
-        shares.filter(|share| !share.region.is_empty()).for_each(|share| regions[share.array].push(share.region));
-        regions
+    fn shares_by_array(&self) -> Vec<Shares> {
+        let Some(slabs) = &self.slabs else {
+            let mut regions = vec![Vec::new(); self.whole.transfers.len()];
+            let shares = self.shares.iter().flatten().filter(|share| !share.region.is_empty());
+            shares.for_each(|share| regions[share.array].push(share.region.clone()));
+            return regions.into_iter().map(Shares::Listed).collect();
+        };
+        let in_slabs = |(transfer, &cut): (&Arc<Transfer>, &Option<usize>)| {
+            let along = |(axis, &len): (usize, &u64)| if cut == Some(axis) { slabs.length } else { len.max(1) };
+            let shape = &transfer.target.shape;
+            Shares::Slabs { whole: Region::whole(shape), slab: shape.iter().enumerate().map(along).collect() }
+        };
+        self.whole.transfers.iter().zip(&slabs.axes).map(in_slabs).collect()
     }
 
     /// For each of `stagings`, where its pieces lie.
@@ -112,7 +119,7 @@ impl Division {
             return Ok(Vec::new());
         }
         let arrays = stagings.iter().zip(self.whole.specs(None)).zip(self.shares_by_array());
-        let grids = arrays.map(|((staging, spec), shares)| Some(SharedGrid::new(&spec, staging.as_ref()?, &shares)));
+        let grids = arrays.map(|((staging, spec), shares)| Some(SharedGrid::new(&spec, staging.as_ref()?, shares)));
         grids.map(Option::transpose).collect()
     }
 

@@ -93,7 +93,7 @@ impl<'a> Objects<'a> {
                 break;
             }
         }
-        tally.stored.surveyed = Some(own.selected.len());
+        tally.stored.looked_for = Some(own.selected.len());
         Ok(tally)
     }
 

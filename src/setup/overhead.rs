@@ -32,8 +32,8 @@ const PATHS: u64 = 24;
 const TREE_NODE: u64 = 11 * 48 + 32;
 /// A task's marker, as listed, as a turn, and among those that count.
 const MARKER: u64 = 160;
-/// A task's share is in the division, and twice more while the sections of a shared intermediate are made.
-const SHARES: u64 = 3;
+/// The grids of a shared intermediate, each with its shares and its spec: those of a turn, and those being checked.
+const SHARED_GRIDS: u64 = 2;
 /// Larger sets than this compress in practice: their grids are sparse, or filled in runs.
 const DENSE_SETS: u64 = 32 * MIB;
 /// Even compressed, the sets of a target take a byte for this many objects.
@@ -51,8 +51,15 @@ pub struct Overhead {
 }
 
 impl Overhead {
-    /// With `parts`, one part's output is held beside the whole.
-    pub fn new(dataset: &Dataset, resolved: &Resolved, tasks: u32, parts: bool, purpose: Purpose) -> Self {
+    /// With `parts`, one part's output is held beside the whole. A job that `may_stage` has a shared scratch.
+    pub fn new(
+        dataset: &Dataset,
+        resolved: &Resolved,
+        tasks: u32,
+        parts: bool,
+        may_stage: bool,
+        purpose: Purpose,
+    ) -> Self {
         let chosen = || resolved.choices.iter().map(|choice| (&dataset.arrays[choice.array], choice));
         let sum = |term: &dyn Fn(&Array, &Choice) -> u64| {
             chosen().map(|(array, choice)| term(array, choice)).fold(0, u64::saturating_add)
@@ -60,7 +67,7 @@ impl Overhead {
         let each = |term: fn(&Sizes) -> u64| sum(&|array, _| term(&Sizes::of(array)));
         let rank = chosen().map(|(array, _)| array.shape.len() as u64).max().unwrap_or(0);
         let share = size::<Vec<Share>>() + heap(size::<Share>()) + heap(rank * size::<Range<u64>>());
-        let task = MARKER + SHARES * share;
+        let task = MARKER + share + if may_stage { SHARED_GRIDS * share } else { 0 };
         let documents = dataset.written_len(chosen().map(|(array, _)| array));
         let group_paths: u64 = dataset.groups.iter().map(|group| PATHS * group.path.len() as u64).sum();
         let group_documents = dataset.groups.len() as u64 * 4 * heap(size::<Document>());
@@ -78,7 +85,9 @@ impl Overhead {
         let opening = dataset.opening_bytes.max(dataset.resident_bytes() + resolved.reading_bytes);
         Self {
             setting_up: opening.max(held + passing + each(|sizes| 2 * sizes.set)),
-            working: held + each(Sizes::in_engine),
+            working: held
+                + each(Sizes::in_engine)
+                + if may_stage { SHARED_GRIDS * each(|sizes| sizes.spec) } else { 0 },
             bitmaps: sum(&|array, choice| {
                 let source = array.encoding.as_ref().map_or(0, |encoding| product(&encoding.objects()));
                 bitmap(target_objects(choice)).saturating_mul(LARGE_SETS).saturating_add(bitmap(source))

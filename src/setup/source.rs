@@ -71,7 +71,8 @@ impl Source {
             slabs.axes = order.iter().map(|&at| slabs.axes[at]).collect();
         }
         let tasks = task_count(spec, &resolved)?;
-        let overhead = Overhead::new(&dataset, &resolved, tasks, one_store_per_task, purpose);
+        let overhead =
+            Overhead::new(&dataset, &resolved, tasks, one_store_per_task, spec.shared_scratch.is_some(), purpose);
         Ok(Self { store, dataset, archive, resolved, tasks, one_store_per_task, overhead })
     }
 

@@ -1,6 +1,6 @@
 //! What the source holds inside the selection: which objects exist, how large they are, and in which versions.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
@@ -52,7 +52,7 @@ pub struct Survey {
     pub digests: Vec<Digest>,
     scopes: Vec<Scope>,
     /// What lets later tasks survey their own rows alone.
-    pub file: SurveyFile,
+    pub file: Option<SurveyFile>,
 }
 
 impl Survey {
@@ -67,7 +67,7 @@ impl Survey {
     /// Surveys all of the selection. Coordinates are read within `memory`.
     pub async fn take(source: &Source, transfers: &[Arc<Transfer>], memory: u64) -> Result<Self> {
         let wanted = (SEGMENTS_A_TASK * u64::from(source.tasks)).min(MOST_SEGMENTS / transfers.len().max(1) as u64);
-        let segments = if Self::is_worth_dividing(source, transfers) { wanted } else { 0 };
+        let segments = if Self::is_worth_dividing(source, transfers) { wanted.max(1) } else { 0 };
         Self::new(source, transfers, vec![Scope::All; transfers.len()], segments, memory).await
     }
 
@@ -93,7 +93,7 @@ impl Survey {
         let stamps = places.map(|place| place.stamp.clone()).collect();
         let surveyor = Surveyor { source, transfers, scopes: &scopes, segments, stamps, room: Room::new(memory) };
         let (mut stored, mut digests) = (Vec::new(), Vec::new());
-        let mut file = SurveyFile { format: SurveyFile::FORMAT, ..SurveyFile::default() };
+        let mut file = SurveyFile { format: SurveyFile::FORMAT, arrays: BTreeMap::new() };
         let mut tallies = surveyor.each();
         while let Some(tally) = tallies.try_next().await? {
             file.arrays.extend(tally.segments.map(|segments| (stored.len(), segments)));
@@ -101,7 +101,7 @@ impl Survey {
             digests.push(tally.digest);
         }
         drop(tallies);
-        Ok(Self { stored, digests, scopes, file })
+        Ok(Self { stored, digests, scopes, file: (segments > 0).then_some(file) })
     }
 
     /// Surveys again, and returns the number of the first array that has changed.

@@ -115,3 +115,18 @@ fn a_job_that_is_done_is_not_found_so_under_a_cap_that_no_process_could_keep() {
     sandbox.run(job).succeeds();
     holds_at_the_least_cap(&sandbox, job);
 }
+
+#[test]
+fn slabs_of_many_arrays_are_counted_with_a_shared_intermediate() {
+    let sandbox = Sandbox::new();
+    write_group(sandbox.path("in"), &[]);
+    for number in 0..40 {
+        Array::new(&[0, 2000], &[1, 2000]).dims(&["t", "x"]).write(sandbox.path(&format!("in/v{number}")));
+        sandbox.edit_json(&format!("in/v{number}/.zarray"), |array| array["shape"][0] = 2.into());
+    }
+    let line = |slab: u32| {
+        let stage = "--shared-scratch shared --stage scatter --task-id 0 --threads 1";
+        format!("--source in --target out{slab} --chunks t=-1,x=1 --split x={slab} {stage}")
+    };
+    assert_cap_grows_with_peak(&sandbox, &line(500), &line(1));
+}

@@ -74,3 +74,36 @@ fn tasks_do_without_a_survey_file_that_is_damaged_or_wrong() {
     task(3);
     source().assert_at(sandbox.path("out"), &[100, 1]);
 }
+
+#[test]
+fn a_scatter_that_read_a_changing_source_leaves_no_marker() {
+    let mut sandbox = Sandbox::new();
+    let server = S3::start(&mut sandbox);
+    source().write(server.path("in"));
+    let job = "--source s3://bucket/in --target out";
+    sandbox.run(&format!("init {job} --tasks 4 --chunks 1200,1 --shared-scratch shared")).succeeds();
+    let read_earlier = server.path("in/400.1");
+    let proxy = Proxy::start(server.address, move |request| {
+        if request.method == "GET" && request.target.ends_with("/in/590.1") {
+            fs::write(&read_earlier, [1; 12]).unwrap();
+        }
+        Action::Pass
+    });
+    let task = format!("{job} --stage scatter --task-id 1 --endpoint {}", proxy.endpoint());
+    sandbox.run(&task).exits(1).says("changed");
+    assert_eq!(sandbox.record_file("done/"), None);
+}
+
+#[test]
+fn after_a_run_of_all_tasks_a_task_surveys_everything() {
+    let sandbox = Sandbox::new();
+    source().write(sandbox.path("in"));
+    sandbox.run("init --source in --target out --tasks 4 --chunks 100,1").succeeds();
+    // Such a run has marked its earlier tasks without a check when it fails in its last.
+    fs::create_dir_all(sandbox.path("out/11.0")).unwrap();
+    sandbox.run("--source in --target out").exits(1);
+    assert!(sandbox.record_file("done/0").is_some());
+    fs::remove_dir(sandbox.path("out/11.0")).unwrap();
+    fs::remove_file(sandbox.path("in/5.1")).unwrap();
+    sandbox.run("--source in --target out --task-id 3").exits(2).says("the source changed");
+}

@@ -14,7 +14,7 @@ use crate::error::Error;
 use crate::error::Result;
 use crate::events::Meter;
 use crate::grid::{ChunkSet, Region, product};
-use crate::plan::{ArraySpec, Budget, Costs, Route, SharedGrid, Strategy, TaskPlan, divide, stage};
+use crate::plan::{ArraySpec, Budget, Costs, Route, SharedGrid, Shares, Strategy, TaskPlan, divide, stage};
 use crate::spill::Compression;
 use crate::store::{Location, Policy, Store};
 use crate::zarr::codec::Chain;
@@ -267,10 +267,10 @@ async fn tasks_make_one_target_with_or_without_a_shared_intermediate() {
         let (spec, none, tasks) = (describe(&case.transfer, &case.stored), case.no_objects(), case.random.u32(2..6));
         let shares = divide(std::slice::from_ref(&spec), tasks).concat();
         let regions: Vec<Region> = shares.into_iter().map(|share| share.region).collect();
-        let staging = stage(&spec, &regions, tasks, u64::MAX).filter(|_| seed % 4 > 0);
+        let staging = stage(&spec, &Shares::Listed(regions.clone()), tasks, u64::MAX).filter(|_| seed % 4 > 0);
         let mut routes: Vec<Route> = regions.iter().cloned().map(Route::Own).collect();
         if let Some(staging) = staging {
-            let grid = SharedGrid::new(&spec, &staging, &regions).unwrap();
+            let grid = SharedGrid::new(&spec, &staging, Shares::Listed(regions.clone())).unwrap();
             let scatter = (0..tasks).map(|task| Route::Scatter(grid.clone(), grid.blocks_of(task, tasks).collect()));
             routes = scatter.chain(regions.into_iter().map(|region| Route::Gather(grid.clone(), region))).collect();
             staged += 1;
