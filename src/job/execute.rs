@@ -8,7 +8,7 @@ use crate::error::Result;
 use crate::events::Meter;
 use crate::plan::TaskPlan;
 use crate::spill::Compression;
-use crate::store::Store;
+use crate::store::{Caching, Store};
 use crate::zarr::Transfer;
 
 /// The stores of one run of the engine.
@@ -34,8 +34,12 @@ impl Execution<'_> {
     pub async fn run(self, plan: &TaskPlan, arrays: Vec<StepArray>) -> Result<()> {
         let Self { mode, meter, source, target, scratch, shared_scratch } = self;
         let compression = Compression::for_local(plan.scratch);
-        let is_cached = scratch.is_some() && compression == Compression::Packing;
-        let target = if is_cached { target.through_cache() } else { target };
+        // Scratch that is only packed is small enough to stay in the page cache.
+        let (target, scratch) = match (scratch, compression) {
+            (None, _) => (target, None),
+            (scratch, Compression::Packing) => (target.with_caching(Caching::WrittenBack), scratch),
+            (Some(scratch), _) => (target, Some(scratch.with_caching(Caching::WrittenBack))),
+        };
         let work = |StepArray { number, transfer, stored, outcome }| {
             let mut finished = lock(&outcome).written.clone();
             finished.add(&lock(&outcome).empty);

@@ -27,12 +27,23 @@ pub enum Whereabouts {
     Stored(Arc<dyn Backend>, String, Option<Range<u64>>),
 }
 
+/// What becomes of the pages that a file is written to.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Caching {
+    /// They are given back once they are on the disk. Linux answers that by writing out the oldest data that waits for
+    /// the same disk, so it does not suit a target beside scratch that could stay in the cache.
+    Bypassed,
+    /// They stay, and start on their way to the disk, so that the system need not stop all writing to catch up.
+    WrittenBack,
+    /// They stay, and reach the disk only if the system wants their room.
+    Left,
+}
+
 #[derive(Clone)]
 pub struct Writing {
     pub attempt: Arc<str>,
     pub durable: bool,
-    /// Whether durable files may be written past the page cache.
-    pub past_cache: bool,
+    pub caching: Caching,
     pub fence: Option<Arc<dyn Fence>>,
 }
 

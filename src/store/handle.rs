@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::backend::{Backend, Visit, VisitOrigin, Writing};
+use super::backend::{Backend, Caching, Visit, VisitOrigin, Writing};
 use super::entry::{Children, Entry};
 use super::fence::Fence;
 use super::local;
@@ -35,7 +35,7 @@ impl Store {
         let writing = Writing {
             attempt: format!("{:08x}", fastrand::u32(..)).into(),
             durable: true,
-            past_cache: true,
+            caching: Caching::Bypassed,
             fence: None,
         };
         Self { backend, root: root.to_owned(), writing, log: None }
@@ -65,18 +65,16 @@ impl Store {
         Self { root: root.to_owned(), log: None, ..self.clone() }
     }
 
-    /// For scratch: what is put is never pushed to the disk.
+    /// For scratch: what is put is never synced.
     pub fn transient(&self) -> Self {
-        let mut store = self.clone();
+        let mut store = self.with_caching(Caching::Left);
         store.writing.durable = false;
         store
     }
 
-    /// For a target beside scratch that should stay in the page cache. Linux answers a write past the cache by writing
-    /// out the oldest data that waits for the same disk.
-    pub fn through_cache(&self) -> Self {
+    pub fn with_caching(&self, caching: Caching) -> Self {
         let mut store = self.clone();
-        store.writing.past_cache = false;
+        store.writing.caching = caching;
         store
     }
 

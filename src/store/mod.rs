@@ -32,6 +32,7 @@ mod zarrs_storage;
 mod zip;
 
 pub use access::Access;
+pub(crate) use backend::Caching;
 pub(crate) use backend::{Visit, VisitOrigin};
 pub(crate) use entry::{Children, Entry};
 pub(crate) use fence::Fence;

@@ -10,9 +10,9 @@ use std::sync::{Arc, PoisonError, RwLock};
 
 use super::files::{failed, is_absent};
 use super::unnamed;
-use super::write_back::{WriteBack, write_past_cache};
+use super::write_back::{WriteBack, start_writing, write_past_cache};
 use crate::error::Result;
-use crate::store::backend::Writing;
+use crate::store::backend::{Caching, Writing};
 use crate::store::temporary::temporary_name;
 
 /// Another process may prune a folder between its creation and its first file.
@@ -27,7 +27,7 @@ pub struct Draft {
     path: PathBuf,
     /// Unless the file need not survive a crash.
     write_back: Option<Arc<WriteBack>>,
-    past_cache: bool,
+    caching: Caching,
 }
 
 impl Draft {
@@ -40,14 +40,8 @@ impl Draft {
         })?;
         let write_back = writing.durable.then(|| write_back.clone());
         let watched = write_back.as_ref().map_or(Ok(()), |write_back| write_back.watch(&file, &path));
-        let draft = Self {
-            file: RwLock::new(Some(file)),
-            temporary,
-            is_unnamed,
-            path,
-            write_back,
-            past_cache: writing.past_cache,
-        };
+        let draft =
+            Self { file: RwLock::new(Some(file)), temporary, is_unnamed, path, write_back, caching: writing.caching };
         watched.map(|()| draft)
     }
 
@@ -59,13 +53,16 @@ impl Draft {
         let file = self.file.read().unwrap_or_else(PoisonError::into_inner);
         let file = file.as_ref().ok_or_else(closed)?;
         let Some(write_back) = &self.write_back else { return file.write_all_at(bytes, offset) };
-        let passed = if self.past_cache { write_past_cache(file, offset, bytes)? } else { 0 };
+        let passed = if self.caching == Caching::Bypassed { write_past_cache(file, offset, bytes)? } else { 0 };
         file.write_all_at(&bytes[passed..], offset + passed as u64)?;
         write_back.start(file, &self.path, offset, bytes.len())
     }
 
     pub fn publish(&self) -> io::Result<()> {
         let file = self.take().ok_or_else(closed)?;
+        if cfg!(target_os = "linux") && self.write_back.is_none() && self.caching == Caching::WrittenBack {
+            start_writing(&file, 0, 0)?;
+        }
         if self.is_unnamed {
             match in_folder_of(&self.path, || unnamed::link(&file, &self.path)) {
                 // Only a rename can replace a file.

@@ -117,8 +117,9 @@ fn sync(folder: &File) -> io::Result<()> {
     folder.sync_all().or_else(|error| if is_unsupported(&error) { Ok(()) } else { Err(error) })
 }
 
+/// A `len` of zero is all of the file.
 #[cfg(target_os = "linux")]
-fn start_writing(file: &File, offset: u64, len: usize) -> io::Result<()> {
+pub fn start_writing(file: &File, offset: u64, len: usize) -> io::Result<()> {
     use std::os::fd::AsRawFd;
 
     // SAFETY: the call takes no pointers, and the descriptor is open while `file` is borrowed.
@@ -131,7 +132,7 @@ fn start_writing(file: &File, offset: u64, len: usize) -> io::Result<()> {
 
 /// Without `syncfs`, each file is synced as it is written.
 #[cfg(not(target_os = "linux"))]
-fn start_writing(file: &File, _offset: u64, _len: usize) -> io::Result<()> {
+pub fn start_writing(file: &File, _offset: u64, _len: usize) -> io::Result<()> {
     Ok(rustix::fs::fsync(file)?)
 }
 
