@@ -83,12 +83,16 @@ pub enum Error {
     TargetInTheWay { target: String, problem: String },
 
     /// The target holds the work of another job, or of this job on another source.
+    #[error("this is not the job recorded at {state}: {difference}. {remedy}")]
+    #[non_exhaustive]
+    JobChanged { state: String, difference: String, remedy: &'static str },
+
+    /// The source cannot be made into the target by adding and replacing.
     #[error(
-        "this is not the job recorded at {state}: {difference}. \
-         Repeat the recorded options to resume, or start afresh with --overwrite"
+        "cannot update {target}: {problem}. The target is untouched: mend the source, or write it afresh with --overwrite"
     )]
     #[non_exhaustive]
-    JobChanged { state: String, difference: String },
+    NotUpdatable { target: String, problem: String },
 
     /// A step was asked for before the steps that it depends on.
     #[error("cannot {step}: {problem}")]
@@ -125,11 +129,15 @@ pub enum Error {
 
     /// Chunks of the source changed while the run was reading it.
     #[error(
-        "the source changed during the run: chunks of '{array}' were rewritten, added or removed, so the target stays \
-         closed. Once the source is at rest, start afresh with --overwrite"
+        "the source changed during the run: chunks of '{array}' were rewritten, added or removed, so the target stays {}",
+        if *is_revision {
+            "as it was. Once the source is at rest, run the same command again"
+        } else {
+            "closed. Once the source is at rest, start afresh with --overwrite, or go on with --update"
+        }
     )]
     #[non_exhaustive]
-    SourceChanged { array: String },
+    SourceChanged { array: String, is_revision: bool },
 
     /// The run was silent for so long that another took its place.
     #[error(
@@ -190,6 +198,11 @@ pub enum ErrorKind {
 impl Error {
     pub(crate) fn budget_too_small(given: u64, smallest: u64) -> Self {
         Self::BudgetTooSmall { given, smallest, reads_once: None }
+    }
+
+    pub(crate) fn job_changed(state: String, difference: String) -> Self {
+        let remedy = "Repeat the recorded options to resume, or start afresh with --overwrite";
+        Self::JobChanged { state, difference, remedy }
     }
 
     /// What this error means for the caller.

@@ -61,6 +61,8 @@ pub struct Report {
     pub objects_empty: u64,
     /// Target objects that an earlier run had finished.
     pub objects_resumed: u64,
+    /// Target objects that an update or an append compared with the source, and did not need to write.
+    pub objects_unchanged: u64,
     /// Whether the whole target is finished and opens.
     pub complete: bool,
 }
@@ -154,6 +156,7 @@ pub(crate) struct Meter {
     pub written: Counter,
     pub empty: Counter,
     pub resumed: Counter,
+    pub unchanged: Counter,
     stage: Mutex<&'static str>,
     trouble: Mutex<Option<(Instant, String)>>,
 }
@@ -206,6 +209,7 @@ impl Meter {
                 objects_written: self.written.get(),
                 objects_empty: self.empty.get(),
                 objects_resumed: self.resumed.get(),
+                objects_unchanged: self.unchanged.get(),
                 complete: false,
             },
         }

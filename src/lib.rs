@@ -67,7 +67,7 @@ pub use plan::Strategy;
 pub use record::Stage;
 pub use refs::ReferencesSummary;
 pub use request::{Chunks, Mismatch, Overlap, Selection, Split};
-pub use setup::{ArrayPlan, Plan};
+pub use setup::{ArrayChange, ArrayPlan, Plan};
 pub use store::{Access, Location};
 pub use units::{Rate, Size};
 pub use version::VERSION;

@@ -210,6 +210,18 @@ impl Job {
         self.with(|job| job.overwrite = overwrite)
     }
 
+    /// Whether to bring a target that this job wrote earlier up to date with its source. Only what has changed is read
+    /// and written, and the target keeps its chunks. Without a target it is a plain run.
+    pub fn update(self, update: bool) -> Self {
+        self.with(|job| job.update = update)
+    }
+
+    /// Adds the source's steps along `dim` to a Zarr store that exists, in that store's chunks and codecs. Labels that it
+    /// already has are refused, unless [`overlap`](Self::overlap) settles them.
+    pub fn append(self, dim: impl Into<String>) -> Self {
+        self.with(|job| job.options.request.append = Some(dim.into()))
+    }
+
     /// Lets another thread or task stop the job.
     pub fn cancel(self, cancel: Cancel) -> Self {
         self.with(|job| job.cancel = cancel)

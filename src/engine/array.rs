@@ -5,12 +5,14 @@ use std::sync::{Arc, Mutex};
 
 use super::describe::{Stored, stays_sparse};
 use super::reader::Reader;
+use super::shared::Side;
 use super::work::{Context, Mode, Outcome, Work};
 use crate::budget::lock;
 use crate::error::Result;
 use crate::events::Meter;
-use crate::grid::{ChunkSet, Region, product};
+use crate::grid::{Base, ChunkSet, Region, cells_met, product, ravel};
 use crate::plan::{ArraySpec, Route, Step, TaskPlan};
+use crate::store::temporary_name;
 use crate::zarr::Transfer;
 
 pub struct ArrayRun {
@@ -24,6 +26,7 @@ pub struct ArrayRun {
     pub region: Region,
     /// Whether what is absent in the source stays absent in the target.
     pub sparse: bool,
+    revision: Option<String>,
     todo: ChunkSet,
     outcome: Arc<Mutex<Outcome>>,
     meter: Arc<Meter>,
@@ -33,19 +36,20 @@ impl ArrayRun {
     /// Finds out what is to do, and adds it to the meter's total.
     pub async fn new(step: &Arc<Step>, work: Work, plan: &TaskPlan, context: &Context) -> Result<Self> {
         let Work { transfer, stored, .. } = work;
-        let (path, cache) = (&transfer.path, plan.index_cache);
+        let (path, cache, stored) = (&transfer.path, plan.index_cache, only_fresh(&transfer, stored));
+        // What a revision reads of its target counts among the reads.
+        let side: Side = if context.mode == Mode::Write { |meter| &meter.source } else { |meter| &meter.target };
         let mut array = Self {
             number: work.array,
             step: step.clone(),
             source: Reader::new(work.source.sub(path), &transfer.source, stored, cache, |meter| &meter.source),
-            target: Reader::new(work.target.sub(path), &transfer.target, Arc::<Stored>::default(), cache, |meter| {
-                &meter.target
-            }),
+            target: Reader::new(work.target.sub(path), &transfer.target, Arc::<Stored>::default(), cache, side),
             region: match &step.route {
                 Route::Own(region) | Route::Gather(_, region) => region.clone(),
                 Route::Scatter(..) => step.spec.whole(),
             },
             sparse: stays_sparse(&transfer),
+            revision: context.revision.clone(),
             todo: ChunkSet::new(&transfer.target.objects()),
             outcome: work.outcome,
             meter: context.meter.clone(),
@@ -69,10 +73,15 @@ impl ArrayRun {
 
     /// Finishes at once the objects that no stored chunk reaches, so that time follows what is stored.
     async fn skip_absent(&mut self, mode: Mode) -> Result<()> {
-        let Some(present) = self.source.present().filter(|_| self.step.spec.present.is_some()) else { return Ok(()) };
-        let Transfer { source, target, .. } = &*self.transfer;
+        let is_sparse = self.sparse && self.step.spec.present.is_some();
+        let Some(present) = self.source.present().filter(|_| is_sparse) else { return Ok(()) };
+        let Transfer { source, target, base, .. } = &*self.transfer;
         let axes = self.transfer.axes(source.object());
         let mut reached = ChunkSet::new(&target.objects());
+        if let Some(base) = base {
+            let published = if base.is_recast { &target.shape } else { &base.shape };
+            reached.insert_all(&self.objects(&Region::whole(published)));
+        }
         for index in present.iter() {
             let hull = axes.iter().zip(index).map(|(axis, i)| match &axis.positions_of_chunk(i)[..] {
                 [] => 0..0,
@@ -121,8 +130,21 @@ impl ArrayRun {
         self.todo.meets(&self.objects(region))
     }
 
+    /// Whether any value in `region` is to come from the source.
+    pub fn has_fresh(&self, region: &Region) -> bool {
+        self.transfer.base.as_ref().is_none_or(|base| base.has_fresh(region))
+    }
+
+    /// The base, if the target's chunks in `region` have to be read.
+    pub fn base_at(&self, region: &Region) -> Option<&Base> {
+        self.transfer.base.as_ref().filter(|base| !base.is_recast && base.meets(region))
+    }
+
     /// Whether `region` has to be read: it is wanted, and may hold something.
     pub fn needs(&self, region: &Region) -> bool {
+        if !self.has_fresh(region) {
+            return false;
+        }
         let Some(present) = self.source.present().filter(|_| self.sparse) else { return self.wants(region) };
         let hull = self.spec().axes.iter().zip(&region.0).map(|(axis, range)| {
             let ranges = axis.source_ranges(range).into_iter();
@@ -200,6 +222,29 @@ impl ArrayRun {
         self.meter.done.add(self.spec().bytes(&region.shape()));
     }
 
+    /// The key that an object is written under. One that `waits` does not take the place of its predecessor yet.
+    pub fn key(&self, object: &[u64], waits: bool) -> String {
+        let target = &self.transfer.target;
+        let pending = self.revision.as_ref().filter(|_| waits);
+        pending.map_or_else(|| target.key(object), |owner| temporary_name(owner, ravel(object, &target.objects())))
+    }
+
+    /// Comes before [`Self::finish`], for an object that `waits` or that changes what readers see.
+    pub fn note_revised(&self, object: &[u64], waits: bool, replaces: bool) {
+        let mut outcome = lock(&self.outcome);
+        outcome.replaces |= replaces;
+        if waits {
+            outcome.pending.insert(object);
+        }
+    }
+
+    /// Notes that a target object already is as it should be.
+    pub fn leave(&self, object: &[u64], is_stored: bool) {
+        let mut outcome = lock(&self.outcome);
+        if is_stored { &mut outcome.written } else { &mut outcome.empty }.insert(object);
+        self.meter.unchanged.add(1);
+    }
+
     /// Notes that a target object is stored, or needs no storing.
     pub fn finish(&self, object: &[u64], written: bool) {
         let region = Region::cell(object, self.spec().object()).intersect(&self.region);
@@ -211,4 +256,14 @@ impl ArrayRun {
         debug_assert!(is_new, "{object:?} was finished twice");
         count.add(1);
     }
+}
+
+/// Source objects that supply only kept values count as absent, so that no load fetches them.
+fn only_fresh(transfer: &Transfer, stored: Arc<Stored>) -> Arc<Stored> {
+    let (Some(_), None, Some(present)) = (&transfer.base, &transfer.members, &stored.present) else { return stored };
+    let fresh = transfer.fresh_boxes().into_iter().flat_map(|region| transfer.source_boxes(&region));
+    let fresh: Vec<Region> = fresh.map(|(region, _)| region).collect();
+    let mut needed = cells_met(&fresh, &transfer.source.shape, transfer.source.object());
+    needed.keep_only(present);
+    Arc::new(Stored { present: Some(needed), ..*stored })
 }

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use super::array::ArrayRun;
 use super::batch;
 use super::describe::decoding;
+use super::earlier;
 use super::shared::Shared;
 use super::tile::Sources;
-use crate::block;
 use crate::error::{Error, Result};
 use crate::grid::{Region, unravel};
 use crate::text::{join, tuple};
@@ -39,15 +39,12 @@ async fn compare(shared: &Shared, array: Arc<ArrayRun>, region: Region, sources:
                 (room.take(layout.len())?, room.take(chunk_len)?, room.take(scratch_len)?);
             sources.gather(&mut staged, &layout, &target.chunks, &target.fill);
             for ((place, index), encoded) in places.into_iter().zip(chunks).zip(encoded) {
-                match &encoded {
-                    Some(encoded) => {
-                        let decoded = target.codecs.decode(encoded, &mut found, &mut scratch);
-                        decoded.map_err(|problem| array.target.error(&index, problem))?;
-                    }
-                    None => block::fill(&mut found, &target.fill),
+                earlier::decode(&array, &index, encoded.as_deref(), &mut found, &mut scratch)?;
+                let expected = &mut staged[place * found.len()..][..found.len()];
+                if let Some(base) = &array.transfer.base {
+                    earlier::keep(&array, base, &index, expected, &found);
                 }
-                let expected = &staged[place * found.len()..][..found.len()];
-                if expected != &*found {
+                if *expected != *found {
                     let items = expected.chunks_exact(array.item()).zip(found.chunks_exact(array.item()));
                     let hex = |item: &[u8]| {
                         format!("the bytes {}", join(item.iter().take(32).map(|b| format!("{b:02x}")), " "))

@@ -42,6 +42,7 @@ pub(super) fn decoding(encoding: &Encoding) -> Coding {
         scratch: codecs.decode_scratch(len),
         workspace: codecs.decode_workspace(coded_len(encoding)),
         index: encoding.shards.as_ref().map_or(0, |shards| shards.index_len()),
+        earlier: 0,
     }
 }
 
@@ -55,6 +56,7 @@ fn decoding_members(members: &Members, grid: &Encoding) -> Coding {
         scratch: room.saturating_sub(chunk_bytes(grid)),
         workspace: members.most(workspace),
         index: members.most(|stretch| stretch.member.index_len()),
+        earlier: 0,
     }
 }
 
@@ -91,6 +93,7 @@ fn chunks_stay(transfer: &Transfer) -> bool {
         matches!(&ranges[..], [range] if range.start.is_multiple_of(chunk) && (range.end.is_multiple_of(chunk) || range.end == len))
     });
     on_chunks
+        && transfer.base.is_none()
         && is_as_stored(transfer)
         && (&source.chunks, &source.order, &source.codecs) == (&target.chunks, &target.order, &target.codecs)
         && (stays_sparse(transfer) || (source.has_fill, &source.fill) == (target.has_fill, &target.fill))
@@ -117,6 +120,7 @@ pub fn describe(transfer: &Transfer, stored: &Stored) -> ArraySpec {
         present: None,
         chunks: target.chunks.clone(),
         shards: target.shards.as_ref().map(|shards| shards.shape.clone()),
+        has_index_first: target.shards.as_ref().is_some_and(|shards| !shards.index_at_end),
         decode: decoding(source),
         encode: encoding(target),
     };
@@ -135,6 +139,17 @@ pub fn describe(transfer: &Transfer, stored: &Stored) -> ArraySpec {
     // What was not surveyed is taken to be like the rest.
     let stands_for = stored.looked_for.map_or(0, |objects| all.div_ceil(objects.max(1))).max(in_object);
     spec.present = present.map(|present| present.len().saturating_mul(stands_for)).filter(|&chunks| chunks <= all / 2);
+    if let Some(base) = transfer.base.as_ref().filter(|base| !base.is_recast) {
+        let fresh =
+            base.fresh_boxes(&target.shape).iter().map(|region| spec.steps(region).len()).fold(0, u64::saturating_add);
+        spec.present = Some(spec.present.map_or(fresh, |present| present.min(fresh)));
+        // The earlier chunk is decoded beside the one that is gathered.
+        let (earlier, chunk) = (decoding(target), chunk_bytes(target));
+        spec.encode.earlier = earlier.encoded;
+        spec.encode.scratch =
+            [spec.encode.scratch, earlier.scratch, chunk].map(footprint).into_iter().fold(0, u64::saturating_add);
+        spec.encode.workspace = spec.encode.workspace.saturating_add(earlier.workspace);
+    }
     spec
 }
 

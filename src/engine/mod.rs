@@ -9,6 +9,7 @@ mod batch;
 mod compare;
 mod describe;
 mod drain;
+mod earlier;
 mod feed;
 mod load;
 mod packer;

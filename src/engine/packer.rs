@@ -8,7 +8,7 @@ use bytes::Bytes;
 use super::scope::Pending;
 use super::shared::{Shared, Side};
 use crate::budget::Buffer;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::store::{Store, Upload};
 
 /// A file has one write under way, and another for every so many workers.
@@ -72,6 +72,40 @@ impl Packer {
             self.len += taken.len() as u64;
         }
         Ok(offset)
+    }
+
+    /// Skips the first `len` bytes of the object, for [`Self::fill_room`].
+    pub async fn leave_room(&mut self, len: u64) -> Result<()> {
+        match self.part_len {
+            Some(part_len) => self.part = Some(self.shared.parts.buffer(part_len).await?),
+            None => self.sent = len,
+        }
+        self.len = len;
+        Ok(())
+    }
+
+    /// Writes the start of the object. Only a file can take that after other parts.
+    pub async fn fill_room(&mut self, bytes: Bytes) -> Result<()> {
+        match (&self.upload, &mut self.part) {
+            (None, Some(part)) => part[..bytes.len()].copy_from_slice(&bytes),
+            (Some(upload), None) if self.part_len.is_none() => upload.put_part(self.started, 0, bytes).await?,
+            _ => {
+                let problem = "it starts with its index, so it must fit in memory; raise --max-mem";
+                return Err(Error::chunk(self.store.url(&self.key), problem));
+            }
+        }
+        Ok(())
+    }
+
+    /// Leaves no trace of the object.
+    pub async fn discard(self) -> Result<()> {
+        for part in self.parts {
+            part.get().await?;
+        }
+        match self.upload {
+            Some(upload) => upload.abort().await,
+            None => Ok(()),
+        }
     }
 
     async fn send(&mut self, bytes: Bytes) -> Result<()> {

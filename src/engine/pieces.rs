@@ -83,7 +83,7 @@ impl SpillFile {
 
         for region in regions {
             let sources = tiles.take(&region);
-            if sources.is_empty() || !array.wants(&region) {
+            if sources.is_empty() || !array.wants(&region) || !array.has_fresh(&region) {
                 pieces.send(None).ok();
                 continue;
             }

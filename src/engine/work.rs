@@ -29,11 +29,16 @@ pub struct Outcome {
     pub written: ChunkSet,
     /// Not stored, because they are all fill.
     pub empty: ChunkSet,
+    /// Those of the written that wait under a temporary key.
+    pub pending: ChunkSet,
+    /// Whether any value that readers see is to change.
+    pub replaces: bool,
 }
 
 impl Outcome {
     pub fn new(objects: &[u64]) -> Self {
-        Self { written: ChunkSet::new(objects), empty: ChunkSet::new(objects) }
+        let none = ChunkSet::new(objects);
+        Self { written: none.clone(), empty: none.clone(), pending: none, replaces: false }
     }
 }
 
@@ -56,6 +61,8 @@ impl Mode {
 pub struct Context {
     pub meter: Arc<Meter>,
     pub mode: Mode,
+    /// The owner of the temporary keys under which a revision's objects wait.
+    pub revision: Option<String>,
     /// This attempt's own scratch.
     pub scratch: Option<Store>,
     pub shared_scratch: Option<Store>,

@@ -7,6 +7,7 @@ use bytes::Bytes;
 use tokio::sync::mpsc;
 
 use super::array::ArrayRun;
+use super::earlier::Effect;
 use super::packer::Packer;
 use super::scope::Pending;
 use super::shared::{Shared, Slot};
@@ -14,10 +15,25 @@ use crate::error::{Error, Result};
 use crate::grid::{Region, product};
 use crate::zarr::Shards;
 
-/// The chunks of a batch. One without a span is all fill.
+/// The chunks of a batch.
 pub struct Encoded {
-    pub chunks: Vec<(Vec<u64>, Option<Range<usize>>)>,
+    pub chunks: Vec<EncodedChunk>,
     pub bytes: Bytes,
+}
+
+pub struct EncodedChunk {
+    pub index: Vec<u64>,
+    /// Among the batch's bytes. `None`: it is all fill.
+    pub span: Option<Range<usize>>,
+    pub effect: Effect,
+}
+
+impl EncodedChunk {
+    /// One that has not been compared with any in the target.
+    pub fn new(array: &ArrayRun, index: Vec<u64>, span: Option<Range<usize>>) -> Self {
+        let is_recast = array.transfer.base.as_ref().is_some_and(|base| base.is_recast);
+        Self { index, span, effect: if is_recast { Effect::Replaces } else { Effect::Adds } }
+    }
 }
 
 enum ToShard {
@@ -97,20 +113,39 @@ impl Admitted<'_> {
 }
 
 async fn write_chunks(shared: &Shared, array: &ArrayRun, Encoded { chunks, bytes }: Encoded) -> Result<()> {
-    let stored =
-        chunks.iter().filter_map(|(index, span)| Some((array.transfer.target.key(index), bytes.slice(span.clone()?))));
-    let objects: Vec<(String, Bytes)> = stored.collect();
+    let object = |EncodedChunk { index, span, effect }: &EncodedChunk| {
+        let span = span.clone().filter(|_| *effect != Effect::Nothing)?;
+        Some((array.key(index, *effect == Effect::Replaces), bytes.slice(span)))
+    };
+    let objects: Vec<(String, Bytes)> = chunks.iter().filter_map(object).collect();
     let traffic = &shared.meter.target;
     if !objects.is_empty() {
         let (count, _waiting) = (objects.len() as u64, traffic.waiting.hold());
         array.target.store.put_many(objects).await?;
         traffic.count(count, bytes.len() as u64);
     }
-    for (index, span) in chunks {
+    for EncodedChunk { index, span, effect } in chunks {
         array.count_moved(&array.chunk_region(&index));
-        array.finish(&index, span.is_some());
+        settle(array, &index, span.is_some(), effect == Effect::Replaces, effect);
     }
     Ok(())
+}
+
+fn settle(array: &ArrayRun, object: &[u64], is_stored: bool, waits: bool, effect: Effect) {
+    if effect == Effect::Nothing {
+        return array.leave(object, is_stored);
+    }
+    if waits {
+        array.note_revised(object, is_stored, effect == Effect::Replaces);
+    }
+    array.finish(object, is_stored);
+}
+
+/// A shard's key is chosen before its chunks have been compared.
+fn may_replace(array: &ArrayRun, shard: &Region) -> bool {
+    array.transfer.base.as_ref().is_some_and(|base| {
+        base.is_recast || base.rereads_any(shard) || base.meets(shard) && array.target.store.writes_in_place()
+    })
 }
 
 async fn write_shard(
@@ -122,29 +157,39 @@ async fn write_shard(
 ) -> Result<()> {
     let target = &array.transfer.target;
     let part_len = array.target.store.needs_equal_parts().then_some(array.step.shard_part);
-    let mut packer = Packer::new(&shared, &array.target.store, target.key(&index), part_len, |meter| &meter.target);
-    let mut stored = Vec::new();
+    let waits = may_replace(&array, &Region::cell(&index, &shards.shape));
+    let mut packer =
+        Packer::new(&shared, &array.target.store, array.key(&index, waits), part_len, |meter| &meter.target);
+    let (mut stored, mut effect) = (Vec::new(), Effect::Nothing);
     while let ToShard::Batch(batch, _slots) = batches.recv().await.ok_or(Error::Cancelled)? {
         let Encoded { chunks, bytes } = batch.get().await?;
+        if !shards.index_at_end && stored.is_empty() && !bytes.is_empty() {
+            packer.leave_room(shards.index_len()).await?;
+        }
         let offset = packer.append(bytes).await?;
-        for (chunk, span) in chunks {
-            array.count_moved(&array.chunk_region(&chunk));
-            stored.extend(
-                span.map(|span| (array.target.place(&chunk).1, offset + span.start as u64..offset + span.end as u64)),
-            );
+        for chunk in chunks {
+            array.count_moved(&array.chunk_region(&chunk.index));
+            effect = effect.max(chunk.effect);
+            let place = array.target.place(&chunk.index).1;
+            stored.extend(chunk.span.map(|span| (place, offset + span.start as u64..offset + span.end as u64)));
         }
     }
-    let written = !stored.is_empty();
-    if written {
+    let is_stored = !stored.is_empty();
+    if effect == Effect::Nothing {
+        packer.discard().await?;
+    } else if is_stored {
         let mut encoded = shared.output.buffer(shards.index_len()).await?;
         let mut table = vec![None; (product(&shards.shape) / product(&target.chunks)) as usize];
         stored.into_iter().for_each(|(position, range)| table[position as usize] = Some(range));
         shards.encode_index(&table, &mut encoded);
         drop(table);
-        packer.append(encoded.freeze()).await?;
+        match shards.index_at_end {
+            true => packer.append(encoded.freeze()).await.map(drop)?,
+            false => packer.fill_room(encoded.freeze()).await?,
+        }
         let requests = packer.finish().await?;
         shared.meter.target.requests.add(if array.target.store.is_remote() { requests } else { 1 });
     }
-    array.finish(&index, written);
+    settle(&array, &index, is_stored, waits, effect);
     Ok(())
 }

@@ -113,6 +113,14 @@ fn zarray(array: &Array, dataset: &Dataset) -> Result<Attributes, String> {
     Ok(zarray)
 }
 
+/// The form of each array of a dataset that can be read.
+pub fn forms(names: &Names) -> Vec<Option<Form>> {
+    let roles = Roles::new(names);
+    let form =
+        |(index, array): (usize, &Array)| Some(roles.form(names, index, array.data_type().ok()?, Detail::default()));
+    names.dataset.arrays.iter().enumerate().map(form).collect()
+}
+
 /// What the arrays of a dataset are to each other.
 struct Roles {
     coordinates: BTreeSet<usize>,

@@ -3,6 +3,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::region::Region;
+
 /// Maps target positions to source chunks through a selection.
 ///
 /// A selection is one range of the source, two across the longitude seam, or one for each part of a joined source. The
@@ -151,6 +153,24 @@ impl SourceAxis {
         }
         reads
     }
+}
+
+/// The boxes of a source that `region` of a selection of these `ranges` is made of, each with where it starts there.
+pub fn source_boxes(ranges: &[Vec<Range<u64>>], region: &Region) -> Vec<(Region, Vec<u64>)> {
+    let mut boxes = vec![(Region(Vec::new()), Vec::new())];
+    for (ranges, positions) in ranges.iter().zip(&region.0) {
+        let mut at = positions.start;
+        let mut longer = Vec::new();
+        for range in SourceAxis::new(1, ranges).source_ranges(positions) {
+            for (Region(before), start) in &boxes {
+                longer
+                    .push((Region([&before[..], std::slice::from_ref(&range)].concat()), [&start[..], &[at]].concat()));
+            }
+            at += range.end - range.start;
+        }
+        boxes = longer;
+    }
+    boxes
 }
 
 /// How many of `first, first + step, …` (`count` numbers) are multiples of `divisor`.

@@ -1,11 +1,13 @@
 //! Boxes and grids of indices. No data and no I/O.
 
 mod axis;
+mod base;
 mod chunk_set;
 mod region;
 mod tiling;
 
-pub use axis::{SourceAxis, gcd};
+pub use axis::{SourceAxis, gcd, source_boxes};
+pub use base::{Base, Ranges, cells_met, merged, ranges_of};
 pub use chunk_set::ChunkSet;
 pub use region::{Region, product, ravel, unravel};
 pub use tiling::Tiling;

@@ -79,6 +79,11 @@ impl Region {
         self.0.iter().zip(&other.0).map(overlap).collect()
     }
 
+    /// The smallest box that holds both.
+    pub fn hull(&self, other: &Self) -> Self {
+        self.0.iter().zip(&other.0).map(|(a, b)| a.start.min(b.start)..a.end.max(b.end)).collect()
+    }
+
     /// The indices of the cells that this region touches, in the grid of `cell` shapes that starts at zero.
     pub fn cells_touched(&self, cell: &[u64]) -> Self {
         let touched = |(range, &length): (&Range<u64>, &u64)| {

@@ -19,6 +19,10 @@ pub enum TargetAction {
         clearing: Clearing,
         old: Option<Record>,
     },
+    /// The job is a revision that is not on record yet.
+    Revise {
+        old: Option<Record>,
+    },
 }
 
 /// What is seen before the target is claimed. It is enough to plan by.
@@ -37,7 +41,7 @@ impl FirstLook {
         }
         Ok(match TargetAction::decide(prepared).await? {
             TargetAction::Resume(record) => Self { recorded: Some(record.stagings), may_delete: false },
-            TargetAction::Start { .. } => Self { recorded: None, may_delete: false },
+            TargetAction::Start { .. } | TargetAction::Revise { .. } => Self { recorded: None, may_delete: false },
             TargetAction::Overwrite { .. } => Self { recorded: None, may_delete: true },
         })
     }
@@ -53,10 +57,28 @@ impl TargetAction {
         if let Some(clearing) = Clearing::check_none(folder, targets, recorder.is_task).await? {
             return Ok(Self::Overwrite { clearing, old: folder.read().await? });
         }
+        if prepared.open_revision().is_some() {
+            return Self::for_revision(prepared).await;
+        }
         Ok(match recorder.look().await? {
             Found::Ours(record) => Self::Resume(record),
             Found::Vacant(stale) => Self::Start { stale },
         })
+    }
+
+    /// The revision was worked out from the record and the target as they were before the claim.
+    async fn for_revision(prepared: &Prepared) -> Result<Self> {
+        let (now, seen) = (prepared.folder.read().await?, prepared.setup.earlier.record.as_ref());
+        let state = |record: &Record| (record.fingerprint.clone(), record.phase());
+        match now {
+            Some(record) if record.fingerprint == prepared.fingerprint => Ok(Self::Resume(record)),
+            old if old.as_ref().map(state) == seen.map(state) => Ok(Self::Revise { old }),
+            _ => {
+                let problem =
+                    "another run has just changed it. Let that one finish, and run this command again".to_owned();
+                Err(Error::TargetInTheWay { target: prepared.targets.destination.name(), problem })
+            }
+        }
     }
 
     async fn for_overwrite(prepared: &Prepared) -> Result<Self> {

@@ -4,6 +4,7 @@ use tracing::warn;
 
 use super::action::{FirstLook, TargetAction};
 use super::prepared::Prepared;
+use crate::budget::lock;
 use crate::error::{Error, Result};
 use crate::plan::SharedStaging;
 use crate::record::{Record, Stage};
@@ -31,11 +32,24 @@ pub async fn put_on_record(
     stagings: Vec<Option<SharedStaging>>,
 ) -> Result<Record> {
     let is_resumed = matches!(action, TargetAction::Resume(_));
+    let slabs =
+        lock(&prepared.survey.slabs).take().filter(|_| !is_resumed && prepared.setup.source.appending.is_none());
     let record = match action {
         TargetAction::Resume(record) => record,
         TargetAction::Start { stale } => {
             release(prepared, stale).await?;
             prepared.recorder().take(prepared.new_record(stagings)).await?
+        }
+        TargetAction::Revise { old } => {
+            if old.as_ref().is_some_and(|old| old.open_revision().is_some()) {
+                warn!(
+                    "an earlier update or append did not finish, and was of another source: this one takes its place"
+                );
+            }
+            release(prepared, old).await?;
+            let record = prepared.new_record(stagings);
+            prepared.folder.replace(&record).await?;
+            prepared.recorder().settled(record).await?
         }
         TargetAction::Overwrite { clearing, old } => {
             release(prepared, old).await?;
@@ -46,11 +60,15 @@ pub async fn put_on_record(
             prepared.recorder().take(prepared.new_record(stagings)).await?
         }
     };
+    if let Some(slabs) = slabs {
+        prepared.ledger().put_slabs(&slabs).await?;
+    }
     let source = &prepared.setup.source;
-    if let Some(index) = source.archive.as_ref().and_then(|archive| archive.index_to_save(&source.dataset)) {
+    let archive = source.archive.as_ref().filter(|_| source.appending.is_none());
+    if let Some(index) = archive.and_then(|archive| archive.index_to_save(&source.dataset)) {
         prepared.ledger().put_index(index).await?;
     }
-    if let Some(file) = &prepared.survey.file {
+    if let Some(file) = prepared.survey.file.as_ref().filter(|_| prepared.revision.is_none()) {
         match (prepared.setup.purpose, prepared.setup.task) {
             // It checks the source before its last marker only, so any task that follows must check all of it.
             (Purpose::Run, None) => prepared.ledger().remove_survey().await?,
@@ -77,7 +95,13 @@ pub async fn leave<T>(prepared: &Prepared, outcome: Result<T>) -> Result<T> {
 }
 
 fn with_siblings(prepared: &Prepared) -> Sharing {
-    Sharing::Job(prepared.fingerprint.id())
+    let (Setup { spec, purpose, task, .. }, id) = (&prepared.setup, prepared.fingerprint.id());
+    // Two attempts at one task of a revision would each read the objects that the other replaces.
+    match task {
+        _ if *purpose != Purpose::Run || !(spec.revises() || prepared.open_revision().is_some()) => Sharing::Job(id),
+        Some(task) => Sharing::OtherTasks(id, *task),
+        None => Sharing::Alone,
+    }
 }
 
 /// Checks that each place can be written, and for a new job that none is the source. Leaves nothing behind.

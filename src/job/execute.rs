@@ -14,6 +14,8 @@ use crate::zarr::Transfer;
 /// The stores of one run of the engine.
 pub struct Execution<'a> {
     pub mode: Mode,
+    /// See [`Context::revision`].
+    pub revision: Option<String>,
     pub meter: &'a Arc<Meter>,
     pub source: &'a Store,
     pub target: Store,
@@ -32,7 +34,7 @@ pub struct StepArray {
 impl Execution<'_> {
     /// `arrays` has one for each step of `plan`.
     pub async fn run(self, plan: &TaskPlan, arrays: Vec<StepArray>) -> Result<()> {
-        let Self { mode, meter, source, target, scratch, shared_scratch } = self;
+        let Self { mode, revision, meter, source, target, scratch, shared_scratch } = self;
         let compression = Compression::for_local(plan.scratch);
         // Scratch that is only packed is small enough to stay in the page cache.
         let (target, scratch) = match (scratch, compression) {
@@ -47,6 +49,7 @@ impl Execution<'_> {
             Work { array: number, transfer, stored, source, target, finished, outcome }
         };
         let work = arrays.into_iter().map(work).collect();
-        engine::run(plan, work, &Context { meter: meter.clone(), mode, scratch, shared_scratch, compression }).await
+        engine::run(plan, work, &Context { meter: meter.clone(), mode, revision, scratch, shared_scratch, compression })
+            .await
     }
 }

@@ -16,6 +16,7 @@ mod prepared;
 mod recorded;
 mod resume;
 mod review;
+mod revision;
 mod run;
 mod start;
 mod status;

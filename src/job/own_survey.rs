@@ -22,7 +22,8 @@ pub async fn take(
     fingerprint: impl Fn(&[u128]) -> Fingerprint,
 ) -> Result<Option<(Survey, Record)>> {
     let transfers = &division.whole.transfers;
-    let may_divide = setup.is_recorded && !setup.spec.overwrite && Survey::is_worth_dividing(&setup.source, transfers);
+    let is_plain = !setup.spec.overwrite && setup.earlier.record.is_none();
+    let may_divide = setup.is_recorded && is_plain && Survey::is_worth_dividing(&setup.source, transfers);
     let Some(task) = setup.task.filter(|_| may_divide) else { return Ok(None) };
     let Some(record) = folder.read().await? else { return Ok(None) };
     let recorded = transfers.iter().map(|transfer| record.fingerprint.arrays.get(&transfer.path)?.contents());

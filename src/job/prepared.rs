@@ -6,14 +6,19 @@ use std::sync::Arc;
 use tracing::info;
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::finalize::settle;
 use super::own_survey;
+use super::recorded::RecordedSpec;
+use super::revision::{Goal, Publisher, decide};
 use crate::error::{Error, Result};
 use crate::events::Meter;
 use crate::plan::SharedStaging;
-use crate::record::{ArrayPrint, Fingerprint, Ledger, Record, RecordFolder, StoredLocation};
-use crate::setup::{Division, JobSpec, Output, Purpose, Setup, Survey, fit, predict, upload_rate};
-use crate::store::{Location, Pacer};
-use crate::target::{Claim, Destination, Recorder, TargetStore, Targets};
+use crate::record::{ArrayPrint, Fingerprint, Ledger, Phase, Record, RecordFolder, Revision, StoredLocation};
+use crate::setup::{
+    Division, JobSpec, Limits, Output, Plan, Purpose, Setup, Survey, Unopened, fit, place_name, predict, upload_rate,
+};
+use crate::store::Pacer;
+use crate::target::{Claim, Destination, Recorder, Revising, TargetStore, Targets};
 use crate::units::Rate;
 use crate::version::VERSION;
 
@@ -24,6 +29,9 @@ pub struct Prepared {
     /// If the survey covers only what this task reads: the grids by which it reads that.
     pub surveyed_for: Option<Vec<Option<SharedStaging>>>,
     pub fingerprint: Fingerprint,
+    pub revision: Option<Revision>,
+    /// Whether that would change nothing.
+    pub is_needless: bool,
     /// Not raised yet. Once it is, the stores below make no change without it.
     pub claim: Claim,
     pub folder: RecordFolder,
@@ -31,10 +39,35 @@ pub struct Prepared {
 }
 
 impl Prepared {
-    /// Writes nothing.
+    /// Writes nothing, unless it finds a revision that was cut off while it was being published.
     pub async fn open(given: &JobSpec, purpose: Purpose, meter: &Arc<Meter>) -> Result<Self> {
-        let mut setup = Setup::open(given, purpose, meter).await?;
-        let division = Arc::new(Division::new(&setup)?);
+        loop {
+            let unopened = Unopened::recall(given, purpose, meter).await?;
+            let open = unopened.record().filter(|record| record.open_revision().is_some() && !given.overwrite);
+            let Some((record, folder)) = open.zip(unopened.folder()) else {
+                return Self::new(unopened.open(meter).await?).await;
+            };
+            if record.phase() != Some(Phase::Writing) {
+                let memory = Limits::new(&given.options, &record.options, purpose)?.for_metadata(given.is_remote());
+                settle(&RecordedSpec::of(given)?, memory / 2).await?;
+                continue;
+            }
+            // Its last task may publish it while this one looks at the target.
+            let (fingerprint, folder) = (record.fingerprint.clone(), folder.clone());
+            let prepared = async { Self::new(unopened.open(meter).await?).await }.await;
+            if !folder
+                .read()
+                .await?
+                .is_some_and(|now| now.fingerprint == fingerprint && now.phase() != Some(Phase::Writing))
+            {
+                return prepared;
+            }
+        }
+    }
+
+    /// Writes nothing.
+    pub async fn new(mut setup: Setup) -> Result<Self> {
+        let (division, meter) = (Division::new(&setup)?, setup.policy.meter.clone());
         info!("source {} ({})", setup.spec.sources[0], setup.source.store.describe());
         if let Some(rate) = upload_rate(&setup.spec.options, if setup.task.is_some() { division.tasks } else { 1 }) {
             info!("uploads are held to {}", Rate(rate));
@@ -64,13 +97,50 @@ impl Prepared {
             // Too little for one coordinate: the planner knows what is enough for all of the job.
             predict(&setup, &division, None)?;
         }
-        let (survey, fingerprint, surveyed_for) = surveyed?;
-        Ok(Self { setup, division, survey, surveyed_for, fingerprint, claim, folder, targets })
+        let (survey, mut fingerprint, surveyed_for) = surveyed?;
+
+        let goal = Goal {
+            setup: &setup,
+            division: &division,
+            survey: &survey,
+            fingerprint: &fingerprint,
+            folder: &folder,
+            targets: &targets,
+        };
+        let course = decide(&goal).await?;
+        let (revision, is_needless) = (course.revision, course.is_needless);
+        let mut division = match &revision {
+            Some(revision) => division.revised(&revision.change, revision.is_done()),
+            None => division,
+        };
+        division.warnings.extend(course.warnings);
+        fingerprint.revision = revision.as_ref().map(Revision::id);
+        let division = Arc::new(division);
+        Ok(Self { setup, division, survey, surveyed_for, fingerprint, revision, is_needless, claim, folder, targets })
+    }
+
+    /// Its revision, unless that has been published.
+    pub fn open_revision(&self) -> Option<&Revision> {
+        self.revision.as_ref().filter(|revision| !revision.is_done())
+    }
+
+    pub fn publisher(&self) -> Publisher<'_> {
+        let Self { setup, fingerprint, folder, targets, .. } = self;
+        let (shared_scratch, policy) = (setup.spec.shared_scratch.as_ref(), &setup.policy);
+        Publisher { folder, targets, fingerprint, shared_scratch, policy, memory: setup.spare_memory() / 2 }
     }
 
     pub fn recorder(&self) -> Recorder<'_> {
         let is_task = self.setup.task.is_some() || self.setup.spec.stage.is_some();
-        Recorder { folder: &self.folder, targets: &self.targets, fingerprint: &self.fingerprint, is_task }
+        let (options, is_archive) = (&self.setup.spec.options, self.setup.source.archive.is_some());
+        Recorder {
+            folder: &self.folder,
+            targets: &self.targets,
+            fingerprint: &self.fingerprint,
+            options,
+            is_archive,
+            is_task,
+        }
     }
 
     pub fn ledger(&self) -> Ledger {
@@ -80,6 +150,13 @@ impl Prepared {
     /// The store that `task` writes to.
     pub fn output(&self, task: u32) -> Result<Arc<Output>> {
         self.division.output(&self.setup.source, task)
+    }
+
+    /// See [`predict`].
+    pub fn plan(&self, recorded: Option<&[Option<SharedStaging>]>) -> Result<(Plan, Vec<Option<SharedStaging>>)> {
+        let (mut plan, stagings) = predict(&self.setup, &self.division, recorded)?;
+        plan.up_to_date = self.open_revision().map(|_| self.is_needless);
+        Ok((plan, stagings))
     }
 
     /// See [`fit`].
@@ -99,8 +176,11 @@ impl Prepared {
 
     pub fn target(&self, output: &Arc<Output>) -> TargetStore {
         let (division, whole) = (self.division.clone(), output.clone());
+        let store = self.targets.store(self.id(output.part.unwrap_or(0)));
+        let revising = Revising::new(&self.fingerprint, self.revision.as_ref());
         TargetStore {
-            store: self.targets.store(self.id(output.part.unwrap_or(0))),
+            store: if revising.is_some() { store.replacing() } else { store },
+            revising,
             ledger: self.folder.ledger(&self.fingerprint),
             manifest: output.manifest.clone(),
             tasks: output.part.map_or(0..self.division.tasks, |task| task..task + 1),
@@ -112,7 +192,7 @@ impl Prepared {
         let target = StoredLocation::of(&self.targets.destination.location(0)).location;
         let identity = serde_json::json!([self.fingerprint.id(), stagings, target]).to_string();
         Record {
-            format: Record::format_for(&stagings),
+            format: Record::format_for(&stagings, self.revision.is_some()),
             version: VERSION.to_owned(),
             by_init: self.setup.purpose == Purpose::Init,
             source: StoredLocation::of(&self.setup.spec.sources[0]),
@@ -123,6 +203,13 @@ impl Prepared {
             stagings,
             intermediate: xxh3_64(identity.as_bytes()),
             spoiled_by: None,
+            revision: self.revision.clone(),
+            origin: self
+                .open_revision()
+                .and(self.setup.earlier.record.as_ref())
+                .and_then(Record::full_job)
+                .cloned()
+                .map(Box::new),
         }
     }
 }
@@ -133,30 +220,18 @@ fn fingerprint(
     digests: &[u128],
     destination: &Destination,
 ) -> Fingerprint {
-    let place = |location: &Location| match location.local_path() {
-        Some(_) => location.canonical(),
-        None => location.path().trim_matches('/').to_owned(),
-    };
     let arrays = division.whole.transfers.iter().enumerate().map(|(number, transfer)| {
         (transfer.path.clone(), ArrayPrint::new(source.array(number), transfer, &spec.options.joining, digests[number]))
     });
-    let sources = match &spec.sources[..] {
-        [_, _, ..] => {
-            // Their order shows in the arrays, where it matters. A shell's depends on its language.
-            let digest =
-                spec.sources.iter().fold(0u64, |sum, source| sum.wrapping_add(xxh3_64(place(source).as_bytes())));
-            format!("{} locations ({digest:016x})", spec.sources.len())
-        }
-        sources => place(&sources[0]),
-    };
     Fingerprint {
-        source: sources,
+        source: spec.source_name(),
         zarr_format: source.format().to_string(),
         tasks: division.tasks,
         task_base: spec.options.task_base.unwrap_or(0),
         split: source.resolved.slabs.as_ref().map(|slabs| format!("{}={}", slabs.dim, slabs.length)),
         parts: destination.template.as_ref().map(|template| template.text().to_owned()),
-        shared_scratch: spec.shared_scratch.as_ref().map(place),
+        shared_scratch: spec.shared_scratch.as_ref().map(place_name),
         arrays: Arc::new(arrays.collect()),
+        revision: None,
     }
 }

@@ -9,8 +9,9 @@ use futures::{StreamExt, TryStreamExt, stream};
 use crate::error::{Error, Result};
 use crate::events::Cancel;
 use crate::record::{Ledger, Record, RecordFolder, Stage};
+use crate::setup::JobSpec;
 use crate::store::{Location, Policy, SMALL_REQUESTS};
-use crate::target::{Contents, Destination, Intermediate, TargetStore, Targets};
+use crate::target::{Contents, Destination, Intermediate, Revising, TargetStore, Targets};
 
 /// What the caller said of a recorded job.
 #[derive(Debug, Clone)]
@@ -20,6 +21,15 @@ pub struct RecordedSpec {
     pub shared_scratch: Option<Location>,
     pub retry_for: Option<Duration>,
     pub cancel: Cancel,
+}
+
+impl RecordedSpec {
+    /// That of the job whose record `spec` has found, and so has a target.
+    pub fn of(spec: &JobSpec) -> Result<Self> {
+        let (target, state) = (spec.target.clone().ok_or_else(Destination::missing)?, spec.state.clone());
+        let (shared_scratch, retry_for) = (spec.shared_scratch.clone(), spec.options.retry_for);
+        Ok(Self { target, state, shared_scratch, retry_for, cancel: spec.cancel.clone() })
+    }
 }
 
 /// A record, and the stores that it is about.
@@ -68,7 +78,8 @@ impl<'a> OpenRecord<'a> {
             let (ledger, store) = (self.ledger(), self.targets.store(base + part.unwrap_or(0)));
             let Some(manifest) = ledger.manifest(part).await? else { return Ok(None) };
             let tasks = part.map_or(0..tasks, |task| task..task + 1);
-            let target = TargetStore { store, ledger, manifest: Arc::new(manifest), tasks, owned: None };
+            let revising = Revising::new(&self.record.fingerprint, self.record.revision.as_ref());
+            let target = TargetStore { store, ledger, manifest: Arc::new(manifest), tasks, owned: None, revising };
             let contents = target.contents(&target.tasks).await?;
             Ok::<_, Error>(Some((target, contents)))
         };

@@ -8,7 +8,7 @@ use tracing::info;
 use crate::grid::ChunkSet;
 use crate::machine::Process;
 use crate::plan::Route;
-use crate::record::{Attempt, AttemptFile, Checkpoint};
+use crate::record::{Attempt, AttemptFile, Cells, Checkpoint, Revision};
 use crate::setup::Output;
 use crate::target::{Contents, Scattered};
 
@@ -64,6 +64,41 @@ pub fn settled_objects(
         info!("resuming: skipping {skipped} of {owned} target objects that an earlier run finished");
     }
     settled
+}
+
+/// Those of the `owned` objects that a revision leaves alone. An append does not answer for them, so it lists none as
+/// written.
+pub fn kept_objects(output: &Output, owned: &Cells, contents: &Contents, revision: &Revision) -> Checkpoint {
+    let mut kept = Checkpoint::default();
+    for (&array, cells) in owned {
+        let mut empty = ChunkSet::new(&output.manifest.arrays[array].grid);
+        let mut written = if revision.append.is_some() { empty.clone() } else { contents.objects[array].clone() };
+        empty.insert_all(cells);
+        empty.remove(&output.transfers[array].fresh_objects());
+        written.keep_only(&empty);
+        empty.remove(&written);
+        kept.written.insert(array, written);
+        kept.empty.insert(array, empty);
+    }
+    kept
+}
+
+/// Adds the `kept` objects to those that `earlier` attempts at a revision have `settled`, and what these left to do.
+pub fn settle_revision(settled: &mut Checkpoint, kept: &Checkpoint, contents: &Contents, earlier: &[AttemptFile]) {
+    earlier
+        .iter()
+        .filter_map(|file| file.attempt.as_ref())
+        .for_each(|attempt| settled.revised.add(&attempt.checkpoint.revised));
+    for (array, written) in &mut settled.written {
+        if let Some(pending) = settled.revised.pending.get_mut(array) {
+            let mut gone = pending.clone();
+            gone.remove(&contents.pending[*array]);
+            written.remove(&gone);
+            pending.keep_only(written);
+        }
+        kept.written.get(array).inspect(|set| written.add(set));
+    }
+    settled.empty.iter_mut().for_each(|(array, empty)| _ = kept.empty.get(array).inspect(|set| empty.add(set)));
 }
 
 /// Whether every local file that an attempt gave its name is whole. Under one running kernel and one mount it is,

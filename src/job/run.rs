@@ -13,7 +13,7 @@ use super::turn::TurnRunner;
 use crate::error::{Error, Result};
 use crate::events::{Cancel, Meter};
 use crate::plan::ArraySpec;
-use crate::record::{Stage, Turn};
+use crate::record::{Phase, Stage, Turn};
 use crate::runtime::until;
 use crate::setup::{JobSpec, Output, Purpose};
 use crate::target::{Contents, Intermediate, Scattered, TargetStore};
@@ -26,6 +26,12 @@ const MOST_SOURCE_CHECKS: usize = 32;
 pub async fn run(given: &JobSpec, meter: &Arc<Meter>) -> Result<bool> {
     let opening = Prepared::open(given, Purpose::Run, meter);
     let prepared = until(&given.cancel, opening).await.map_err(Error::into_refusal)?;
+    if prepared.is_needless {
+        prepared.division.warnings.iter().for_each(|warning| warn!("{warning}"));
+        let is_append = prepared.setup.source.appending.is_some();
+        info!("{}", if is_append { "the target already has these steps" } else { "the target is up to date" });
+        return Ok(true);
+    }
     let outcome = async { until(&given.cancel, Run::start(&prepared)).await?.finish().await }.await;
     leave(&prepared, outcome).await
 }
@@ -63,6 +69,9 @@ impl Run<'_> {
     async fn finish(&self) -> Result<bool> {
         let Prepared { setup, division, claim, .. } = self.prepared;
         let outputs = division.by_output(self.prepared.tasks());
+        if self.prepared.open_revision().is_some() {
+            return self.revise(&outputs).await;
+        }
         let mut complete = true;
         for batch in outputs.chunks(outputs.len().div_ceil(MOST_SOURCE_CHECKS)) {
             complete &= self.fill_and_publish(batch).await?;
@@ -76,6 +85,35 @@ impl Run<'_> {
             claim.sweep().await.map(|()| true)
         };
         until(self.cancel(), tidy).await
+    }
+
+    /// All the stores of a revision are published together, by the last task to finish.
+    async fn revise(&self, outputs: &[Range<u32>]) -> Result<bool> {
+        let (prepared, cancel) = (self.prepared, self.cancel());
+        if self.record.phase() == Some(Phase::Writing) {
+            let has_work =
+                |task: &u32| prepared.output(*task).is_ok_and(|output| !prepared.division.is_idle(&output, *task));
+            let last = until(cancel, self.unmarked(prepared.tasks())).await?.into_iter().rfind(has_work);
+            for tasks in outputs {
+                self.fill(&prepared.output(tasks.start)?, tasks.clone(), last.unwrap_or(prepared.tasks().end - 1))
+                    .await?;
+            }
+            if self.watch.is_due() {
+                until(cancel, self.watch.check(&self.record)).await?;
+            }
+        }
+        let publishing = async {
+            if !self.are_all_marked(0..prepared.division.tasks).await? {
+                return Ok(false);
+            }
+            self.meter().enter("publishing");
+            let lost = prepared.publisher().publish().await?;
+            if !lost.is_empty() {
+                return self.report_lost(&lost, prepared.targets.destination.name(), "stays as it was").map(|()| false);
+            }
+            prepared.claim.sweep().await.map(|()| true)
+        };
+        until(cancel, publishing).await
     }
 
     /// Fills the store of each range of tasks, checks the source, and returns whether all of them are published.
@@ -107,7 +145,7 @@ impl Run<'_> {
     async fn fill(&self, output: &Arc<Output>, tasks: Range<u32>, last: u32) -> Result<Filled> {
         let (prepared, stage) = (self.prepared, self.prepared.setup.spec.stage);
         let target = prepared.target(output);
-        let contents = until(self.cancel(), review(prepared, &target, output.part, &tasks)).await?;
+        let contents = until(self.cancel(), review(prepared, &target, output, &tasks)).await?;
         let specs = output.specs(Some(&prepared.survey.stored));
         let filling = Filling { output, specs, target, contents, tasks, last };
         let Filling { target, contents, .. } = &filling;
@@ -122,7 +160,7 @@ impl Run<'_> {
             return Ok(Filled::Scattered);
         }
         self.gather(&filling).await?;
-        if !contents.finished {
+        if !contents.finished || target.revising.is_some() {
             return Ok(Filled::Written);
         }
         self.meter().enter("publishing");
@@ -145,6 +183,9 @@ impl Run<'_> {
     async fn gather(&self, filling: &Filling<'_>) -> Result<()> {
         let mut unchecked = self.intermediate.as_ref();
         for task in filling.tasks.clone() {
+            if filling.target.revising.is_some() && self.prepared.division.is_idle(filling.output, task) {
+                continue;
+            }
             if let Some(&objects) = filling.contents.done.get(&task) {
                 self.meter().resumed.add(objects);
                 let what = match self.prepared.division.tasks {
@@ -237,6 +278,17 @@ impl Run<'_> {
         Ok(missing.is_empty())
     }
 
+    /// Fails if any of the tasks whose objects are `lost` is this process's own.
+    fn report_lost(&self, lost: &[u32], location: String, result: &str) -> Result<()> {
+        let ids: Vec<u32> = lost.iter().map(|&task| self.prepared.id(task)).collect();
+        let problem = format!("chunks that these tasks own are missing: {}. Run them again", id_ranges(&ids));
+        if self.prepared.tasks().any(|task| lost.contains(&task)) {
+            return Err(Error::Store { location, problem });
+        }
+        warn!("the target {result}, because {problem}");
+        Ok(())
+    }
+
     /// The last task to finish publishes. Each writes its marker before it looks for the others', so one always does.
     async fn conclude(&self, target: &TargetStore) -> Result<bool> {
         if !self.are_all_marked(target.tasks.clone()).await? {
@@ -246,14 +298,8 @@ impl Run<'_> {
         let contents = target.contents(&target.tasks).await?;
         target.check_no_hole(&contents)?;
         if !contents.finished {
-            let lost = target.tasks.clone().filter(|task| !contents.done.contains_key(task));
-            let lost: Vec<u32> = lost.map(|task| self.prepared.id(task)).collect();
-            let problem = format!("chunks that these tasks own are missing: {}. Run them again", id_ranges(&lost));
-            if self.prepared.tasks().any(|task| lost.contains(&self.prepared.id(task))) {
-                return Err(Error::Store { location: target.store.url(""), problem });
-            }
-            warn!("the target stays closed, because {problem}");
-            return Ok(false);
+            let lost: Vec<u32> = target.tasks.clone().filter(|task| !contents.done.contains_key(task)).collect();
+            return self.report_lost(&lost, target.store.url(""), "stays closed").map(|()| false);
         }
         self.prepared.recorder().check_stands(&self.record).await?;
         target.conclude(&contents, self.intermediate.as_ref()).await?;

@@ -49,7 +49,7 @@ impl<'a> Run<'a> {
         if prepared.surveyed_for.as_ref().is_some_and(|stagings| *stagings != record.stagings) {
             let difference =
                 "its intermediate was recorded anew while this task started, so run the task again".to_owned();
-            return Err(Error::JobChanged { state: prepared.folder.url(), difference });
+            return Err(Error::job_changed(prepared.folder.url(), difference));
         }
         let intermediate = Intermediate::open(&record, prepared.ledger(), spec.shared_scratch.as_ref(), policy).await?;
         let intermediate = intermediate.map(|intermediate| intermediate.with_fence(prepared.claim.fence()));

@@ -15,7 +15,7 @@ use crate::units::{Rate, Size};
 #[derive(Debug, Clone, Serialize)]
 #[non_exhaustive]
 pub struct Status {
-    /// Whether every task is done and the target opens.
+    /// Whether every task is done and the target opens, with all that the job adds to it.
     pub complete: bool,
     /// How many tasks the job has.
     pub tasks: u32,
@@ -129,7 +129,7 @@ async fn describe(opened: OpenRecord<'_>) -> Result<Status> {
     let mut workers = latest.values().map(|attempt| &attempt.worker).chain(done.values());
     let scheduler = workers.find_map(|worker| worker.element.as_ref()).map(|element| element.scheduler.as_str());
     Ok(Status {
-        complete: finished && stores.iter().all(|(_, contents)| contents.published),
+        complete: finished && record.open_revision().is_none() && stores.iter().all(|(_, contents)| contents.published),
         tasks,
         done: ids(false, |state| state == TaskState::Done),
         missing: ids(false, |state| state != TaskState::Done),
@@ -180,6 +180,8 @@ pub fn settings(record: &Record) -> Vec<(String, String)> {
         ("overlap", all(options.joining.overlap)),
         ("mismatch", all(options.joining.mismatch)),
         ("unpack", all(options.joining.unpack.then_some(true))),
+        ("update", all(record.revision.as_ref().filter(|revision| revision.append.is_none()).map(|_| true))),
+        ("append", all(&request.append)),
         ("vars", request.vars.join(",")),
         ("drop", request.drop.join(",")),
         ("selection", all(&request.selections)),

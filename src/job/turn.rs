@@ -10,7 +10,7 @@ use tracing::{debug, info};
 
 use super::execute::{Execution, StepArray};
 use super::explain::explain;
-use super::resume::{left_whole_files, settled_objects, skip_blocks};
+use super::resume::{kept_objects, left_whole_files, settle_revision, settled_objects, skip_blocks};
 use super::watch::SourceWatch;
 use crate::budget::lock;
 use crate::engine::{Mode, Outcome, Stored};
@@ -18,7 +18,7 @@ use crate::error::{Error, Result};
 use crate::events::Cancel;
 use crate::grid::ChunkSet;
 use crate::plan::{ArraySpec, Budget};
-use crate::record::{Attempt, Checkpoint, Done, HEARTBEAT, Heartbeat, OpenUploads, Record, Stage, Turn};
+use crate::record::{Attempt, Checkpoint, Done, HEARTBEAT, Heartbeat, OpenUploads, Record, Revised, Stage, Turn};
 use crate::runtime::until;
 use crate::setup::{Division, Output, Scratch, TurnPlan};
 use crate::store::{Policy, Store};
@@ -85,7 +85,10 @@ impl TurnRunner<'_> {
                 return until(cancel, self.target.clear_attempt(&heartbeat.file(), Some(self.store()), &[])).await;
             }
             // The files that were lost may have replaced the twin's.
-            self.target.ledger.remove_markers(&[self.turn]).await.and(self.target.unpublish().await).ok();
+            self.target.ledger.remove_markers(&[self.turn]).await.ok();
+            if self.target.revising.is_none() {
+                self.target.unpublish().await.ok();
+            }
         }
         if !matches!(error, Error::JobChanged { .. }) {
             heartbeat.update(|attempt| attempt.error = Some(error.to_string()));
@@ -145,10 +148,23 @@ impl TurnRunner<'_> {
         let grids = self.division.shared_grids(&self.record.stagings)?;
         let mut routes = self.division.routes(self.output, &grids, self.turn);
         let blocks = self.scattered.map(|scattered| skip_blocks(&mut routes, scattered, doubts)).unwrap_or_default();
-        let checkpoint = settled_objects(self.output, &routes, self.contents, &earlier, doubts);
+        // An object that a revision finds may be the old one, so only checkpoints count there.
+        let revision = self.record.open_revision();
+        let mut checkpoint =
+            settled_objects(self.output, &routes, self.contents, &earlier, doubts || revision.is_some());
         self.policy.meter.resumed.add(checkpoint.len());
+        if let Some(revision) = revision.filter(|_| self.turn.stage == Stage::Gather) {
+            let kept =
+                kept_objects(self.output, &self.division.owned(self.output, self.turn.task), self.contents, revision);
+            settle_revision(&mut checkpoint, &kept, self.contents, &earlier);
+        }
         let outcome = |(&array, written): (&usize, &ChunkSet)| {
-            (array, Arc::new(Mutex::new(Outcome { written: written.clone(), empty: checkpoint.empty[&array].clone() })))
+            let Revised { pending, replaced, .. } = &checkpoint.revised;
+            let pending =
+                pending.get(&array).cloned().unwrap_or_else(|| ChunkSet::new(&self.output.manifest.arrays[array].grid));
+            let (written, empty, replaces) =
+                (written.clone(), checkpoint.empty[&array].clone(), replaced.contains(&array));
+            (array, Arc::new(Mutex::new(Outcome { written, empty, pending, replaces })))
         };
         let outcomes = checkpoint.written.iter().map(outcome).collect();
         let plan = TurnPlan::new(self.specs, routes, self.budget)?;
@@ -218,8 +234,12 @@ impl TurnRunner<'_> {
                 ));
             }
         }
-        let written = outcomes.iter().map(|(&array, outcome)| (array, lock(outcome).written.clone())).collect();
-        Ok(Done { worker: heartbeat.worker(), written, covers, blocks: blocks.clone() })
+        let Checkpoint { written, empty, mut revised } = settled(outcomes);
+        for (array, mut emptied) in empty.into_iter().filter(|_| self.target.revising.is_some()) {
+            emptied.keep_only(&self.output.transfers[array].fresh_objects());
+            revised.emptied.extend((!emptied.is_empty()).then_some((array, emptied)));
+        }
+        Ok(Done { worker: heartbeat.worker(), written, covers, blocks: blocks.clone(), revised })
     }
 
     async fn run_engine(&self, Begun { heartbeat, plan, scratch, outcomes, .. }: &Begun) -> Result<()> {
@@ -233,6 +253,7 @@ impl TurnRunner<'_> {
         };
         let execution = Execution {
             mode: Mode::Write,
+            revision: self.target.revising.as_ref().map(|revising| revising.owner.clone()),
             meter: &self.policy.meter,
             source: self.source,
             target: own(&self.target.store),
@@ -256,11 +277,11 @@ impl TurnRunner<'_> {
     /// Returns only if a sync fails.
     async fn keep_checkpoints(&self, begun: &Begun) -> Error {
         let meter = &self.policy.meter;
-        let mut settled = 0;
+        let mut counted = 0;
         loop {
             sleep(CHECKPOINT).await;
-            let now = meter.written.get() + meter.empty.get();
-            if std::mem::replace(&mut settled, now) != now
+            let now = meter.written.get() + meter.empty.get() + meter.unchanged.get();
+            if std::mem::replace(&mut counted, now) != now
                 && let Err(failure) = self.checkpoint(begun).await
             {
                 return failure;
@@ -270,14 +291,22 @@ impl TurnRunner<'_> {
 
     /// Gives the next heartbeat what has been settled so far, once it is on disk.
     async fn checkpoint(&self, begun: &Begun) -> Result<()> {
-        let mut checkpoint = Checkpoint::default();
-        for (&array, outcome) in &begun.outcomes {
-            let outcome = lock(outcome);
-            checkpoint.written.insert(array, outcome.written.clone());
-            checkpoint.empty.insert(array, outcome.empty.clone());
-        }
+        let checkpoint = settled(&begun.outcomes);
         self.store().sync().await.inspect_err(|_| begun.heartbeat.update(|attempt| attempt.doubts = true))?;
         begun.heartbeat.update(|attempt| attempt.checkpoint = checkpoint);
         Ok(())
     }
+}
+
+/// What the engine has settled so far.
+fn settled(outcomes: &BTreeMap<usize, Arc<Mutex<Outcome>>>) -> Checkpoint {
+    let mut checkpoint = Checkpoint::default();
+    for (&array, outcome) in outcomes {
+        let Outcome { written, empty, pending, replaces } = lock(outcome).clone();
+        checkpoint.written.insert(array, written);
+        checkpoint.empty.insert(array, empty);
+        checkpoint.revised.pending.extend((!pending.is_empty()).then_some((array, pending)));
+        checkpoint.revised.replaced.extend(replaces.then_some(array));
+    }
+    checkpoint
 }

@@ -38,9 +38,13 @@ impl<'a> SourceWatch<'a> {
             return Ok(());
         };
         let array = key::shown(&transfers[changed].path).to_owned();
+        let is_revision = record.open_revision().is_some();
+        if is_revision {
+            self.prepared.recorder().check_stands(record).await?;
+        }
         folder.write(&Record { spoiled_by: Some(array.clone()), ..record.clone() }).await?;
         folder.store.sync().await?;
-        Err(Error::SourceChanged { array })
+        Err(Error::SourceChanged { array, is_revision })
     }
 
     /// The number of the first array that has changed.

@@ -19,26 +19,42 @@ pub struct Share {
 
 /// Lays the arrays end to end, cuts that line into equal loads, and cuts each array that two tasks meet in.
 pub fn divide(specs: &[ArraySpec], tasks: u32) -> Vec<Vec<Share>> {
-    let weight = |spec: &ArraySpec| {
-        let whole = spec.whole();
-        spec.bytes(&whole.shape()) as f64 + whole.cells_touched(spec.object()).len().max(1) as f64 * OBJECT_WEIGHT
+    divide_work(specs, &specs.iter().map(|spec| Some(spec.whole())).collect::<Vec<_>>(), tasks)
+}
+
+/// The same where only one box of whole objects in each array takes `work`, or none does. The shares at the faces of
+/// that box reach on to the array's ends, so that every object still has an owner.
+pub fn divide_work(specs: &[ArraySpec], work: &[Option<Region>], tasks: u32) -> Vec<Vec<Share>> {
+    let weight = |(spec, work): (&ArraySpec, &Option<Region>)| {
+        let Some(region) = work else { return 1.0 };
+        spec.bytes(&region.shape()) as f64 + region.cells_touched(spec.object()).len().max(1) as f64 * OBJECT_WEIGHT
     };
-    let load = specs.iter().map(weight).sum::<f64>() / f64::from(tasks);
+    let load = specs.iter().zip(work).map(weight).sum::<f64>() / f64::from(tasks);
     let mut shares = vec![Vec::new(); tasks as usize];
     let task_at = |position: f64| (position as usize).min(tasks as usize - 1);
     let mut start = 0.0;
-    for (array, spec) in specs.iter().enumerate() {
-        let end = start + weight(spec) / load;
+    for (array, (spec, work)) in specs.iter().zip(work).enumerate() {
+        let end = start + weight((spec, work)) / load;
         let overlap = |task: usize| (task, end.min(task as f64 + 1.0) - start.max(task as f64));
         let mut takers: Vec<_> =
             (task_at(start)..=task_at(end)).map(overlap).filter(|taker| taker.1 > SLIVER).collect();
         if takers.is_empty() {
             takers.push((task_at((start + end) / 2.0), 1.0));
         }
-        bisect(spec, spec.whole(), &takers, &mut |task, region| shares[task].push(Share { array, region }));
+        let (whole, work) = (spec.whole(), work.clone().unwrap_or_else(|| spec.whole()));
+        let mut give = |task: usize, region| shares[task].push(Share { array, region: stretch(region, &work, &whole) });
+        bisect(spec, work.clone(), &takers, &mut give);
         start = end;
     }
     shares
+}
+
+fn stretch(mut share: Region, work: &Region, whole: &Region) -> Region {
+    for ((range, work), whole) in share.0.iter_mut().zip(&work.0).zip(&whole.0) {
+        range.start = if range.start == work.start { whole.start } else { range.start };
+        range.end = if range.end == work.end { whole.end } else { range.end };
+    }
+    share
 }
 
 /// Cuts `region` in two where the extra reads and the imbalance add up to the least, and so on.

@@ -21,7 +21,7 @@ mod task;
 mod tests;
 mod units;
 
-pub use divide::{Share, divide};
+pub use divide::{Share, divide, divide_work};
 pub use memory::{Budget, Pools, baseline, max_requests};
 pub use shared::{SharedStaging, block_limits, stage};
 pub use shared_grid::SharedGrid;

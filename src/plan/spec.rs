@@ -34,6 +34,8 @@ pub struct Coding {
     pub workspace: u64,
     /// The length of a shard's index, or zero.
     pub index: u64,
+    /// The most that is fetched of the chunk that it takes the place of.
+    pub earlier: u64,
 }
 
 /// How a source chunk can be read in part.
@@ -69,6 +71,8 @@ pub struct ArraySpec {
     pub present: Option<u64>,
     pub chunks: Vec<u64>,
     pub shards: Option<Vec<u64>>,
+    /// Whether a target shard starts with its index, which is known last. An upload must then be one part.
+    pub has_index_first: bool,
     pub decode: Coding,
     pub encode: Coding,
 }

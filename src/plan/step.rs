@@ -237,8 +237,9 @@ impl Step {
 
 pub(super) fn shard_part(spec: &ArraySpec, budget: &Budget) -> u64 {
     // The size of strings is a guess, and a shard that cannot go in parts must not fail for that.
-    let is_guessed = budget.whole_uploads && spec.content == Content::Strings;
-    budget.part_len(spec.object_limit()).max(if is_guessed { budget.memory / 32 } else { 0 })
+    let is_guessed = (budget.whole_uploads || spec.has_index_first) && spec.content == Content::Strings;
+    let part = if spec.has_index_first { spec.object_limit() } else { budget.part_len(spec.object_limit()) };
+    part.max(if is_guessed { budget.memory / 32 } else { 0 })
 }
 
 pub(super) fn spill_part(spec: &ArraySpec, read_block: &[u64], budget: &Budget) -> u64 {

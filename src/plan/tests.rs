@@ -23,6 +23,7 @@ fn spec(shape: &[u64], item: u64, source: &[u64], target: &[u64]) -> ArraySpec {
         present: None,
         chunks: target.to_vec(),
         shards: None,
+        has_index_first: false,
         decode: coding(source),
         encode: coding(target),
     }

@@ -64,8 +64,9 @@ pub(super) fn load_memory(spec: &ArraySpec, budget: &Budget) -> u64 {
 /// The output memory of the largest batch.
 pub(super) fn batch_memory(spec: &ArraySpec, budget: &Budget) -> u64 {
     let count = batch_len(spec, budget);
-    let [staged, encoded] = [spec.bytes(&spec.chunks), spec.encode.encoded].map(|bytes| bytes.saturating_mul(count));
-    total(&[staged, encoded, spec.encode.scratch, spec.encode.index])
+    let [staged, encoded, earlier] =
+        [spec.bytes(&spec.chunks), spec.encode.encoded, spec.encode.earlier].map(|bytes| bytes.saturating_mul(count));
+    total(&[staged, encoded, earlier, spec.encode.scratch, spec.encode.index])
 }
 
 fn total(buffers: &[u64]) -> u64 {

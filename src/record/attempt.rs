@@ -24,6 +24,34 @@ pub struct Worker {
 pub struct Checkpoint {
     pub written: BTreeMap<usize, ChunkSet>,
     pub empty: BTreeMap<usize, ChunkSet>,
+    #[serde(default, skip_serializing_if = "Revised::is_empty")]
+    pub revised: Revised,
+}
+
+/// What a turn of a revision leaves for the publishing to do, by array number.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Revised {
+    /// The written objects that wait under temporary keys.
+    pub pending: BTreeMap<usize, ChunkSet>,
+    /// The objects that have turned out to be all fill. Whatever is stored for them is to go.
+    pub emptied: BTreeMap<usize, ChunkSet>,
+    /// The arrays in which values that readers see are to change.
+    pub replaced: BTreeSet<usize>,
+}
+
+impl Revised {
+    fn is_empty(&self) -> bool {
+        self.pending.is_empty() && self.emptied.is_empty() && self.replaced.is_empty()
+    }
+
+    pub fn add(&mut self, other: &Self) {
+        for (sets, more) in [(&mut self.pending, &other.pending), (&mut self.emptied, &other.emptied)] {
+            for (&array, set) in more {
+                sets.entry(array).and_modify(|all| all.add(set)).or_insert_with(|| set.clone());
+            }
+        }
+        self.replaced.extend(&other.replaced);
+    }
 }
 
 impl Checkpoint {
@@ -84,6 +112,8 @@ pub struct Done {
     pub covers: Option<Cells>,
     /// Blocks of the intermediate, by array number.
     pub blocks: BTreeMap<usize, Range<u64>>,
+    #[serde(default, skip_serializing_if = "Revised::is_empty")]
+    pub revised: Revised,
 }
 
 /// A file under `attempts/`.

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_128;
 
+use crate::grid::Ranges;
 use crate::key;
 use crate::request::Joining;
 use crate::text::{join, tuple};
@@ -25,6 +26,9 @@ pub struct Fingerprint {
     pub parts: Option<String>,
     pub shared_scratch: Option<String>,
     pub arrays: Arc<BTreeMap<String, ArrayPrint>>,
+    /// The id of its revision, if it is one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub revision: Option<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -77,6 +81,47 @@ impl ArrayPrint {
     pub fn contents(&self) -> Option<u128> {
         u128::from_str_radix(&self.contents, 16).ok()
     }
+
+    /// The members of one of the layout's tuples.
+    fn tuple<T>(&self, aspect: &str, parse: impl Fn(&str) -> Option<T>) -> Option<Vec<T>> {
+        let members = self.layout.get(aspect)?.strip_prefix('(')?.strip_suffix(')')?;
+        members.split_terminator(", ").map(parse).collect()
+    }
+
+    /// The target's chunks and shards.
+    pub fn chunking(&self) -> Option<(Vec<u64>, Option<Vec<u64>>)> {
+        let lengths = |aspect| self.tuple(aspect, |text| text.parse().ok().filter(|&length| length > 0));
+        Some((lengths("chunks")?, lengths("shards")))
+    }
+
+    pub fn selection(&self) -> Option<Ranges> {
+        let range = |text: &str| {
+            let (start, end) = text.split_once(':')?;
+            Some(start.parse().ok()?..end.parse().ok()?).filter(|range| range.start <= range.end)
+        };
+        self.tuple("selection", |along| along.split('+').map(range).collect())
+    }
+
+    /// The target's shape.
+    pub fn shape(&self) -> Option<Vec<u64>> {
+        let length = |ranges: &Vec<Range<u64>>| {
+            ranges.iter().fold(0u64, |sum, range| sum.saturating_add(range.end - range.start))
+        };
+        Some(self.selection()?.iter().map(length).collect())
+    }
+
+    /// The first of these `aspects` in which `now` differs, for the array at `path`.
+    pub fn difference<'a>(&self, now: &Self, path: &str, aspects: impl IntoIterator<Item = &'a str>) -> Option<String> {
+        aspects.into_iter().find_map(|aspect| {
+            let (was, is) = (self.layout.get(aspect)?, now.layout.get(aspect)?);
+            (was != is).then(|| format!("'{}' had {aspect} {was} and now has {is}", key::shown(path)))
+        })
+    }
+
+    /// Whether the two say the same of these `aspects` of the layout.
+    pub fn agrees_on(&self, other: &Self, aspects: &[&str]) -> bool {
+        aspects.iter().all(|&aspect| self.layout.get(aspect) == other.layout.get(aspect))
+    }
 }
 
 impl Fingerprint {
@@ -88,6 +133,46 @@ impl Fingerprint {
     /// The tasks' ids, as the user counts them.
     pub fn ids(&self) -> Range<u32> {
         self.task_base..self.task_base + self.tasks
+    }
+
+    /// Whether the two make the same target of the same source, though perhaps from different earlier ones.
+    pub fn has_same_goal(&self, other: &Self) -> bool {
+        Self { revision: None, ..self.clone() } == Self { revision: None, ..other.clone() }
+    }
+
+    /// How the source has grown or changed since this, the recorded job, if `now` has the same options.
+    pub fn source_change(&self, now: &Self) -> Option<String> {
+        // The largest arrays come first: the coordinates only follow them.
+        let mut arrays: Vec<_> =
+            now.arrays.iter().map(|(path, is)| (key::shown(path), self.arrays.get(path), is)).collect();
+        arrays.sort_by_key(|(_, _, is)| std::cmp::Reverse(is.shape().map(|shape| shape.len())));
+        let grown = arrays.iter().find_map(|(path, was, is)| {
+            let (was, is) = ((*was)?.shape()?, is.shape()?);
+            let has_grown = was != is && was.len() == is.len() && was.iter().zip(&is).all(|(was, is)| was <= is);
+            has_grown.then(|| format!("the source has grown: '{path}' was {} and is now {}", tuple(was), tuple(is)))
+        });
+        let added = || {
+            let (path, ..) = arrays.iter().find(|(_, was, _)| was.is_none())?;
+            Some(format!("the source has grown: the array '{path}' is new"))
+        };
+        let rewritten = || {
+            let (path, ..) = arrays.iter().find(|(_, was, is)| was.is_some_and(|was| was.contents != is.contents))?;
+            Some(format!("the source changed: chunks of '{path}' were rewritten, added or removed"))
+        };
+        self.loss(now).is_none().then(|| grown.or_else(added).or_else(rewritten)).flatten()
+    }
+
+    /// What this, the recorded job, has and `now` lacks.
+    pub fn loss(&self, now: &Self) -> Option<String> {
+        self.arrays.iter().find_map(|(path, was)| {
+            let shown = key::shown(path);
+            let Some(is) = now.arrays.get(path) else {
+                return Some(format!("the array '{shown}' is no longer part of it"));
+            };
+            let (was, is) = (was.shape()?, is.shape()?);
+            let has_shrunk = was.len() != is.len() || was.iter().zip(&is).any(|(was, is)| was > is);
+            has_shrunk.then(|| format!("'{shown}' was {} and is now {}", tuple(was), tuple(is)))
+        })
     }
 
     /// The first way in which `now` differs from this, the recorded job.
@@ -117,11 +202,7 @@ impl Fingerprint {
         let layout = || {
             pairs.iter().find_map(|((path, was), is)| {
                 let aspects = ["selection"].into_iter().chain(was.layout.keys().map(String::as_str));
-                aspects.filter_map(|aspect| Some((aspect, was.layout.get(aspect)?, is.layout.get(aspect)?))).find_map(
-                    |(aspect, was, is)| {
-                        (was != is).then(|| format!("'{}' had {aspect} {was} and now has {is}", key::shown(path)))
-                    },
-                )
+                was.difference(is, path, aspects)
             })
         };
         let contents = || {

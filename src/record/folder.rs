@@ -42,16 +42,24 @@ impl RecordFolder {
         self.store.put(RECORD, text.into()).await
     }
 
+    /// Puts `record` in the place of one that must not be lost, and deletes the ledgers that it has no use for.
+    pub async fn replace(&self, record: &Record) -> Result<()> {
+        Self::new(self.store.replacing()).write(record).await?;
+        self.store.sync().await?;
+        let origin = record.origin.iter().map(|origin| &origin.fingerprint);
+        self.remove_ledgers(&origin.chain([&record.fingerprint]).collect::<Vec<_>>()).await
+    }
+
     pub fn ledger(&self, fingerprint: &Fingerprint) -> Ledger {
         Ledger::new(self.store.sub(&fingerprint.id()))
     }
 
-    /// Deletes the ledgers, except the one of `kept`. Other files in the folder may be the user's, and stay.
-    pub async fn remove_ledgers(&self, kept: Option<&Fingerprint>) -> Result<()> {
-        let kept = kept.map(Fingerprint::id);
+    /// Deletes the ledgers, except those of `kept`. Other files in the folder may be the user's, and stay.
+    pub async fn remove_ledgers(&self, kept: &[&Fingerprint]) -> Result<()> {
+        let kept: Vec<String> = kept.iter().map(|kept| kept.id()).collect();
         let is_id = |name: &str| name.len() == 32 && name.bytes().all(|byte| byte.is_ascii_hexdigit());
         let folders = self.store.children("").await?.folders;
-        for folder in folders.iter().filter(|name| is_id(name) && Some(*name) != kept.as_ref()) {
+        for folder in folders.iter().filter(|name| is_id(name) && !kept.contains(name)) {
             let doomed = |key: &str| key::relative(folder, key).is_some_and(Ledger::owns) || is_temporary(key);
             self.store.delete_where(folder, doomed).await?;
         }

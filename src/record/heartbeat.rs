@@ -88,7 +88,7 @@ impl Heartbeat {
     }
 }
 
-fn worker(presence: &Presence) -> Worker {
+pub fn worker(presence: &Presence) -> Worker {
     Worker { pulse: presence.pulse(), element: SchedulerTask::current(), peak_memory_bytes: resident_memory().1 }
 }
 

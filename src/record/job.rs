@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::fingerprint::Fingerprint;
 use super::options::Options;
+use super::revision::{Phase, Revision};
 use crate::error::{Error, Result};
 use crate::plan::SharedStaging;
 use crate::store::{Access, Location};
@@ -11,8 +12,9 @@ use crate::version::VERSION;
 
 /// The first version of the files in the record's folder.
 pub const FORMAT: u32 = 1;
-/// The same with an intermediate that is cut by shares. Other jobs keep the older format, which older versions can join.
-const FORMAT_BY_SHARE: u32 = 2;
+/// The same with an intermediate that is cut by shares, or a revision. Other jobs keep the older format, which older
+/// versions can join.
+const NEWEST_FORMAT: u32 = 2;
 pub const MAX_TASKS: u32 = 100_000;
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -36,6 +38,11 @@ pub struct Record {
     /// An array whose source changed during a run. What was written may mix old and new, so the job cannot go on.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub spoiled_by: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub revision: Option<Revision>,
+    /// For an append or an unfinished update: the last job that read all of the source. Its ledger is kept too.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub origin: Option<Box<Record>>,
 }
 
 /// A location and the way to reach it, without secrets.
@@ -62,9 +69,9 @@ impl StoredLocation {
 }
 
 impl Record {
-    pub fn format_for(stagings: &[Option<SharedStaging>]) -> u32 {
+    pub fn format_for(stagings: &[Option<SharedStaging>], is_revision: bool) -> u32 {
         let is_by_share = stagings.iter().any(|staging| matches!(staging, Some(SharedStaging::ByShare { .. })));
-        if is_by_share { FORMAT_BY_SHARE } else { FORMAT }
+        if is_by_share || is_revision { NEWEST_FORMAT } else { FORMAT }
     }
 
     pub fn parse(bytes: &[u8]) -> Result<Self, String> {
@@ -77,21 +84,44 @@ impl Record {
             format!("it is not a job's record, or is damaged ({problem}). Start afresh with --overwrite")
         };
         let head: Head = serde_json::from_slice(bytes).map_err(|error| damaged(&error))?;
-        if head.format > u64::from(FORMAT_BY_SHARE) {
+        if head.format > u64::from(NEWEST_FORMAT) {
             return Err(format!(
                 "the record is in format {}, from a newer rechunk ({}), and this one ({}) reads formats up to \
-                 {FORMAT_BY_SHARE}: upgrade rechunk here",
+                 {NEWEST_FORMAT}: upgrade rechunk here",
                 head.format,
                 head.version.as_deref().unwrap_or("version unknown"),
                 VERSION
             ));
         }
         let record: Self = serde_json::from_slice(bytes).map_err(|error| damaged(&error))?;
-        let Fingerprint { tasks, task_base, arrays, .. } = &record.fingerprint;
-        let sound = (1..=MAX_TASKS).contains(tasks)
+        if record.is_sound() { Ok(record) } else { Err(damaged(&"its counts disagree")) }
+    }
+
+    fn is_sound(&self) -> bool {
+        let Fingerprint { tasks, task_base, arrays, revision, .. } = &self.fingerprint;
+        (1..=MAX_TASKS).contains(tasks)
             && task_base.checked_add(*tasks).is_some()
-            && (record.stagings.is_empty() || record.stagings.len() == arrays.len());
-        if sound { Ok(record) } else { Err(damaged(&"its counts disagree")) }
+            && (self.stagings.is_empty() || self.stagings.len() == arrays.len())
+            && self.revision.as_ref().map(Revision::id) == *revision
+            && self.origin.as_ref().is_none_or(|origin| origin.is_sound())
+    }
+
+    pub fn phase(&self) -> Option<Phase> {
+        self.revision.as_ref().map(|revision| revision.phase)
+    }
+
+    /// Its revision, unless that has been published.
+    pub fn open_revision(&self) -> Option<&Revision> {
+        self.revision.as_ref().filter(|revision| !revision.is_done())
+    }
+
+    pub fn is_append(&self) -> bool {
+        self.revision.as_ref().is_some_and(|revision| revision.append.is_some())
+    }
+
+    /// The last job that read all of the source, and is no unfinished update: this one, or its origin.
+    pub fn full_job(&self) -> Option<&Self> {
+        if self.is_append() || self.open_revision().is_some() { self.origin.as_deref() } else { Some(self) }
     }
 
     pub fn is_staged(&self) -> bool {
@@ -117,6 +147,8 @@ mod tests {
             stagings: Vec::new(),
             intermediate: 0,
             spoiled_by: None,
+            revision: None,
+            origin: None,
         };
         serde_json::to_vec(&record).unwrap()
     }

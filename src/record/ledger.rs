@@ -9,6 +9,7 @@ use super::files::{MAX_FILE, check_size, read_json, write_json};
 use super::liveness::Liveness;
 use super::manifest::Manifest;
 use super::segments::SurveyFile;
+use super::slabs::SlabFile;
 use super::turn::{Stage, Turn};
 use crate::error::Result;
 use crate::machine::Process;
@@ -18,6 +19,7 @@ const ATTEMPTS: &str = "attempts";
 const DONE: &str = "done";
 const INDEX: &str = "index.bin";
 const OVERWRITE: &str = "overwrite.json";
+const SLABS: &str = "slabs.json";
 const SURVEY: &str = "survey.json";
 
 #[derive(Clone)]
@@ -43,7 +45,7 @@ impl Ledger {
     }
 
     pub(super) fn owns(key: &str) -> bool {
-        let starts = ["documents.", "attempts/", "done/", OVERWRITE, SURVEY];
+        let starts = ["documents.", "attempts/", "done/", OVERWRITE, SLABS, SURVEY];
         key == INDEX || key.ends_with(".json") && starts.iter().any(|start| key.starts_with(start))
     }
 
@@ -72,6 +74,17 @@ impl Ledger {
 
     pub async fn put_survey(&self, file: &SurveyFile) -> Result<()> {
         write_json(&self.store, SURVEY, file).await
+    }
+
+    /// None if it is missing, damaged or in another format. Refuses one that cannot be read within `memory`.
+    pub async fn slabs(&self, memory: u64) -> Result<Option<SlabFile>> {
+        check_size(&self.store, SLABS, memory).await?;
+        let file: Option<SlabFile> = read_json(&self.store, SLABS).await?.flatten();
+        Ok(file.filter(|file| file.format == SlabFile::FORMAT))
+    }
+
+    pub async fn put_slabs(&self, file: &SlabFile) -> Result<()> {
+        write_json(&self.store, SLABS, file).await
     }
 
     pub async fn manifest(&self, part: Option<u32>) -> Result<Option<Manifest>> {

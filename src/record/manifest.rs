@@ -43,6 +43,10 @@ impl Document {
         }
     }
 
+    pub fn len(&self) -> u64 {
+        self.base64.as_ref().unwrap_or(&self.text).len() as u64
+    }
+
     /// Fails for a file whose bytes version 0.1.0 replaced when it recorded them.
     pub fn bytes(&self) -> Result<Bytes> {
         let bytes = match &self.base64 {
@@ -76,15 +80,15 @@ impl Manifest {
         Self { arrays: arrays.collect(), documents }
     }
 
-    /// The documents in groups that may be written at once, in the order of publishing.
-    pub fn levels(&self) -> impl DoubleEndedIterator<Item = &[Document]> {
-        self.documents.chunk_by(|a, b| a.level == b.level)
+    /// The arrays are sorted by path.
+    pub fn array_at(&self, path: &str) -> Option<usize> {
+        self.arrays.binary_search_by(|array| array.path.as_str().cmp(path)).ok()
     }
 
-    /// The array and the index of the object that `key` names. The arrays are sorted by path.
+    /// The array and the index of the object that `key` names.
     pub fn object_at(&self, key: &str) -> Option<(usize, Vec<u64>)> {
         key::splits(key).find_map(|(path, rest)| {
-            let array = self.arrays.binary_search_by(|array| array.path.as_str().cmp(path)).ok()?;
+            let array = self.array_at(path)?;
             Some((array, self.arrays[array].index_of(rest)?))
         })
     }

@@ -19,7 +19,7 @@ impl SurveyFile {
     pub const FORMAT: u32 = 1;
 }
 
-/// An array's objects, grouped by their *row*: their index along the first axis.
+/// An array's objects, grouped by their *row*: their index along one axis, which in `survey.json` is the first.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Segments {
     first_row: u64,
@@ -37,17 +37,35 @@ impl Segments {
     }
 
     pub fn add(&mut self, row: u64, digest: u64) {
-        let sum = &mut self.digests[((row - self.first_row) / self.rows_in_each) as usize];
-        *sum = sum.wrapping_add(digest);
+        if let Some(sum) = self.number(row).and_then(|number| self.digests.get_mut(number as usize)) {
+            *sum = sum.wrapping_add(digest);
+        }
+    }
+
+    fn number(&self, row: u64) -> Option<u64> {
+        row.checked_sub(self.first_row)?.checked_div(self.rows_in_each)
+    }
+
+    fn row(&self, number: u64) -> u64 {
+        number.saturating_mul(self.rows_in_each).saturating_add(self.first_row)
+    }
+
+    /// The same segments without any object.
+    pub fn emptied(&self) -> Self {
+        Self { digests: vec![0; self.digests.len()], ..*self }
+    }
+
+    /// The rows of the segments that have another digest in `other`.
+    pub fn differing(&self, other: &Self) -> Vec<Range<u64>> {
+        let pairs = (0..).zip(self.digests.iter().zip(&other.digests));
+        pairs.filter(|(_, (a, b))| a != b).map(|(number, _)| self.row(number)..self.row(number + 1)).collect()
     }
 
     /// The rows and the digest of the segments that hold `rows`. None if they are not all here, as in a damaged file.
     pub fn around(&self, rows: &Range<u64>) -> Option<(Range<u64>, u64)> {
-        let number = |row: u64| row.checked_sub(self.first_row)?.checked_div(self.rows_in_each);
-        let (first, end) = (number(rows.start)?, number(rows.end.checked_sub(1)?)? + 1);
+        let (first, end) = (self.number(rows.start)?, self.number(rows.end.checked_sub(1)?)? + 1);
         let digest =
             self.digests.get(first as usize..end as usize)?.iter().fold(0u64, |sum, &one| sum.wrapping_add(one));
-        let row = |number: u64| number.saturating_mul(self.rows_in_each).saturating_add(self.first_row);
-        Some((row(first)..row(end), digest))
+        Some((self.row(first)..self.row(end), digest))
     }
 }

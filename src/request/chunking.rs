@@ -147,6 +147,25 @@ pub fn apply(names: &Names, request: &Request, slabs: Option<&Slabs>, choices: &
     Ok(Vec::from_iter(unused.then(|| "--chunk-size has no effect, since no length is auto".to_owned())))
 }
 
+/// Where the length that was given for an array's first axis is more than the source has so far, what that means for
+/// a target that grows.
+pub fn cut_short(names: &Names, request: &Request, choices: &[Choice]) -> Option<String> {
+    let wishes = Wishes::new("--chunks", &request.chunks, names, choices).ok()?;
+    choices.iter().filter(|choice| !is_dimension_coordinate(names.array(choice.array))).find_map(|choice| {
+        let (array, Length::Fixed(wanted)) = (names.array(choice.array), *wishes.lengths(names, choice.array)?.first()?) else {
+            return None;
+        };
+        let (dim, length) = (axis_name(array, 0), choice.chunks[0]);
+        (length < wanted.get() && request.split.is_none()).then(|| {
+            format!(
+                "the chunks of {} are cut to {length} along '{dim}', which is all that the source has, and updates keep that \
+                 length. For chunks of {wanted}, start with --split {dim}={wanted}",
+                title(array)
+            )
+        })
+    })
+}
+
 /// An array as the target has it.
 struct Shape<'a> {
     array: &'a Array,
@@ -161,7 +180,6 @@ impl<'a> Shape<'a> {
     fn new(array: &'a Array, choice: &Choice, slab: Option<(usize, u64)>) -> Result<Self> {
         let encoding = array.encoding.as_ref().map_err(Clone::clone)?;
         let mut extent: Vec<u64> = choice.ranges.iter().map(|ranges| length(ranges).max(1)).collect();
-        let slab = slab.filter(|&(axis, length)| length < extent[axis]);
         if let Some((axis, length)) = slab {
             extent[axis] = length;
         }
@@ -180,7 +198,7 @@ impl<'a> Shape<'a> {
             let slab = (self.split_axis == Some(axis)).then_some(extent);
             match (wanted, shards.map(|shards| shards[axis])) {
                 // An untouched axis keeps even a chunk that is too long, so that its bytes can move undecoded.
-                (Length::Keep, _) if extent >= self.array.shape[axis] => Room::Exactly(kept),
+                (Length::Keep, _) if slab.is_none() && extent >= self.array.shape[axis] => Room::Exactly(kept),
                 (Length::Keep, _) => Room::Exactly(kept.min(extent)),
                 (Length::Whole, _) => Room::Exactly(extent),
                 (Length::Fixed(length), _) => Room::Exactly(length.get().min(extent)),

@@ -22,10 +22,11 @@ mod syntax;
 mod tests;
 pub(crate) mod vars;
 
+pub(crate) use chunking::cut_short;
 pub use chunks::Chunks;
 pub(crate) use joining::Joining;
 pub use joining::{Mismatch, Overlap};
-pub(crate) use resolve::{Resolved, resolve};
+pub(crate) use resolve::{KeptChunks, Resolved, choose, resolve};
 pub use selection::{Selection, Split};
 pub(crate) use slabs::Slabs;
 pub(crate) use spec::Request;

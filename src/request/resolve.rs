@@ -1,5 +1,7 @@
 //! Applies a request to a dataset.
 
+use std::collections::BTreeMap;
+
 use super::names::Names;
 use super::slabs::Slabs;
 use super::source::Source;
@@ -35,12 +37,22 @@ impl Resolved {
     }
 }
 
+/// The chunks that an array has in a target, and keeps whatever the request would come to now.
+pub(crate) struct KeptChunks {
+    pub chunks: Vec<u64>,
+    pub shards: Option<Vec<u64>>,
+    /// The shape that the array must have for that, unless any will do.
+    pub shape: Option<Vec<u64>>,
+}
+
 /// Reads nothing but the coordinates that are selected by label. `parts` says that each slab gets a store of its own.
+/// `kept` is by path.
 pub(crate) async fn resolve(
     source: &Store,
     dataset: &Dataset,
     request: &Request,
     parts: bool,
+    kept: &BTreeMap<String, KeptChunks>,
     memory: u64,
 ) -> Result<Resolved> {
     let format = match (request.format, request.shards.first()) {
@@ -50,25 +62,56 @@ pub(crate) async fn resolve(
         (_, Some(_)) => Some(ZarrFormat::V3),
         (format, None) => format,
     };
-    if parts && request.split.is_none() {
-        let reason = "the target has {task}, so say what each part holds, such as --split time=240".to_owned();
-        return Err(Error::Missing { option: "--split", reason });
-    }
+    check_split(request, parts)?;
     let names = Names::new(dataset);
+    let Resolved { mut choices, mut warnings, reading_bytes, .. } = choose(source, &names, request, memory).await?;
+    let mut slabs = request.split.as_ref().map(|split| Slabs::new(&names, split, &choices, parts)).transpose()?;
+    ome::check(&names, request, &choices, slabs.as_ref().filter(|_| parts))?;
+    warnings.extend(chunking::apply(&names, request, slabs.as_ref(), &mut choices)?);
+    for choice in &mut choices {
+        let shape = choice.shape();
+        let suits = |kept: &&KeptChunks| {
+            kept.chunks.len() == shape.len() && kept.shape.as_ref().is_none_or(|own| *own == shape)
+        };
+        if let Some(kept) = kept.get(&names.array(choice.array).path).filter(suits) {
+            (choice.chunks, choice.shards) = (kept.chunks.clone(), kept.shards.clone());
+        }
+    }
+    if let Some(slabs) = &mut slabs {
+        warnings.extend(slabs.settle(&names, &choices, parts)?);
+    }
+    warnings.extend(advice::warnings(&names, &choices));
+    Ok(Resolved { choices, format, slabs, warnings, reading_bytes })
+}
+
+/// The first half of that: which arrays, and which part of them.
+pub(crate) async fn choose(source: &Store, names: &Names<'_>, request: &Request, memory: u64) -> Result<Resolved> {
     let mut choices = Vec::new();
-    for index in vars::choose(&names, &request.vars, &request.drop)? {
+    for index in vars::choose(names, &request.vars, &request.drop)? {
         let array = names.array(index);
         array.encoding.as_ref().map_err(Clone::clone)?;
         choices.push(Choice::whole(index, array));
     }
     let source = Source { store: source, memory, needed: Default::default() };
-    let mut warnings = select::apply(&source, &names, &request.selections, &mut choices).await?;
-    let mut slabs = request.split.as_ref().map(|split| Slabs::new(&names, split, &choices, parts)).transpose()?;
-    ome::check(&names, request, &choices, slabs.as_ref().filter(|_| parts))?;
-    warnings.extend(chunking::apply(&names, request, slabs.as_ref(), &mut choices)?);
-    if let Some(slabs) = &mut slabs {
-        warnings.extend(slabs.settle(&names, &choices, parts)?);
+    let warnings = select::apply(&source, names, &request.selections, &mut choices).await?;
+    Ok(Resolved { choices, format: None, slabs: None, warnings, reading_bytes: source.needed.get() })
+}
+
+impl Resolved {
+    /// Applies `--split` to choices whose chunks are settled.
+    pub fn split(&mut self, dataset: &Dataset, request: &Request, parts: bool) -> Result<()> {
+        check_split(request, parts)?;
+        let Some(split) = &request.split else { return Ok(()) };
+        let names = Names::new(dataset);
+        let slabs = self.slabs.insert(Slabs::new(&names, split, &self.choices, parts)?);
+        slabs.settle(&names, &self.choices, parts).map(drop)
     }
-    warnings.extend(advice::warnings(&names, &choices));
-    Ok(Resolved { choices, format, slabs, warnings, reading_bytes: source.needed.get() })
+}
+
+fn check_split(request: &Request, parts: bool) -> Result<()> {
+    if parts && request.split.is_none() {
+        let reason = "the target has {task}, so say what each part holds, such as --split time=240".to_owned();
+        return Err(Error::Missing { option: "--split", reason });
+    }
+    Ok(())
 }

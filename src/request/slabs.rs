@@ -97,3 +97,12 @@ impl Slabs {
         slab
     }
 }
+
+impl Split {
+    /// The length of the `{task}` parts that steps are appended to along `dim`.
+    pub(crate) fn length_along(&self, dim: &str) -> Result<u64> {
+        let problem =
+            || format!("the target's parts are cut along '{}', and only that can grow: use --update", self.dim);
+        (self.dim == dim).then_some(self.length.get()).ok_or_else(|| Error::invalid("--append", dim, problem()))
+    }
+}

@@ -19,4 +19,18 @@ pub(crate) struct Request {
     pub drop: Vec<String>,
     pub selections: Vec<Selection>,
     pub split: Option<Split>,
+    /// The dimension along which the source is added to a target that exists.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub append: Option<String>,
+}
+
+impl Request {
+    /// Whether it asks for the same chunks and shards as `other`, for the arrays that `counts`.
+    pub fn has_same_chunking(&self, other: &Self, counts: impl Fn(&str) -> bool) -> bool {
+        let specs = |specs: &[Chunks]| -> Vec<Chunks> {
+            specs.iter().filter(|chunks| chunks.node.as_deref().is_none_or(&counts)).cloned().collect()
+        };
+        [(&self.chunks, &other.chunks), (&self.shards, &other.shards)].iter().all(|(a, b)| specs(a) == specs(b))
+            && (self.chunk_size, &self.split) == (other.chunk_size, &other.split)
+    }
 }

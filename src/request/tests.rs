@@ -79,7 +79,8 @@ impl Fixture {
         let store = Store::open(&self.0.path().into(), "source", &Policy::default()).await?;
         let dataset = Dataset::open(&store, 1 << 30).await?;
         Ok(Outcome {
-            resolved: resolve(&store, &dataset, &request, options.contains("{task}"), 1 << 30).await?,
+            resolved: resolve(&store, &dataset, &request, options.contains("{task}"), &Default::default(), 1 << 30)
+                .await?,
             dataset,
         })
     }

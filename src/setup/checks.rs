@@ -73,8 +73,26 @@ pub fn check_options(
             unrecorded.map(|folder| format!(", or record the job with `rechunk init` (none is at {})", folder.url()));
         Err(Error::Missing { option, reason: format!("{need}{}", recorded.unwrap_or_default()) })
     };
+    let (append, concat) = (spec.options.request.append.as_deref(), spec.options.joining.concat.as_deref());
     match (spec.stage, &spec.shared_scratch) {
         _ if !spec.options.has_request() => missing("--chunks", "say what the target's chunks are to be"),
+        _ if spec.update && append.is_some() => {
+            let problem = "--update takes all of the source, and --append only its new steps: give one of them";
+            Err(Error::invalid("option", "--append", problem))
+        }
+        _ if spec.overwrite && spec.revises() => {
+            let option = if spec.update { "--update" } else { "--append" };
+            Err(Error::invalid(
+                "option",
+                "--overwrite",
+                format!("it would delete the target that {option} changes: give one of them"),
+            ))
+        }
+        _ if append.is_some() && concat.is_some() && append != concat => Err(Error::invalid(
+            "--concat",
+            concat.unwrap_or_default(),
+            "the parts are joined along the dimension of --append: leave it out",
+        )),
         _ if is_task && !spec.options.has_tasks() && unrecorded.is_some() => {
             missing("--tasks", "with a task id, say how many tasks there are")
         }

@@ -12,6 +12,7 @@ use super::scratch::MANY_READS;
 use super::source::Source;
 use super::spec::JobSpec;
 use crate::error::{Error, Result};
+use crate::grid::{Region, cells_met, product};
 use crate::plan::{ArraySpec, Budget, Costs, SharedStaging, Step, Strategy};
 use crate::record::{Stage, stages};
 use crate::units::Size;
@@ -49,6 +50,8 @@ pub struct Plan {
     pub arrays: Vec<ArrayPlan>,
     /// What the user should know before running it.
     pub warnings: Vec<String>,
+    /// For an update of a target that exists, or an append: whether it has nothing to do.
+    pub up_to_date: Option<bool>,
 }
 
 /// How one array is moved. Where tasks differ, strategy and blocks are those of the task that reads the most.
@@ -93,6 +96,44 @@ pub struct ArrayPlan {
     pub scratch_requests: u64,
     /// The most local scratch that a task uses for it.
     pub scratch_bytes: u64,
+    /// What an update or an append does to it.
+    pub change: Option<ArrayChange>,
+}
+
+/// What becomes of an array's objects, which are its chunks or its shards. Each counts once.
+#[derive(Debug, Clone, Default, Serialize)]
+#[non_exhaustive]
+pub struct ArrayChange {
+    /// The shape that the target has now. `None` if the array is new.
+    pub shape_before: Option<Vec<u64>>,
+    /// Objects that hold only new steps.
+    pub added: u64,
+    /// Objects that get new steps, and keep their values.
+    pub extended: u64,
+    /// Objects whose source has changed. Each is compared, and replaced if its values differ.
+    pub replaced: u64,
+    /// Objects that are neither read nor written.
+    pub left: u64,
+}
+
+impl ArrayChange {
+    /// Counts the objects of one store.
+    fn add(&mut self, transfer: &Transfer) {
+        let (target, fresh) = (&transfer.target, transfer.fresh_objects());
+        let count = |boxes: Vec<Region>| {
+            let mut objects = cells_met(&boxes, &target.shape, target.object());
+            objects.keep_only(&fresh);
+            objects.len()
+        };
+        let (published, replaced) = transfer
+            .base
+            .as_ref()
+            .map_or((0, 0), |base| (count(vec![Region::whole(&base.shape)]), count(base.reread_boxes())));
+        self.added += fresh.len() - published;
+        self.extended += published - replaced;
+        self.replaced += replaced;
+        self.left += product(&target.objects()) - fresh.len();
+    }
 }
 
 /// The plan of all tasks, and the grids of their intermediate.
@@ -134,6 +175,9 @@ fn advise(plan: &mut Plan, spec: &JobSpec, limits: &Limits) {
 struct Total {
     costs: Costs,
     scratch: u64,
+    /// The decoded size of the source chunks that it needs.
+    needed: u64,
+    change: Option<ArrayChange>,
     scatter: Option<Arc<Step>>,
     gather: Option<Arc<Step>>,
 }
@@ -159,6 +203,11 @@ fn add_up(source: &Source, division: &Division, stagings: &[Option<SharedStaging
         Ok(())
     })?;
 
+    totals.iter_mut().zip(&whole).for_each(|(total, spec)| total.needed = spec.needed_bytes());
+    if division.is_revising() {
+        count_changes(source, division, &whole, &mut totals)?;
+    }
+
     let sum = |figure: &dyn Fn(usize) -> u64| (0..whole.len()).map(figure).fold(0, u64::saturating_add);
     let grids = division.shared_grids(stagings)?;
     Ok(Plan {
@@ -167,10 +216,7 @@ fn add_up(source: &Source, division: &Division, stagings: &[Option<SharedStaging
         peak_memory_bytes,
         scratch_bytes,
         shared_scratch_bytes: grids.iter().flatten().map(|grid| grid.bytes()).fold(0, u64::saturating_add),
-        source_read_factor: factor(
-            sum(&|array| totals[array].costs.source_bytes),
-            sum(&|array| whole[array].needed_bytes()),
-        ),
+        source_read_factor: factor(sum(&|array| totals[array].costs.source_bytes), sum(&|array| totals[array].needed)),
         read_requests: sum(&|array| totals[array].costs.read_requests),
         write_requests: sum(&|array| totals[array].costs.write_requests),
         scratch_requests: sum(&|array| totals[array].costs.scratch_requests),
@@ -178,19 +224,46 @@ fn add_up(source: &Source, division: &Division, stagings: &[Option<SharedStaging
         threads,
         data_bytes: sum(&|array| whole[array].bytes(&whole[array].whole().shape())),
         arrays: (0..whole.len())
-            .map(|array| {
-                array_plan(source.array(array), &division.whole.transfers[array], &whole[array], &totals[array])
-            })
+            .map(|array| array_plan(source.array(array), &division.whole.transfers[array], &totals[array]))
             .collect(),
         warnings: division.warnings.clone(),
+        up_to_date: None,
     })
+}
+
+/// Steps are costed as if all of their boxes were fresh, so a revision's costs are scaled to the part that is.
+fn count_changes(source: &Source, division: &Division, specs: &[ArraySpec], totals: &mut [Total]) -> Result<()> {
+    for tasks in division.by_output(0..division.tasks) {
+        let output = division.output(source, tasks.start)?;
+        totals
+            .iter_mut()
+            .zip(&output.transfers)
+            .for_each(|(total, transfer)| total.change.get_or_insert_default().add(transfer));
+    }
+    for ((total, transfer), spec) in totals.iter_mut().zip(&division.whole.transfers).zip(specs) {
+        let change = total.change.get_or_insert_default();
+        change.shape_before = transfer.base.as_ref().map(|base| base.shape.clone());
+        let hull = transfer.fresh_hull().unwrap_or_else(|| spec.whole());
+        let visited = if total.scatter.is_some() { spec.steps(&spec.whole()).len() } else { spec.steps(&hull).len() };
+        let fresh = transfer.fresh_boxes().iter().map(|region| spec.steps(region).len()).sum::<u64>().min(visited);
+        let scaled = |figure: u64, part: u64, all: u64| (figure as f64 * part as f64 / all.max(1) as f64).ceil() as u64;
+        let (costs, written) = (&mut total.costs, change.added + change.extended + change.replaced);
+        let objects =
+            if total.scatter.is_some() { written + change.left } else { hull.cells_touched(spec.object()).len() };
+        costs.source_bytes = scaled(costs.source_bytes, fresh, visited);
+        costs.read_requests = scaled(costs.read_requests, fresh, visited) + change.extended + change.replaced;
+        costs.write_requests =
+            if spec.shards.is_some() { scaled(costs.write_requests, written, objects) } else { written };
+        total.needed = fresh.saturating_mul(spec.bytes(&spec.source_chunk()));
+    }
+    Ok(())
 }
 
 fn factor(read: u64, needed: u64) -> f64 {
     if needed == 0 { 1.0 } else { read as f64 / needed as f64 }
 }
 
-fn array_plan(array: &Array, transfer: &Transfer, spec: &ArraySpec, total: &Total) -> ArrayPlan {
+fn array_plan(array: &Array, transfer: &Transfer, total: &Total) -> ArrayPlan {
     let shards = |encoding: &Encoding| encoding.shards.as_ref().map(|shards| shards.shape.clone());
     let (reading, writing) = (total.scatter.as_ref().or(total.gather.as_ref()), total.gather.as_ref());
     ArrayPlan {
@@ -208,10 +281,11 @@ fn array_plan(array: &Array, transfer: &Transfer, spec: &ArraySpec, total: &Tota
         write_block: writing.map(|step| step.write_block.clone()).unwrap_or_default(),
         piece: writing.and_then(|step| step.piece.clone()),
         waves: writing.map_or(0, |step| step.waves),
-        source_read_factor: factor(total.costs.source_bytes, spec.needed_bytes()),
+        source_read_factor: factor(total.costs.source_bytes, total.needed),
         read_requests: total.costs.read_requests,
         write_requests: total.costs.write_requests,
         scratch_requests: total.costs.scratch_requests,
         scratch_bytes: total.scratch,
+        change: total.change.clone(),
     }
 }

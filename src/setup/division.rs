@@ -7,9 +7,9 @@ use super::open::Setup;
 use super::source::Source;
 use crate::engine::{Stored, describe};
 use crate::error::{Error, Result};
-use crate::grid::Region;
+use crate::grid::{Base, Region};
 use crate::plan::{self, ArraySpec, Budget, Route, Share, SharedGrid, SharedStaging, Shares, TaskPlan};
-use crate::record::{Cells, Manifest, Stage, Turn, stages};
+use crate::record::{Cells, Change, Manifest, Stage, Turn, stages};
 use crate::request::Slabs;
 use crate::zarr::{self, Choice, Compressor, Transfer};
 
@@ -22,6 +22,15 @@ pub struct Output {
 }
 
 impl Output {
+    fn with_bases(&self, bases: impl Iterator<Item = Option<Base>>) -> Self {
+        let based = self
+            .transfers
+            .iter()
+            .zip(bases)
+            .map(|(transfer, base)| Arc::new(Transfer { base, ..(**transfer).clone() }));
+        Self { part: self.part, transfers: based.collect(), manifest: self.manifest.clone() }
+    }
+
     pub fn specs(&self, stored: Option<&[Arc<Stored>]>) -> Vec<ArraySpec> {
         let unknown = Stored::default();
         let spec = |(number, transfer): (usize, &Arc<Transfer>)| {
@@ -41,6 +50,8 @@ pub struct Division {
     slabs: Option<Slabs>,
     /// For each task. Empty for slabs, whose shares are quickly made.
     shares: Vec<Vec<Share>>,
+    /// If the job is a revision that is yet to be published.
+    change: Option<Change>,
 }
 
 /// The plan of one turn, and the array that each of its steps belongs to.
@@ -58,12 +69,32 @@ impl Division {
         shares.iter_mut().for_each(Vec::shrink_to_fit);
         let mut warnings = [source.resolved.warnings.clone(), converting].concat();
         let idle = shares.iter().filter(|shares| shares.is_empty()).count();
-        if idle > 0 && tasks > 1 {
+        if idle > 0 && tasks > 1 && !spec.revises() {
             warnings
                 .push(format!("{idle} of the {tasks} tasks have no chunk to write, but must still be run: use fewer"));
         }
         let (whole, one_store_per_task) = (Arc::new(whole), source.one_store_per_task);
-        Ok(Self { whole, tasks, one_store_per_task, warnings, compressor, slabs, shares })
+        Ok(Self { whole, tasks, one_store_per_task, warnings, compressor, slabs, shares, change: None })
+    }
+
+    /// The division of a revision: the tasks share what is fresh. Once it is `published`, they own the same objects
+    /// still, but what they write again comes from the source alone.
+    pub fn revised(mut self, change: &Change, is_published: bool) -> Self {
+        let based = self.whole.with_bases(change.bases.iter().cloned());
+        if self.slabs.is_none() {
+            let hulls: Vec<_> = based.transfers.iter().map(|transfer| transfer.fresh_hull()).collect();
+            self.shares = plan::divide_work(&self.whole.specs(None), &hulls, self.tasks);
+        }
+        if is_published { self } else { Self { whole: Arc::new(based), change: Some(change.clone()), ..self } }
+    }
+
+    pub fn is_revising(&self) -> bool {
+        self.change.is_some()
+    }
+
+    /// Whether `task` has nothing fresh to write to `output`.
+    pub fn is_idle(&self, output: &Output, task: u32) -> bool {
+        self.shares(output, task).iter().all(|share| work_in(&output.transfers[share.array], &share.region).is_none())
     }
 
     /// What `task` writes of `output`.
@@ -90,7 +121,11 @@ impl Division {
             return Ok(self.whole.clone());
         }
         let choices = source.resolved.part(task);
-        Ok(Arc::new(convert(source, &choices, self.compressor.as_ref(), Some(task))?.0))
+        let part = convert(source, &choices, self.compressor.as_ref(), Some(task))?.0;
+        let Some((change, slabs)) = self.change.as_ref().zip(self.slabs.as_ref()) else { return Ok(Arc::new(part)) };
+        Ok(Arc::new(part.with_bases(
+            (0..choices.len()).map(|array| change.base_in_part(array, slabs.axes[array], slabs.length, task)),
+        )))
     }
 
     /// `tasks`, grouped by the store that they write to.
@@ -129,7 +164,9 @@ impl Division {
         let (specs, shares) = (self.whole.specs(None), self.shares_by_array());
         let (mut tried, mut least) = (None, u64::MAX);
         for limit in plan::block_limits(budget.memory) {
-            let staged = specs.iter().zip(&shares).map(|(spec, shares)| plan::stage(spec, shares, self.tasks, limit));
+            let staged = specs.iter().zip(&shares).zip(&self.whole.transfers).map(|((spec, shares), transfer)| {
+                transfer.fresh_hull().and_then(|_| plan::stage(spec, shares, self.tasks, limit))
+            });
             let mut stagings: Vec<_> = staged.collect();
             if stagings.iter().all(Option::is_none) {
                 stagings.clear();
@@ -196,9 +233,10 @@ impl Division {
                 })
                 .collect(),
             Stage::Gather => (self.shares(output, turn.task).into_iter())
-                .map(|Share { array, region }| match grids.get(array) {
-                    Some(Some(grid)) if !region.is_empty() => (array, Route::Gather(grid.clone(), region)),
-                    _ => (array, Route::Own(region)),
+                .map(|Share { array, region }| match (grids.get(array), work_in(&output.transfers[array], &region)) {
+                    (Some(Some(grid)), Some(_)) if !region.is_empty() => (array, Route::Gather(grid.clone(), region)),
+                    (_, Some(work)) => (array, Route::Own(work)),
+                    (_, None) => (array, Route::Own(Region::whole(&vec![0; region.0.len()]))),
                 })
                 .collect(),
         }
@@ -218,9 +256,21 @@ fn convert(
     compressor: Option<&Compressor>,
     part: Option<u32>,
 ) -> Result<(Output, Vec<String>)> {
-    let target = zarr::convert(&source.dataset, choices, source.resolved.format, compressor)?;
+    let target = match source.appending {
+        Some(_) => zarr::extend(&source.dataset, choices)?,
+        None => zarr::convert(&source.dataset, choices, source.resolved.format, compressor)?,
+    };
     let manifest = Arc::new(Manifest::new(&target.transfers, target.documents));
     Ok((Output { part, manifest, transfers: target.transfers }, target.warnings))
+}
+
+/// The smallest box of whole objects that holds what is fresh in a share, if anything is.
+fn work_in(transfer: &Transfer, share: &Region) -> Option<Region> {
+    if transfer.base.is_none() {
+        return Some(share.clone());
+    }
+    let fresh = transfer.fresh_boxes().into_iter().map(|region| region.intersect(share));
+    transfer.target.objects_around(fresh)
 }
 
 /// One slab of each array that is cut. The first task also writes those that are not.

@@ -13,36 +13,49 @@ pub struct Merged {
 }
 
 /// The job that `given` means beside `record`.
-pub fn merge(given: &JobSpec, record: Option<Record>, purpose: Purpose) -> Result<Merged> {
+pub fn merge(given: &JobSpec, record: Option<&Record>, purpose: Purpose) -> Result<Merged> {
     let own_limits = |spec| Merged { spec, recorded: Options::default() };
-    let Some(record) = record else { return Ok(own_limits(given.clone())) };
+    let Some(record) = record.and_then(|record| meant(given, record)) else { return Ok(own_limits(given.clone())) };
     let stands_alone = given.options.has_request();
     Ok(match purpose {
         Purpose::Plan | Purpose::Init if stands_alone => own_limits(given.clone()),
         Purpose::Plan | Purpose::Init => {
-            let mut spec = with_recorded_scratch(completed(given, &record), &record)?;
+            let mut spec = with_recorded_scratch(completed(given, record), record)?;
             spec.options.max_mem = spec.options.max_mem.or(record.options.max_mem);
             spec.options.threads = spec.options.threads.or(record.options.threads);
             own_limits(spec)
         }
-        Purpose::Run if stands_alone && !is_task(given, &record)? => {
-            let resumes = given.options.request == record.options.request && !given.overwrite;
+        Purpose::Run if stands_alone && !is_task(given, record)? => {
+            let resumes = (given.options.request == record.options.request || given.update) && !given.overwrite;
             own_limits(if resumes {
-                with_recorded_scratch(with_recorded_tasks(given, &record), &record)?
+                with_recorded_scratch(with_recorded_tasks(given, record), record)?
             } else {
                 given.clone()
             })
         }
         Purpose::Run => {
-            Merged { spec: with_recorded_scratch(completed(given, &record), &record)?, recorded: record.options }
+            Merged { spec: with_recorded_scratch(completed(given, record), record)?, recorded: record.options.clone() }
         }
         Purpose::Verify => {
-            let mut spec = completed(given, &record);
+            let mut spec = completed(given, record);
             // The recorded scratch folder is that of the compute nodes.
             spec.options.scratch.clone_from(&given.options.scratch);
             own_limits(spec)
         }
     })
+}
+
+/// The job in `record` that `given` repeats, if any: an append only lends its options to the same append.
+pub fn meant<'a>(given: &JobSpec, record: &'a Record) -> Option<&'a Record> {
+    let dim = &given.options.request.append;
+    if !record.is_append() {
+        return dim.is_none().then_some(record);
+    }
+    let asks_for_another = given.update || given.overwrite || dim.is_some() && *dim != record.options.request.append;
+    if !asks_for_another && given.source_name() == record.fingerprint.source {
+        return Some(record);
+    }
+    record.full_job().filter(|_| dim.is_none())
 }
 
 /// Whether `given` runs one task, or one stage, of the job in `record`.
@@ -75,7 +88,9 @@ fn completed(given: &JobSpec, record: &Record) -> JobSpec {
 /// `given` with the record's tasks, unless it has its own.
 fn with_recorded_tasks(given: &JobSpec, record: &Record) -> JobSpec {
     let mut spec = given.clone();
-    spec.options.tasks = given.options.tasks.or(record.options.tasks);
+    // Slabs count themselves, and there are more once the source has grown.
+    spec.options.tasks =
+        given.options.tasks.or(record.options.tasks.filter(|_| record.options.request.split.is_none()));
     spec.options.task_base = given.options.task_base.or(record.options.task_base);
     spec
 }
@@ -102,5 +117,6 @@ fn complete_request(given: Request, recorded: Request) -> Request {
         drop: or(given.drop, recorded.drop),
         selections: or(given.selections, recorded.selections),
         split: given.split.or(recorded.split),
+        append: given.append.or(recorded.append),
     }
 }

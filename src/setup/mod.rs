@@ -1,9 +1,12 @@
 //! What a job is: its options, its source, its tasks and its costs. Nothing here writes to a target or a record.
 
+mod append;
+mod changed;
 mod checks;
 mod coordinates;
 mod costs;
 mod division;
+mod earlier;
 mod fit;
 mod limits;
 mod merge;
@@ -18,13 +21,14 @@ mod spec;
 mod stretches;
 mod survey;
 
-pub use costs::{ArrayPlan, Plan, predict};
+pub use changed::{Known, changed};
+pub use costs::{ArrayChange, ArrayPlan, Plan, predict};
 pub use division::{Division, Output, TurnPlan};
 pub use fit::{fit, within_cap};
 pub use limits::{Limits, blame_default, upload_rate};
-pub use open::Setup;
+pub use open::{Setup, Unopened};
 pub use recall::read_replaceable;
 pub use scratch::Scratch;
 pub use source::open_dataset;
-pub use spec::{JobSpec, Purpose};
+pub use spec::{JobSpec, Purpose, place_name};
 pub use survey::{Scope, Survey, SurveyOnce};

@@ -10,7 +10,7 @@ use crate::engine::Stored;
 use crate::error::Result;
 use crate::grid::{ChunkSet, Region, Tiling, product};
 use crate::key;
-use crate::record::Segments;
+use crate::record::{Segments, SlabDigests};
 use crate::store::{Entry, SMALL_REQUESTS, Store};
 use crate::zarr::{Encoding, Transfer};
 
@@ -43,6 +43,7 @@ pub struct Tally {
     pub stored: Stored,
     pub digest: Digest,
     pub segments: Option<Segments>,
+    pub slabs: Option<SlabDigests>,
 }
 
 impl Tally {
@@ -54,6 +55,9 @@ impl Tally {
             self.digest.versions = self.digest.versions.wrapping_add(version);
             self.digest.sizes = self.digest.sizes.wrapping_add(xxh3_64(size.as_bytes()));
             self.segments.iter_mut().for_each(|segments| segments.add(index[0], version as u64));
+            if let Some(SlabDigests::Objects(axes)) = &mut self.slabs {
+                axes.iter_mut().zip(index).for_each(|(slabs, &row)| slabs.add(row, version as u64));
+            }
             // A web server that gives no length seems to have empty objects.
             self.stored.largest = self.stored.largest.max(Some(if entry.size == 0 { u64::MAX } else { entry.size }));
         }
@@ -66,11 +70,24 @@ pub struct Objects<'a> {
     path: &'a str,
     encoding: &'a Encoding,
     selected: Selected,
+    /// Empty ones for each axis, if they are wanted.
+    slabs: Option<Vec<Segments>>,
 }
 
 impl<'a> Objects<'a> {
     pub fn new(store: &'a Store, path: &'a str, encoding: &'a Encoding, ranges: &[Vec<Range<u64>>]) -> Self {
-        Self { store, path, encoding, selected: Selected::new(encoding, ranges) }
+        Self { store, path, encoding, selected: Selected::new(encoding, ranges), slabs: None }
+    }
+
+    /// Also digests them in up to `count` slabs along each axis.
+    pub fn in_slabs(self, count: u64) -> Self {
+        let slabs = self.selected.hull().0.into_iter().map(|rows| Segments::new(rows, count)).collect();
+        Self { slabs: (count > 0).then_some(slabs), ..self }
+    }
+
+    /// The same in the slabs of an earlier survey.
+    pub fn in_slabs_like(self, earlier: &[Segments]) -> Self {
+        Self { slabs: Some(earlier.iter().map(Segments::emptied).collect()), ..self }
     }
 
     /// Surveys all of them. Unless they are few, it also digests them in up to so many `segments`.
@@ -98,12 +115,12 @@ impl<'a> Objects<'a> {
     }
 
     fn in_rows(&self, rows: &Range<u64>) -> Self {
-        Self { selected: self.selected.in_rows(rows), ..*self }
+        Self { selected: self.selected.in_rows(rows), slabs: None, ..*self }
     }
 
     fn nothing_found(&self) -> Tally {
         let stored = Stored { present: Some(ChunkSet::new(&self.encoding.objects())), ..Stored::default() };
-        Tally { stored, digest: Digest::default(), segments: None }
+        Tally { stored, digest: Digest::default(), segments: None, slabs: self.slabs.clone().map(SlabDigests::Objects) }
     }
 
     /// Lists the array, unless no more than one object in `share` is selected.
@@ -116,7 +133,7 @@ impl<'a> Objects<'a> {
         let step = if count > MAX_HEADS { count / SAMPLE } else { 1 };
         self.ask(tally, step).await?;
         if step > 1 {
-            (tally.stored, tally.segments) = (Stored::default(), None);
+            (tally.stored, tally.segments, tally.slabs) = (Stored::default(), None, None);
         }
         Ok(())
     }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::checks::{check_names, check_options, check_patterns, task_number};
+use super::earlier::Earlier;
 use super::limits::Limits;
 use super::merge::{Merged, merge};
 use super::recall::Recall;
@@ -10,7 +11,7 @@ use super::source::Source;
 use super::spec::{JobSpec, Purpose};
 use crate::error::{Error, Result};
 use crate::events::Meter;
-use crate::record::RecordFolder;
+use crate::record::{Record, RecordFolder};
 use crate::store::Policy;
 use crate::target::Destination;
 use crate::units::MIB;
@@ -26,27 +27,53 @@ pub struct Setup {
     /// The one task to run, counted from 0.
     pub task: Option<u32>,
     pub is_recorded: bool,
+    pub earlier: Earlier,
     /// A plan may have no target, and needs no record if it says what it wants.
     places: Option<(Destination, RecordFolder)>,
 }
 
-impl Setup {
-    pub async fn open(given: &JobSpec, purpose: Purpose, meter: &Arc<Meter>) -> Result<Self> {
+/// A job whose record has been read, if it needs one.
+pub struct Unopened<'a> {
+    given: &'a JobSpec,
+    purpose: Purpose,
+    destination: Option<Destination>,
+    recall: Option<Recall>,
+}
+
+impl<'a> Unopened<'a> {
+    pub async fn recall(given: &'a JobSpec, purpose: Purpose, meter: &Arc<Meter>) -> Result<Self> {
         meter.enter("opening");
         let destination = destination(given, purpose)?;
-        let one_store_per_task = destination.as_ref().is_some_and(|destination| destination.template.is_some());
-        let (places, is_recorded, record) = match destination {
-            Some(destination) if purpose != Purpose::Plan || !given.options.has_request() => {
-                let Recall { folder, is_recorded, record } = Recall::read(given, &destination, purpose, meter).await?;
-                (Some((destination, folder)), is_recorded, record)
-            }
-            _ => (None, false, None),
+        let needs_record = purpose != Purpose::Plan || !given.options.has_request() || given.revises();
+        let recall = match destination.as_ref().filter(|_| needs_record) {
+            Some(destination) => Some(Recall::read(given, destination, purpose, meter).await?),
+            None => None,
         };
-        let ledger =
-            places.as_ref().zip(record.as_ref()).map(|((_, folder), record)| folder.ledger(&record.fingerprint));
-        // To verify or to start afresh, nothing is taken on trust.
-        let saved = ledger.filter(|_| purpose != Purpose::Verify && !given.overwrite).map(|ledger| ledger.index());
-        let Merged { spec, recorded } = merge(given, record, purpose)?;
+        Ok(Self { given, purpose, destination, recall })
+    }
+
+    pub fn record(&self) -> Option<&Record> {
+        self.recall.as_ref()?.record.as_ref()
+    }
+
+    pub fn folder(&self) -> Option<&RecordFolder> {
+        self.recall.as_ref().map(|recall| &recall.folder)
+    }
+
+    pub async fn open(self, meter: &Arc<Meter>) -> Result<Setup> {
+        let Merged { mut spec, recorded } = merge(self.given, self.record(), self.purpose)?;
+        let one_store_per_task = self.destination.as_ref().is_some_and(|destination| destination.template.is_some());
+        if let Some(record) = self.record().filter(|_| one_store_per_task && spec.options.request.append.is_some()) {
+            // The parts stay as they are cut and numbered.
+            (spec.options.request.split, spec.options.task_base) =
+                (record.options.request.split.clone(), record.options.task_base);
+        }
+        let is_recorded = match (&self.recall, self.record()) {
+            (_, Some(record)) if self.purpose == Purpose::Verify => record.full_job().is_some(),
+            (recall, _) => recall.as_ref().is_some_and(|recall| recall.is_recorded),
+        };
+        let Self { purpose, destination, recall, .. } = self;
+        let places = destination.zip(recall.as_ref().map(|recall| recall.folder.clone()));
 
         let written = places.as_ref().filter(|_| purpose.writes());
         if let Some((destination, _)) = written {
@@ -64,14 +91,24 @@ impl Setup {
         }
 
         let policy = limits.policy(&spec.options, meter);
-        let source = Source::open(&spec, saved.as_ref(), one_store_per_task, purpose, &limits, &policy).await?;
+        let earlier = match recall {
+            Some(recall) => Earlier::new(&spec, recall, purpose).await?,
+            None => Earlier::default(),
+        };
+        let source = Source::open(&spec, &earlier, one_store_per_task, purpose, &limits, &policy).await?;
         let base = spec.options.task_base.unwrap_or(0);
         let task = chosen.map(|(id, variable)| task_number(id, variable, base, source.tasks)).transpose()?;
         if let Some((destination, _)) = written {
             let parts = source.archive.iter().flat_map(|archive| &archive.places).map(|place| &place.location);
             check_names(&spec, spec.sources.iter().chain(parts), destination, base..base + source.tasks)?;
         }
-        Ok(Self { purpose, spec, limits, policy, source, task, is_recorded, places })
+        Ok(Setup { purpose, spec, limits, policy, source, task, is_recorded, earlier, places })
+    }
+}
+
+impl Setup {
+    pub async fn open(given: &JobSpec, purpose: Purpose, meter: &Arc<Meter>) -> Result<Self> {
+        Unopened::recall(given, purpose, meter).await?.open(meter).await
     }
 
     /// The memory in which the source is surveyed and an old target is examined, while no pool is in use.

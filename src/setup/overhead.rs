@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use super::spec::Purpose;
+use super::spec::{JobSpec, Purpose};
 use crate::engine::Work;
 use crate::grid::{ChunkSet, product};
 use crate::plan::{ArraySpec, Share, Step};
@@ -51,15 +51,16 @@ pub struct Overhead {
 }
 
 impl Overhead {
-    /// With `parts`, one part's output is held beside the whole. A job that `may_stage` has a shared scratch.
+    /// With `parts`, one part's output is held beside the whole.
     pub fn new(
         dataset: &Dataset,
         resolved: &Resolved,
         tasks: u32,
         parts: bool,
-        may_stage: bool,
+        spec: &JobSpec,
         purpose: Purpose,
     ) -> Self {
+        let may_stage = spec.shared_scratch.is_some();
         let chosen = || resolved.choices.iter().map(|choice| (&dataset.arrays[choice.array], choice));
         let sum = |term: &dyn Fn(&Array, &Choice) -> u64| {
             chosen().map(|(array, choice)| term(array, choice)).fold(0, u64::saturating_add)
@@ -74,6 +75,10 @@ impl Overhead {
 
         let output = each(Sizes::in_output) + HELD_DOCUMENTS * documents + group_paths + group_documents;
         let (outputs, datasets, recorded) = match purpose {
+            // A revision holds the record that it found, and each record has its origin's. It also opens the target.
+            _ if spec.revises() && purpose != Purpose::Verify => {
+                (2 + u64::from(parts), 2, 3 * FINGERPRINTS * each(|sizes| sizes.fingerprint))
+            }
             Purpose::Plan | Purpose::Init | Purpose::Run => {
                 (1 + u64::from(parts), 1, FINGERPRINTS * each(|sizes| sizes.fingerprint))
             }

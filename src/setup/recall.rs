@@ -13,6 +13,7 @@ use crate::target::{Destination, Targets, is_abandoned};
 /// What a job's record said when it was first looked for.
 pub struct Recall {
     pub folder: RecordFolder,
+    pub targets: Targets,
     pub is_recorded: bool,
     /// The record to take options from.
     pub record: Option<Record>,
@@ -51,13 +52,16 @@ impl Recall {
             }
             other => other,
         };
-        Ok(Self { folder, is_recorded, record })
+        Ok(Self { folder, targets, is_recorded, record })
     }
 }
 
 /// Whether `given` is one task, and asks for another target than `record` does.
 fn is_task_of_another(given: &JobSpec, record: &Record) -> Result<bool> {
-    Ok(given.options.has_request() && given.options.request != record.options.request && is_task(given, record)?)
+    Ok(!given.revises()
+        && given.options.has_request()
+        && given.options.request != record.options.request
+        && is_task(given, record)?)
 }
 
 /// The record as it is now, unless it was abandoned.

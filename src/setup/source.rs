@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use super::append::{Appending, onto_target};
+use super::earlier::Earlier;
 use super::limits::{Limits, index_memory};
 use super::overhead::Overhead;
 use super::spec::{JobSpec, Purpose};
@@ -9,7 +11,8 @@ use crate::error::{Error, Result};
 use crate::formats::{self, Archive, Opened, SourceSpec, Usage};
 use crate::grid::product;
 use crate::record::{MAX_TASKS, Options};
-use crate::request::{self, Request, Resolved};
+use crate::request::names::Names;
+use crate::request::{self, Joining, Request, Resolved};
 use crate::store::{Policy, Store};
 use crate::target::check_against_records;
 use crate::zarr::{Array, Dataset, ZarrFormat};
@@ -20,6 +23,8 @@ pub struct Source {
     pub dataset: Dataset,
     pub archive: Option<Arc<Archive>>,
     pub resolved: Resolved,
+    /// If there is one, `dataset` is the target with the source joined to it.
+    pub appending: Option<Appending>,
     pub tasks: u32,
     /// Whether each slab goes to a `{task}` store of its own.
     pub one_store_per_task: bool,
@@ -27,10 +32,10 @@ pub struct Source {
 }
 
 impl Source {
-    /// Refuses a job whose metadata outgrows the cap. `saved` may hold the index of an archive.
+    /// Refuses a job whose metadata outgrows the cap.
     pub async fn open(
         spec: &JobSpec,
-        saved: Option<&Store>,
+        earlier: &Earlier,
         one_store_per_task: bool,
         purpose: Purpose,
         limits: &Limits,
@@ -38,8 +43,35 @@ impl Source {
     ) -> Result<Self> {
         let memory = limits.for_metadata(spec.is_remote());
         let opening = async {
-            let opened = open_dataset(spec, Usage::Job { saved }, limits, policy).await?;
-            Self::resolve(opened, spec, one_store_per_task, purpose, memory).await
+            let mut opened = open_dataset(spec, Usage::Job { saved: earlier.index.as_ref() }, limits, policy).await?;
+            let (mut request, Opened { store, dataset, archive }) = (spec.options.request.clone(), &opened);
+            if archive.is_some() {
+                (request.vars, request.drop) = Default::default();
+            }
+            let memory =
+                memory.saturating_sub(store.resident_bytes()).max(memory / 2).saturating_sub(dataset.resident_bytes());
+            let Some(dim) = &request.append else {
+                let resolved =
+                    request::resolve(store, dataset, &request, one_store_per_task, &earlier.chunks, memory).await?;
+                return Self::new(opened, resolved, None, spec, one_store_per_task, purpose);
+            };
+            let selected = request::choose(store, &Names::new(dataset), &request, memory).await?;
+            let (joining, too_small) = (&spec.options.joining, &|needed| limits.too_small_for_metadata(needed));
+            let usage = Usage::Job { saved: None };
+            let rules = SourceSpec {
+                locations: &spec.sources,
+                joining,
+                vars: &[],
+                drop: &[],
+                usage,
+                memory,
+                too_small,
+                policy,
+            };
+            let (dataset, resolved, appending) =
+                onto_target((spec, dim, purpose), (&opened, selected), earlier, &rules).await?;
+            opened.dataset = dataset;
+            Self::new(opened, resolved, Some(appending), spec, one_store_per_task, purpose)
         };
         let source = opening.await.map_err(|error| limits.restate(error))?;
         let needed = source.overhead.of_metadata() + source.store.resident_bytes();
@@ -49,20 +81,14 @@ impl Source {
         Ok(source)
     }
 
-    async fn resolve(
-        opened: Opened,
+    fn new(
+        Opened { store, dataset, archive }: Opened,
+        mut resolved: Resolved,
+        appending: Option<Appending>,
         spec: &JobSpec,
         one_store_per_task: bool,
         purpose: Purpose,
-        memory: u64,
     ) -> Result<Self> {
-        let (Opened { store, dataset, archive }, mut request) = (opened, spec.options.request.clone());
-        if archive.is_some() {
-            (request.vars, request.drop) = Default::default();
-        }
-        let memory =
-            memory.saturating_sub(store.resident_bytes()).max(memory / 2).saturating_sub(dataset.resident_bytes());
-        let mut resolved = request::resolve(&store, &dataset, &request, one_store_per_task, memory).await?;
         // The record names arrays by number, so their order must not depend on that of --vars.
         let mut order: Vec<usize> = (0..resolved.choices.len()).collect();
         order.sort_by_key(|&at| &dataset.arrays[resolved.choices[at].array].path);
@@ -71,9 +97,8 @@ impl Source {
             slabs.axes = order.iter().map(|&at| slabs.axes[at]).collect();
         }
         let tasks = task_count(spec, &resolved)?;
-        let overhead =
-            Overhead::new(&dataset, &resolved, tasks, one_store_per_task, spec.shared_scratch.is_some(), purpose);
-        Ok(Self { store, dataset, archive, resolved, tasks, one_store_per_task, overhead })
+        let overhead = Overhead::new(&dataset, &resolved, tasks, one_store_per_task, spec, purpose);
+        Ok(Self { store, dataset, archive, resolved, appending, tasks, one_store_per_task, overhead })
     }
 
     /// The source of the array with this number.
@@ -103,7 +128,8 @@ impl Source {
 }
 
 pub async fn open_dataset(spec: &JobSpec, usage: Usage<'_>, limits: &Limits, policy: &Policy) -> Result<Opened> {
-    let Options { request: Request { vars, drop, .. }, joining, .. } = &spec.options;
+    let Options { request: Request { vars, drop, append, .. }, joining, .. } = &spec.options;
+    let joining = &Joining { concat: append.clone().or(joining.concat.clone()), ..joining.clone() };
     let (memory, too_small) = (limits.for_metadata(spec.is_remote()), &|needed| limits.too_small_for_metadata(needed));
     let source = SourceSpec { locations: &spec.sources, joining, vars, drop, usage, memory, too_small, policy };
     let mut opened = formats::open(&source).await?;

@@ -1,5 +1,7 @@
 //! A job as plain data.
 
+use xxhash_rust::xxh3::xxh3_64;
+
 use crate::error::Result;
 use crate::events::Cancel;
 use crate::record::{Options, SchedulerTask, Stage};
@@ -18,6 +20,7 @@ pub struct JobSpec {
     pub task_id_from_scheduler: bool,
     pub stage: Option<Stage>,
     pub overwrite: bool,
+    pub update: bool,
     pub cancel: Cancel,
 }
 
@@ -33,8 +36,24 @@ impl JobSpec {
             task_id_from_scheduler: false,
             stage: None,
             overwrite: false,
+            update: false,
             cancel: Cancel::new(),
         }
+    }
+
+    /// Whether it asks to change a target that exists.
+    pub fn revises(&self) -> bool {
+        self.update || self.options.request.append.is_some()
+    }
+
+    /// What a fingerprint says of the source.
+    pub fn source_name(&self) -> String {
+        let [only] = &self.sources[..] else {
+            // Their order shows in the arrays, where it matters. A shell's depends on its language.
+            let digests = self.sources.iter().map(|source| xxh3_64(place_name(source).as_bytes()));
+            return format!("{} locations ({:016x})", self.sources.len(), digests.fold(0, u64::wrapping_add));
+        };
+        place_name(only)
     }
 
     /// Whether any of its stores is reached over a network.
@@ -52,6 +71,14 @@ impl JobSpec {
             }
             _ => Ok(None),
         }
+    }
+}
+
+/// A path without its server, which nodes may reach by different names.
+pub fn place_name(location: &Location) -> String {
+    match location.local_path() {
+        Some(_) => location.canonical(),
+        None => location.path().trim_matches('/').to_owned(),
     }
 }
 

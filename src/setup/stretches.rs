@@ -9,7 +9,8 @@ use super::objects::{Digest, Objects};
 use crate::engine::Stored;
 use crate::error::Result;
 use crate::formats::Stamp;
-use crate::grid::Region;
+use crate::grid::{Ranges, Region, source_boxes};
+use crate::record::SlabDigests;
 use crate::store::SMALL_REQUESTS;
 use crate::zarr::Transfer;
 use crate::zarr::members::{Member, Members, Places};
@@ -19,22 +20,40 @@ pub fn stored(members: &Members, transfer: &Transfer) -> Stored {
     Stored { present: members.present(&transfer.source.fill), ..Stored::default() }
 }
 
-/// `stamps` are those of the parts, by their numbers.
-pub async fn digest(members: &Members, transfer: &Transfer, stamps: &[Option<Stamp>]) -> Result<Digest> {
-    let boxes = transfer.source_boxes(&Region::whole(&transfer.target.shape));
-    let used: Vec<(&Member, Region)> = boxes
-        .iter()
-        .flat_map(|(region, _)| members.within(region))
-        .map(|(stretch, own)| (&stretch.member, own))
-        .collect();
+/// Each stretch that a selection of these `ranges` meets: its member, the box of that, and where that goes.
+pub fn used<'a>(members: &'a Members, ranges: &Ranges) -> Vec<(&'a Member, Region, Region)> {
+    let length = |ranges: &Vec<Range<u64>>| 0..ranges.iter().map(|range| range.end - range.start).sum();
+    let mut used = Vec::new();
+    for (region, start) in source_boxes(ranges, &ranges.iter().map(length).collect()) {
+        for ((stretch, own), supplied) in members.within(&region).zip(members.supplied(&region)) {
+            let along = supplied.0.iter().zip(&region.0).zip(&start);
+            let placed = along.map(|((part, all), at)| at + (part.start - all.start)..at + (part.end - all.start));
+            used.push((&stretch.member, own, placed.collect()));
+        }
+    }
+    used
+}
+
+/// That of all of the selection, and the versions of each stretch in it. `stamps` are those of the parts, by their numbers.
+pub async fn digest(members: &Members, ranges: &Ranges, stamps: &[Option<Stamp>]) -> Result<(Digest, Vec<u128>)> {
+    let used = used(members, ranges);
     let of_stretch = |at: usize| of_member(used[at].0, &used[at].1, stamps);
     let mut digests = stream::iter(0..used.len()).map(of_stretch).buffered(SMALL_REQUESTS);
-    let (mut versions, mut sizes) = (Xxh3::new(), Xxh3::new());
+    let (mut versions, mut sizes, mut each) = (Xxh3::new(), Xxh3::new(), Vec::new());
     while let Some(digest) = digests.try_next().await? {
         versions.update(&digest.versions.to_le_bytes());
         sizes.update(&digest.sizes.to_le_bytes());
+        each.push(digest.versions);
     }
-    Ok(Digest { versions: versions.digest128(), sizes: sizes.digest() })
+    Ok((Digest { versions: versions.digest128(), sizes: sizes.digest() }, each))
+}
+
+/// Makes those `versions` tell also which part each stretch is from, and where it goes. `names` are the parts'.
+pub fn slab_digests(members: &Members, ranges: &Ranges, versions: &[u128], names: &[String]) -> SlabDigests {
+    let digest = |((member, _, placed), version): ((&Member, Region, Region), &u128)| {
+        xxh3_64(format!("{version} {:?} {}", placed.0, names[member.part]).as_bytes())
+    };
+    SlabDigests::Stretches(used(members, ranges).into_iter().zip(versions).map(digest).collect())
 }
 
 async fn of_member(member: &Member, own: &Region, stamps: &[Option<Stamp>]) -> Result<Digest> {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures::future::try_join_all;
@@ -16,12 +16,13 @@ use super::coordinates::{Room, digest_values, is_known_by_values};
 use super::objects::{Digest, Objects, Tally, first_object};
 use super::selected::Selected;
 use super::source::Source;
+use super::spec::place_name;
 use super::stretches;
 use crate::engine::Stored;
 use crate::error::{Error, Result};
 use crate::formats::Stamp;
 use crate::grid::product;
-use crate::record::SurveyFile;
+use crate::record::{SlabFile, SurveyFile};
 use crate::store::{Part, SMALL_REQUESTS, Store};
 use crate::units::KIB;
 use crate::zarr::Transfer;
@@ -34,6 +35,9 @@ const COMPARED_BYTES: u64 = 32 * KIB;
 /// The segments of all arrays together, and of one array for each task.
 const MOST_SEGMENTS: u64 = 1 << 16;
 const SEGMENTS_A_TASK: u64 = 8;
+/// The slabs of all axes of all arrays together, and of one axis. Each takes about this much on its way to the record.
+const MOST_SLABS: (u64, u64) = (1 << 17, 1 << 12);
+const SLAB_BYTES: u64 = 128;
 /// A source of no more objects than a page of a listing has, in few arrays, is surveyed whole by every task.
 const SMALL_SOURCE: (u64, usize) = (1000, 16);
 
@@ -53,6 +57,8 @@ pub struct Survey {
     scopes: Vec<Scope>,
     /// What lets later tasks survey their own rows alone.
     pub file: Option<SurveyFile>,
+    /// What lets a later update find what has changed. It is taken out when the job is recorded, to free its memory.
+    pub slabs: Mutex<Option<SlabFile>>,
 }
 
 impl Survey {
@@ -68,7 +74,9 @@ impl Survey {
     pub async fn take(source: &Source, transfers: &[Arc<Transfer>], memory: u64) -> Result<Self> {
         let wanted = (SEGMENTS_A_TASK * u64::from(source.tasks)).min(MOST_SEGMENTS / transfers.len().max(1) as u64);
         let segments = if Self::is_worth_dividing(source, transfers) { wanted.max(1) } else { 0 };
-        Self::new(source, transfers, vec![Scope::All; transfers.len()], segments, memory).await
+        let axes: u64 = transfers.iter().map(|transfer| transfer.ranges.len() as u64).sum();
+        let slabs = (MOST_SLABS.0.min(memory / SLAB_BYTES) / axes.max(1)).min(MOST_SLABS.1);
+        Self::new(source, transfers, vec![Scope::All; transfers.len()], (segments, slabs), memory).await
     }
 
     /// See [`Objects::survey_rows`] for when the result holds.
@@ -78,30 +86,40 @@ impl Survey {
         scopes: Vec<Scope>,
         memory: u64,
     ) -> Result<Self> {
-        Self::new(source, transfers, scopes, 0, memory).await
+        Self::new(source, transfers, scopes, (0, 0), memory).await
     }
 
     async fn new(
         source: &Source,
         transfers: &[Arc<Transfer>],
         scopes: Vec<Scope>,
-        segments: u64,
+        (segments, slabs): (u64, u64),
         memory: u64,
     ) -> Result<Self> {
         // The index was made from the files as they were then.
         let places = source.archive.iter().flat_map(|archive| &archive.places);
-        let stamps = places.map(|place| place.stamp.clone()).collect();
-        let surveyor = Surveyor { source, transfers, scopes: &scopes, segments, stamps, room: Room::new(memory) };
+        let stamps = places.clone().map(|place| place.stamp.clone()).collect();
+        let names = places.filter(|_| slabs > 0).map(|place| place_name(&place.location)).collect();
+        let surveyor =
+            Surveyor { source, transfers, scopes: &scopes, segments, slabs, stamps, names, room: Room::new(memory) };
         let (mut stored, mut digests) = (Vec::new(), Vec::new());
         let mut file = SurveyFile { format: SurveyFile::FORMAT, arrays: BTreeMap::new() };
+        let mut slab_file = SlabFile { format: SlabFile::FORMAT, arrays: BTreeMap::new() };
         let mut tallies = surveyor.each();
         while let Some(tally) = tallies.try_next().await? {
             file.arrays.extend(tally.segments.map(|segments| (stored.len(), segments)));
+            slab_file.arrays.extend(tally.slabs.map(|slabs| (transfers[stored.len()].path.clone(), slabs)));
             stored.push(Arc::new(tally.stored));
             digests.push(tally.digest);
         }
         drop(tallies);
-        Ok(Self { stored, digests, scopes, file: (segments > 0).then_some(file) })
+        Ok(Self {
+            stored,
+            digests,
+            scopes,
+            file: (segments > 0).then_some(file),
+            slabs: Mutex::new((slabs > 0).then_some(slab_file)),
+        })
     }
 
     /// Surveys again, and returns the number of the first array that has changed.
@@ -112,8 +130,16 @@ impl Survey {
         memory: u64,
     ) -> Result<Option<usize>> {
         let stamps = if let Some(archive) = &source.archive { archive.stamps().await? } else { Vec::new() };
-        let surveyor =
-            Surveyor { source, transfers, scopes: &self.scopes, segments: 0, stamps, room: Room::new(memory) };
+        let surveyor = Surveyor {
+            source,
+            transfers,
+            scopes: &self.scopes,
+            segments: 0,
+            slabs: 0,
+            stamps,
+            names: Vec::new(),
+            room: Room::new(memory),
+        };
         let (mut surveys, mut rewritten) = (surveyor.each(), Vec::new());
         for (number, before) in self.digests.iter().enumerate() {
             match surveys.try_next().await {
@@ -200,7 +226,10 @@ struct Surveyor<'a> {
     transfers: &'a [Arc<Transfer>],
     scopes: &'a [Scope],
     segments: u64,
+    slabs: u64,
+    /// Of an archive's parts. Their names serve only the slabs.
     stamps: Vec<Option<Stamp>>,
+    names: Vec<String>,
     room: Room,
 }
 
@@ -212,13 +241,16 @@ impl Surveyor<'_> {
     async fn survey(&self, number: usize) -> Result<Tally> {
         let (store, array, transfer) = (&self.source.store, self.source.array(number), &*self.transfers[number]);
         let objects = Objects::new(store, &array.path, &transfer.source, &transfer.ranges);
-        let only = |stored, digest| Tally { stored, digest, segments: None };
+        let only = |stored, digest| Tally { stored, digest, segments: None, slabs: None };
         let tally = match (&self.scopes[number], &transfer.members) {
             (Scope::Nothing, _) => return Ok(only(Stored::default(), Digest::default())),
             (Scope::Rows(rows), _) => return objects.survey_rows(rows).await,
-            (Scope::All, None) => objects.survey(self.segments).await?,
+            (Scope::All, None) => objects.in_slabs(self.slabs).survey(self.segments).await?,
             (Scope::All, Some(members)) => {
-                only(stretches::stored(members, transfer), stretches::digest(members, transfer, &self.stamps).await?)
+                let (digest, each) = stretches::digest(members, &transfer.ranges, &self.stamps).await?;
+                let slabs =
+                    (self.slabs > 0).then(|| stretches::slab_digests(members, &transfer.ranges, &each, &self.names));
+                Tally { slabs, ..only(stretches::stored(members, transfer), digest) }
             }
         };
         if is_known_by_values(array, transfer) {

@@ -43,6 +43,8 @@ pub enum Caching {
 pub struct Writing {
     pub attempt: Arc<str>,
     pub durable: bool,
+    /// Whether an object may take the place of one that must not be lost.
+    pub replaces: bool,
     pub caching: Caching,
     pub fence: Option<Arc<dyn Fence>>,
 }
@@ -80,6 +82,11 @@ pub trait Backend: Send + Sync {
 
     /// Whether a write that is cut off may leave the start of an object under its key.
     fn writes_in_place(&self) -> bool {
+        false
+    }
+
+    /// Whether an object can only be written in one piece.
+    fn takes_whole_objects(&self) -> bool {
         false
     }
 
@@ -148,6 +155,12 @@ pub trait Backend: Send + Sync {
 
     async fn delete(&self, _paths: Vec<String>, root: &str, _writing: &Writing) -> Result<()> {
         Err(read_only(self.url(root)))
+    }
+
+    /// Gives the object at `from` the path `to` as well, or instead, without its bytes passing through this process.
+    /// `false`: this store cannot.
+    async fn relocate(&self, _from: &str, _to: &str, _writing: &Writing) -> Result<bool> {
+        Ok(false)
     }
 
     async fn sync(&self, _root: &str) -> Result<()> {

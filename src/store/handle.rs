@@ -25,7 +25,7 @@ const DELETE_BATCH: usize = 2048;
 pub(crate) struct Store {
     pub(super) backend: Arc<dyn Backend>,
     pub(super) root: String,
-    writing: Writing,
+    pub(super) writing: Writing,
     /// With the root that the log's keys are relative to.
     log: Option<(Arc<dyn UploadLog>, String)>,
 }
@@ -35,6 +35,7 @@ impl Store {
         let writing = Writing {
             attempt: format!("{:08x}", fastrand::u32(..)).into(),
             durable: true,
+            replaces: false,
             caching: Caching::Bypassed,
             fence: None,
         };
@@ -75,6 +76,13 @@ impl Store {
     pub fn with_caching(&self, caching: Caching) -> Self {
         let mut store = self.clone();
         store.writing.caching = caching;
+        store
+    }
+
+    /// Even through a power cut, a key holds either the object that is put or the one before it.
+    pub fn replacing(&self) -> Self {
+        let mut store = self.clone();
+        store.writing.replaces = true;
         store
     }
 

@@ -25,6 +25,11 @@ pub fn temporary_owner(key: &str) -> Option<&str> {
     Some(name.strip_prefix(TEMPORARY).or(name.strip_prefix(PROBE))?.rsplit_once('.')?.0)
 }
 
+/// The number that [`temporary_name`] was given.
+pub fn temporary_number(key: &str) -> Option<u64> {
+    u64::from_str_radix(key.rsplit_once('.')?.1, 16).ok()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -100,6 +100,10 @@ fn read(storage: &ReadableListableStorage, Span { path, part, at }: &Span, sink:
 
 #[async_trait]
 impl Backend for ZarrsBackend {
+    fn takes_whole_objects(&self) -> bool {
+        true
+    }
+
     fn url(&self, path: &str) -> String {
         Location::callers_url(path)
     }

@@ -33,6 +33,8 @@ const PARTING: Duration = Duration::from_millis(400);
 pub enum Sharing {
     /// Every process of the job whose fingerprint has this id.
     Job(String),
+    /// The same, but for those that run this very task.
+    OtherTasks(String, u32),
     /// Nobody.
     Alone,
 }
@@ -41,7 +43,16 @@ impl Sharing {
     fn prefix(&self) -> String {
         match self {
             Self::Job(id) => format!("{CLAIM}{id}."),
+            Self::OtherTasks(id, task) => format!("{CLAIM}{id}.task-{task}."),
             Self::Alone => format!("{CLAIM}alone."),
+        }
+    }
+
+    fn admits(&self, name: &str) -> bool {
+        match self {
+            Self::Job(_) => name.starts_with(&self.prefix()),
+            Self::OtherTasks(id, _) => Self::Job(id.clone()).admits(name) && !name.starts_with(&self.prefix()),
+            Self::Alone => false,
         }
     }
 }
@@ -199,9 +210,7 @@ impl Holder {
     }
 
     async fn rivals(&self, sharing: &Sharing) -> Result<Vec<Rival>> {
-        let is_friend = |name: &str| {
-            name.ends_with(&self.id) || (*sharing != Sharing::Alone && name.starts_with(&sharing.prefix()))
-        };
+        let is_friend = |name: &str| name.ends_with(&self.id) || sharing.admits(name);
         'listing: loop {
             let mut rivals = Vec::new();
             for file in self.folder.children("").await?.files {

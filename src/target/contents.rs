@@ -7,13 +7,15 @@ use std::sync::Arc;
 use futures::{StreamExt, TryStreamExt, stream};
 
 use crate::error::{Error, Result};
-use crate::grid::{ChunkSet, Region};
-use crate::record::{Cells, Done, Ledger, Manifest, Stage, Turn};
-use crate::store::{Entry, Part, SMALL_REQUESTS, Store, is_temporary};
+use crate::grid::{ChunkSet, Region, product, unravel};
+use crate::key;
+use crate::record::{Cells, Done, Fingerprint, Ledger, Manifest, Phase, Revision, Stage, Turn};
+use crate::store::{Entry, Part, SMALL_REQUESTS, Store, is_temporary, temporary_number, temporary_owner};
 use crate::units::MIB;
 use crate::zarr::{Attributes, is_metadata_key};
 
-const MAX_TEMPORARIES: usize = 10_000;
+/// How many temporary files, and how many documents of others, a listing keeps.
+const MAX_NAMED: usize = 10_000;
 /// How many documents are compared to tell this job's store from a look-alike, and how large they may be.
 const COMPARED_DOCUMENTS: usize = 32;
 const COMPARED_BYTES: u64 = MIB / 4;
@@ -30,11 +32,30 @@ pub struct TargetStore {
     pub tasks: Range<u32>,
     /// Not known without the source.
     pub owned: Option<Owned>,
+    /// If the job is a revision that is not published yet.
+    pub revising: Option<Revising>,
+}
+
+#[derive(Clone)]
+pub struct Revising {
+    /// Of the temporary keys under which its objects wait.
+    pub owner: String,
+    /// Whether they may have been moved into place.
+    pub is_publishing: bool,
+}
+
+impl Revising {
+    pub fn new(fingerprint: &Fingerprint, revision: Option<&Revision>) -> Option<Self> {
+        let phase = revision.filter(|revision| !revision.is_done())?.phase;
+        Some(Self { owner: format!("revision-{}", &fingerprint.id()[..16]), is_publishing: phase != Phase::Writing })
+    }
 }
 
 pub struct Contents {
     /// For each array, the objects that exist and are not empty files.
     pub objects: Vec<ChunkSet>,
+    /// For each array of a revision, the objects that wait under temporary keys.
+    pub pending: Vec<ChunkSet>,
     /// The job's own documents that exist.
     pub documents: HashSet<String>,
     pub temporaries: Vec<String>,
@@ -47,7 +68,12 @@ pub struct Contents {
     /// Whether every task is known to be done.
     pub finished: bool,
     pub published: bool,
-    other_metadata: Option<String>,
+    /// Some of the documents that the job does not write.
+    pub other_metadata: Vec<String>,
+    /// Some of its empty files.
+    pub torn: Vec<String>,
+    /// Whether it holds anything else.
+    pub has_strays: bool,
     link: Option<String>,
 }
 
@@ -67,7 +93,8 @@ impl TargetStore {
         let mut covered = (marked.len() == self.tasks.len()).then(empty_sets);
         let judge = |turn: Turn, done: Done| {
             let owned = self.owned.as_ref().map(|owned| owned(turn.task));
-            if !(is_all_there(&done, &contents.objects) && self.is_sound(&done, owned.as_ref())) {
+            if !(self.is_all_there(&done, &contents.objects, &contents.pending) && self.is_sound(&done, owned.as_ref()))
+            {
                 return contents.stale.push(turn);
             }
             contents.done.insert(turn.task, done.written.values().map(ChunkSet::len).sum());
@@ -104,11 +131,13 @@ impl TargetStore {
         }
     }
 
-    async fn inventory(&self) -> Result<Contents> {
+    /// What the store holds, without a look at any marker.
+    pub async fn inventory(&self) -> Result<Contents> {
         let Manifest { arrays, documents } = &*self.manifest;
         let documents: HashSet<&str> = documents.iter().map(|document| document.key.as_str()).collect();
         let mut contents = Contents {
             objects: arrays.iter().map(|array| ChunkSet::new(&array.grid)).collect(),
+            pending: self.revising.iter().flat_map(|_| arrays).map(|array| ChunkSet::new(&array.grid)).collect(),
             documents: HashSet::new(),
             temporaries: Vec::new(),
             done: BTreeMap::new(),
@@ -116,30 +145,59 @@ impl TargetStore {
             hole: None,
             finished: false,
             published: false,
-            other_metadata: None,
+            other_metadata: Vec::new(),
+            torn: Vec::new(),
+            has_strays: false,
             link: None,
         };
         let mut visit = |Entry { key, size, through_link, .. }: Entry| {
             if through_link {
                 contents.link.get_or_insert(key);
+            } else if let Some((array, index)) = self.pending_at(&key).filter(|_| size > 0) {
+                contents.pending[array].insert(&index);
             } else if is_temporary(&key) {
-                contents.temporaries.extend((contents.temporaries.len() < MAX_TEMPORARIES).then_some(key));
+                contents.temporaries.extend((contents.temporaries.len() < MAX_NAMED).then_some(key));
             } else if size == 0 {
                 // No object or document is empty: a machine went down before this one reached the disk.
+                contents.torn.extend((self.revising.is_some() && contents.torn.len() < MAX_NAMED).then_some(key));
             } else if let Some((array, index)) = self.manifest.object_at(&key) {
                 contents.objects[array].insert(&index);
             } else if documents.contains(key.as_str()) {
                 contents.documents.insert(key);
             } else if is_metadata_key(&key) {
-                contents.other_metadata.get_or_insert(key);
+                contents.other_metadata.extend((contents.other_metadata.len() < MAX_NAMED).then_some(key));
+            } else {
+                contents.has_strays = true;
             }
             ControlFlow::Continue(())
         };
         self.store.list("", &mut visit).await?;
-        if self.store.writes_in_place() {
+        if self.store.writes_in_place() && self.revising.is_none() {
             self.forget_torn(&mut contents.documents).await?;
         }
         Ok(contents)
+    }
+
+    /// The array and the index of the object that waits under `key`.
+    fn pending_at(&self, key: &str) -> Option<(usize, Vec<u64>)> {
+        self.revising.as_ref().filter(|revising| temporary_owner(key) == Some(&revising.owner))?;
+        let array = self.manifest.array_at(key::parent(key))?;
+        let grid = &self.manifest.arrays[array].grid;
+        temporary_number(key)
+            .filter(|&position| position < product(grid))
+            .map(|position| (array, unravel(position, grid)))
+    }
+
+    fn is_all_there(&self, done: &Done, objects: &[ChunkSet], pending: &[ChunkSet]) -> bool {
+        done.written.iter().all(|(&array, written)| {
+            let Some((revising, waiting)) = self.revising.as_ref().zip(done.revised.pending.get(&array)) else {
+                return objects.get(array).is_some_and(|there| written.is_subset(there));
+            };
+            let mut in_place = written.clone();
+            in_place.remove(waiting);
+            objects.get(array).is_some_and(|there| in_place.is_subset(there))
+                && (revising.is_publishing || waiting.is_subset(&pending[array]))
+        })
     }
 
     /// Takes out the documents of which only the start was written. A user's edit never looks like that.
@@ -164,11 +222,17 @@ impl TargetStore {
         Err(Error::Store { location: self.store.url(key), problem: problem.to_owned() })
     }
 
+    pub fn check_no_link(&self, contents: &Contents) -> Result<()> {
+        let Some(key) = &contents.link else { return Ok(()) };
+        let problem =
+            format!("{key} is, or lies behind, a symbolic link, and nothing is written through links. Remove it");
+        Err(Error::TargetInTheWay { target: self.store.url(""), problem })
+    }
+
     /// Refuses a store that has this job's record beside it, but was written by something else.
     pub async fn check_is_ours(&self, contents: &Contents) -> Result<()> {
-        let problem = if let Some(key) = &contents.link {
-            format!("{key} is, or lies behind, a symbolic link, and nothing is written through links. Remove it")
-        } else if let Some(key) = contents.other_metadata.as_ref().filter(|_| !contents.published) {
+        self.check_no_link(contents)?;
+        let problem = if let Some(key) = contents.other_metadata.first().filter(|_| !contents.published) {
             format!("it holds {key}, which this job does not write. Choose another target, or add --overwrite")
         } else if let Some((key, field)) = self.foreign_document(contents).await? {
             format!("'{field}' in its {key} is not what this job writes. Choose another target, or add --overwrite")
@@ -210,8 +274,4 @@ impl TargetStore {
         let found: Vec<_> = stream::iter(compared).map(compare).buffered(SMALL_REQUESTS).try_collect().await?;
         Ok(found.into_iter().flatten().next())
     }
-}
-
-fn is_all_there(done: &Done, objects: &[ChunkSet]) -> bool {
-    done.written.iter().all(|(&array, set)| objects.get(array).is_some_and(|there| set.is_subset(there)))
 }

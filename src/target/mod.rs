@@ -1,5 +1,6 @@
 //! A store that is being written: who may change it, what it holds, and how it is cleared and published.
 
+mod above;
 mod claim;
 mod contents;
 mod destination;
@@ -9,12 +10,14 @@ mod overwrite;
 mod parts;
 mod publish;
 mod recorder;
+mod revise;
 
 pub use claim::{Claim, Sharing};
-pub use contents::{Contents, TargetStore};
+pub use contents::{Contents, Revising, TargetStore};
 pub use destination::{Destination, Targets};
 pub use intermediate::{Intermediate, Scattered};
 pub use overlap::{check_outside, keep_apart};
 pub use overwrite::Clearing;
 pub use parts::check_against_records;
 pub use recorder::{Found, Recorder, is_abandoned};
+pub use revise::{Outdated, Rules};

@@ -68,7 +68,10 @@ impl Clearing {
     ) -> Result<Self> {
         let mut clearing = Self { format: FORMAT, ..Self::interrupted(folder).await?.unwrap_or_default() };
         clearing.arrays.extend(arrays);
+        let leftovers = old.and_then(|record| Some(record.revision.as_ref()?.leftovers.clone())).unwrap_or_default();
         let old_ids = old.map_or(0..0, |record| record.fingerprint.ids());
+        let old_ids = old_ids.start..old_ids.end.max(old_ids.start.saturating_add(leftovers.parts));
+        clearing.arrays.extend(leftovers.arrays);
         clearing.stores.extend(targets.destination.distinct(ids.chain(old_ids)));
         if let Some(record) = old {
             let ledger = folder.ledger(&record.fingerprint);
@@ -203,7 +206,7 @@ impl Clearing {
             store.delete_where("", |key| self.is_chunk(key) || is_temporary(key)).await?;
             store.sync().await?;
         }
-        folder.remove_ledgers(None).await?;
+        folder.remove_ledgers(&[]).await?;
         folder.remove_record().await?;
         folder.store.delete(vec![CLEARING.to_owned()]).await
     }

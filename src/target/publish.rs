@@ -3,7 +3,7 @@
 use super::contents::{Contents, TargetStore};
 use super::intermediate::Intermediate;
 use crate::error::{Error, Result};
-use crate::record::{AttemptFile, Stage};
+use crate::record::{AttemptFile, Document, Stage};
 use crate::store::{Store, temporary_owner};
 
 const DOCUMENTS_AT_ONCE: usize = 1024;
@@ -12,7 +12,7 @@ impl TargetStore {
     /// Publishes a finished store, if it is not yet, and removes what its attempts left behind.
     pub async fn conclude(&self, contents: &Contents, intermediate: Option<&Intermediate>) -> Result<()> {
         // A run that was killed may have left its last document unsynced.
-        let publishing = if contents.published { self.store.sync().await } else { self.publish().await };
+        let publishing = if contents.published { self.store.sync().await } else { self.publish(|_| true).await };
         match publishing {
             // Two last tasks publish at once, and the first to finish may sweep away the other's temporary file.
             Err(Error::Store { .. }) if !contents.published && self.contents(&self.tasks).await?.published => {
@@ -41,9 +41,16 @@ impl TargetStore {
         Ok(())
     }
 
+    /// The documents whose numbers are `chosen`, in groups that may be written at once, in the order of publishing.
+    fn levels(&self, chosen: impl Fn(usize) -> bool) -> Vec<Vec<&Document>> {
+        let documents = self.manifest.documents.iter().enumerate().filter(|(number, _)| chosen(*number));
+        let documents: Vec<&Document> = documents.map(|(_, document)| document).collect();
+        documents.chunk_by(|a, b| a.level == b.level).map(<[_]>::to_vec).collect()
+    }
+
     /// Each level is on disk before the next, so nothing that opens refers to anything missing.
-    async fn publish(&self) -> Result<()> {
-        for level in self.manifest.levels() {
+    pub(super) async fn publish(&self, chosen: impl Fn(usize) -> bool) -> Result<()> {
+        for level in self.levels(chosen) {
             for documents in level.chunks(DOCUMENTS_AT_ONCE) {
                 let documents = documents.iter().map(|document| Ok((document.key.clone(), document.bytes()?)));
                 self.store.put_many(documents.collect::<Result<_>>()?).await?;
@@ -54,8 +61,12 @@ impl TargetStore {
     }
 
     pub async fn unpublish(&self) -> Result<()> {
-        let levels: Vec<Vec<String>> =
-            self.manifest.levels().map(|level| level.iter().map(|document| document.key.clone()).collect()).collect();
+        self.unpublish_only(|_| true).await
+    }
+
+    pub(super) async fn unpublish_only(&self, chosen: impl Fn(usize) -> bool) -> Result<()> {
+        let keys = |level: Vec<&Document>| level.iter().map(|document| document.key.clone()).collect();
+        let levels: Vec<Vec<String>> = self.levels(chosen).into_iter().map(keys).collect();
         for keys in levels.into_iter().rev() {
             self.store.delete(keys).await?;
         }

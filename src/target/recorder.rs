@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::destination::Targets;
 use crate::error::{Error, Result};
-use crate::record::{Attempt, Fingerprint, Record, RecordFolder};
+use crate::record::{Attempt, Fingerprint, Options, Record, RecordFolder};
 
 /// How long tasks that may each have recorded their own intermediate wait for the last to land.
 const SETTLING_TIME: Duration = Duration::from_secs(1);
@@ -13,6 +13,9 @@ pub struct Recorder<'a> {
     pub folder: &'a RecordFolder,
     pub targets: &'a Targets,
     pub fingerprint: &'a Fingerprint,
+    pub options: &'a Options,
+    /// Whether the source is of many parts, whose names may change as it grows.
+    pub is_archive: bool,
     /// Whether this is one task of several, which has less right to replace a record.
     pub is_task: bool,
 }
@@ -26,14 +29,45 @@ pub enum Found {
 
 impl Recorder<'_> {
     fn changed(&self, difference: String) -> Error {
-        Error::JobChanged { state: self.folder.url(), difference }
+        Error::job_changed(self.folder.url(), difference)
+    }
+
+    fn updatable(&self, difference: String) -> Error {
+        let remedy = "Add --update to bring the target up to date, or start afresh with --overwrite";
+        Error::JobChanged { state: self.folder.url(), difference, remedy }
+    }
+
+    /// Why `record` is not this job's. The source is to blame if the options are the same.
+    fn refusal(&self, record: &Record) -> Error {
+        let is_same_command = |job: &&Record| {
+            (&job.options.request, &job.options.joining) == (&self.options.request, &self.options.joining)
+                && (self.is_archive || job.fingerprint.source == self.fingerprint.source)
+        };
+        let Some(job) = [Some(record), record.full_job()].into_iter().flatten().find(is_same_command) else {
+            return self.changed(record.fingerprint.difference(self.fingerprint).unwrap_or_default());
+        };
+        match (job.fingerprint.source_change(self.fingerprint), job.fingerprint.loss(self.fingerprint)) {
+            (Some(change), _) => self.updatable(change),
+            (_, Some(loss)) => {
+                let difference = format!("the source shrank, which --update does not follow: {loss}");
+                Error::JobChanged {
+                    state: self.folder.url(),
+                    difference,
+                    remedy: "Mend it, or start afresh with --overwrite",
+                }
+            }
+            _ if !std::ptr::eq(job, record) => {
+                self.updatable("an update or an append has worked on the target since".to_owned())
+            }
+            _ => self.changed(record.fingerprint.difference(self.fingerprint).unwrap_or_default()),
+        }
     }
 
     /// Reads only.
     pub async fn look(&self) -> Result<Found> {
         match self.find().await? {
             Found::Ours(Record { spoiled_by: Some(array), .. }) => {
-                Err(self.changed(format!("the source changed while it ran, in '{array}', so it cannot resume")))
+                Err(self.updatable(format!("the source changed while it ran, in '{array}', so it cannot resume")))
             }
             found => Ok(found),
         }
@@ -65,7 +99,7 @@ impl Recorder<'_> {
         // A sibling may have replaced it meanwhile, and taken away the signs that it was stale.
         match self.folder.read().await?.filter(is_ours) {
             Some(record) => Ok(Found::Ours(record)),
-            None => Err(self.changed(record.fingerprint.difference(self.fingerprint).unwrap_or_default())),
+            None => Err(self.refusal(&record)),
         }
     }
 
@@ -83,7 +117,12 @@ impl Recorder<'_> {
             return Ok(siblings);
         }
         self.folder.write(&record).await?;
-        self.folder.remove_ledgers(Some(self.fingerprint)).await?;
+        self.folder.remove_ledgers(&[self.fingerprint]).await?;
+        self.settled(record).await
+    }
+
+    /// The record that stands once `record` has been written.
+    pub async fn settled(&self, record: Record) -> Result<Record> {
         if !(self.is_task && record.is_staged()) {
             return Ok(record);
         }
@@ -96,12 +135,15 @@ impl Recorder<'_> {
         let now = self.folder.read().await?;
         let difference = match &now {
             None => "the record was deleted during this run".to_owned(),
-            Some(Record { spoiled_by: Some(array), .. }) => return Err(Error::SourceChanged { array: array.clone() }),
+            Some(now @ Record { spoiled_by: Some(array), .. }) => {
+                return Err(Error::SourceChanged { array: array.clone(), is_revision: now.open_revision().is_some() });
+            }
             Some(now) => match now.fingerprint.difference(self.fingerprint) {
                 Some(difference) => format!("the record was replaced during this run, and {difference}"),
                 None if now.stagings != record.stagings => {
                     "another task recorded its intermediate at the same moment, so run this one again".to_owned()
                 }
+                None if now.phase() != record.phase() => "another process has begun to publish it".to_owned(),
                 None => return Ok(()),
             },
         };

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::dataset::Group;
 use super::format::ZarrFormat;
-use super::keys::{V2_GROUP, V3_NODE};
+use super::keys::{V2_CONSOLIDATED, V2_GROUP, V3_NODE};
 use super::limits;
 use crate::json::{Object, Raw, excerpt, raw};
 use crate::key;
@@ -28,6 +28,54 @@ pub fn separate(documents: Object) -> Object {
     consolidated.set_raw("metadata", raw(&documents));
     consolidated.set("zarr_consolidated_format", json!(1));
     consolidated
+}
+
+/// zarr-python rebuilds the tree from neighbouring entries.
+pub fn order(path: &str) -> (usize, &str) {
+    (key::ancestors(path).count(), path)
+}
+
+/// A v3 node's document as a group above it holds it.
+pub fn entry(document: &Object) -> Raw {
+    if document.get("node_type") != Some(json!("group")) {
+        return raw(document);
+    }
+    let mut group = document.clone();
+    inline(&mut group, &Object::default());
+    raw(&group)
+}
+
+/// Those of the root's `members` that the group at `path` holds.
+pub fn below(members: &Object, path: &str) -> Object {
+    let mut own = Object::default();
+    for (name, document) in members.clone().into_members() {
+        key::relative(path, &name).inspect(|name| own.set_raw(name, document.clone()));
+    }
+    own
+}
+
+/// Gives `holder`, a `.zmetadata` or a v3 group, the `documents` of the dataset at `path` below it in place of those
+/// that it has there. Returns whether it is consolidated metadata, and has changed.
+pub fn graft(holder: &mut Object, format: ZarrFormat, path: &str, documents: &[(String, Object)]) -> bool {
+    let container = if format == ZarrFormat::V2 { Some(holder.clone()) } else { holder.object(FIELD) };
+    let Some(before) = container.and_then(|container| container.object("metadata")) else { return false };
+    let mut entries: Vec<(String, Raw)> =
+        before.clone().into_members().filter(|(name, _)| !key::is_within(name, path)).collect();
+    for (name, document) in documents {
+        match format {
+            ZarrFormat::V2 if key::base_name(name) == V2_CONSOLIDATED => {}
+            ZarrFormat::V2 => entries.push((key::join(path, name), raw(document))),
+            ZarrFormat::V3 => entries.push((key::join(path, key::parent(name)), entry(document))),
+        }
+    }
+    entries.sort_by(|(a, _), (b, _)| order(a).cmp(&order(b)));
+    let mut members = Object::default();
+    entries.into_iter().for_each(|(name, document)| members.set_raw(&name, document));
+    match format {
+        ZarrFormat::V2 => holder.set_raw("metadata", raw(&members)),
+        ZarrFormat::V3 => inline(holder, &members),
+    }
+    members != before
 }
 
 /// Documents by the keys that they would have in the store.

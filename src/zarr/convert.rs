@@ -21,7 +21,7 @@ use super::steps::{Role, Step};
 use super::storage::{Storage, sharding_codec};
 use super::{fill, xarray};
 use crate::error::{Error, Result};
-use crate::grid::{Region, SourceAxis};
+use crate::grid::{Base, ChunkSet, Region, SourceAxis, cells_met, source_boxes};
 use crate::json::{Object, raw};
 use crate::key;
 
@@ -42,6 +42,7 @@ pub struct Choice {
 }
 
 /// The move of one array's items, which are the same bytes on both sides.
+#[derive(Clone)]
 pub struct Transfer {
     pub path: String,
     pub source: Encoding,
@@ -50,9 +51,27 @@ pub struct Transfer {
     pub rewrite: Option<Rewrite>,
     /// Where the items really are, if `source` is only the grid that the planner sees.
     pub members: Option<Arc<Members>>,
+    /// What the target already holds of it, if this is a revision.
+    pub base: Option<Base>,
 }
 
 impl Transfer {
+    /// The boxes of the target whose values come from the source.
+    pub fn fresh_boxes(&self) -> Vec<Region> {
+        let shape = &self.target.shape;
+        self.base.as_ref().map_or_else(|| vec![Region::whole(shape)], |base| base.fresh_boxes(shape))
+    }
+
+    /// The target objects that they meet.
+    pub fn fresh_objects(&self) -> ChunkSet {
+        cells_met(&self.fresh_boxes(), &self.target.shape, self.target.object())
+    }
+
+    /// The smallest box of whole objects that holds them, if there are any.
+    pub fn fresh_hull(&self) -> Option<Region> {
+        self.target.objects_around(self.fresh_boxes().into_iter())
+    }
+
     /// The selection on a source whose cells have this shape.
     pub fn axes(&self, cell: &[u64]) -> Vec<SourceAxis> {
         // Strings are gathered into whole chunks, wherever their members end.
@@ -66,22 +85,7 @@ impl Transfer {
 
     /// The boxes of the source that `region` of the target is made of, each with where it starts in the target.
     pub fn source_boxes(&self, region: &Region) -> Vec<(Region, Vec<u64>)> {
-        let mut boxes = vec![(Region(Vec::new()), Vec::new())];
-        for (ranges, positions) in self.ranges.iter().zip(&region.0) {
-            let mut at = positions.start;
-            let mut longer = Vec::new();
-            for range in SourceAxis::new(1, ranges).source_ranges(positions) {
-                for (Region(before), start) in &boxes {
-                    longer.push((
-                        Region([&before[..], std::slice::from_ref(&range)].concat()),
-                        [&start[..], &[at]].concat(),
-                    ));
-                }
-                at += range.end - range.start;
-            }
-            boxes = longer;
-        }
-        boxes
+        source_boxes(&self.ranges, region)
     }
 }
 
@@ -99,6 +103,10 @@ impl Choice {
     pub fn whole(index: usize, array: &Array) -> Self {
         let ranges = array.shape.iter().map(|&length| std::iter::once(0..length).collect()).collect();
         Self { array: index, ranges, chunks: array.chunks.clone(), shards: None, rewrite: None }
+    }
+
+    pub fn shape(&self) -> Vec<u64> {
+        self.ranges.iter().map(|axis| axis.iter().map(|range| range.end - range.start).sum()).collect()
     }
 }
 
@@ -197,8 +205,7 @@ impl Converter<'_> {
             ZarrFormat::V3 => v3_fields(array, storage, &mut attributes, &mut source),
         }
         .map_err(unconvertible)?;
-        let shape: Vec<u64> =
-            choice.ranges.iter().map(|axis| axis.iter().map(|range| range.end - range.start).sum()).collect();
+        let shape = choice.shape();
         let shards = choice.shards.as_ref().filter(|_| !shape.is_empty());
         let object = shards.unwrap_or(&choice.chunks);
         fields.set("shape", json!(shape));
@@ -234,10 +241,9 @@ impl Converter<'_> {
             {
                 return Err(unconvertible("the big-endian fields of joined parts stay in Zarr v2".to_owned()));
             }
-            let (chunks, order) = (members.chunks.clone(), (0..shape.len()).collect());
-            source = Encoding { chunks, order, codecs: Chain::default(), shards: None, ..source };
+            source = members.grid(source);
         }
-        let transfer = Transfer { path, source, target, ranges, rewrite, members };
+        let transfer = Transfer { path, source, target, ranges, rewrite, members, base: None };
         Ok(Converted { transfer, node, notes: recoder.notes })
     }
 

@@ -14,6 +14,8 @@ pub struct Group {
     pub attributes: Object,
     /// The document, without the attributes and without consolidated metadata.
     pub(super) fields: Object,
+    /// Whether it was found with consolidated metadata.
+    pub(super) is_consolidated: bool,
 }
 
 #[derive(Debug, Clone)]
@@ -38,7 +40,7 @@ impl Group {
         if format == ZarrFormat::V3 {
             fields.set("node_type", json!("group"));
         }
-        Self { path, attributes, fields }
+        Self { path, attributes, fields, is_consolidated: false }
     }
 
     pub fn resident_bytes(&self) -> u64 {

@@ -148,7 +148,7 @@ impl Walk<'_> {
         let (mut group, is_stored) = match found {
             Some(found @ Found::Array(_)) => return Ok(Visit { found, members: Vec::new(), file: None }),
             Some(Found::Group(group)) => (group, true),
-            None => (Group { path: String::new(), attributes: Object::default(), fields: Object::default() }, false),
+            None => (Group::new(String::new(), Object::default(), self.format), false),
         };
         let inline = group.fields.remove(consolidated::FIELD);
         let children = self.store.try_children("").await?;
@@ -189,6 +189,8 @@ impl Walk<'_> {
 
     async fn enter(&self, mut group: Group, children: Option<Children>) -> Result<Visit> {
         group.fields.remove(consolidated::FIELD);
+        let has_own_copy = |children: &Children| children.files.iter().any(|name| name == V2_CONSOLIDATED);
+        group.is_consolidated |= self.format == ZarrFormat::V2 && children.as_ref().is_none_or(has_own_copy);
         let known = self.consolidated.as_ref().map(|consolidated| consolidated.members(&group.path));
         let xml = key::join(&group.path, OME_XML);
         let may_have_xml = key::base_name(&group.path) == "OME";
@@ -258,7 +260,11 @@ impl Walk<'_> {
             if name == V3_NODE { fields.field("node_type")? } else { name.trim_start_matches(".z").to_owned() };
         match node_type.as_str() {
             "array" => Array::parse(path, self.format, fields, attributes).map(|array| Found::Array(array.into())),
-            "group" => Ok(Found::Group(Group { path: path.to_owned(), attributes, fields })),
+            "group" => {
+                let is_consolidated =
+                    name == V3_NODE && fields.raw(consolidated::FIELD).is_some_and(|raw| raw.get() != "null");
+                Ok(Found::Group(Group { path: path.to_owned(), attributes, fields, is_consolidated }))
+            }
             other => Err(format!("'node_type' cannot be \"{}\"", excerpt(other))),
         }
     }

@@ -43,6 +43,17 @@ impl Node {
 
 /// The documents of `arrays`, which were made from some of the dataset's, and of the groups that go with them.
 pub fn documents(dataset: &Dataset, arrays: Vec<Node>, format: ZarrFormat) -> Result<Vec<Document>> {
+    consolidating(dataset, arrays, format, &[""])
+}
+
+/// The same for all of a dataset's arrays, with consolidated metadata wherever it has some.
+pub fn documents_as_found(dataset: &Dataset, arrays: Vec<Node>) -> Result<Vec<Document>> {
+    let holders = dataset.groups.iter().filter(|group| group.is_consolidated).map(|group| group.path.as_str());
+    consolidating(dataset, arrays, dataset.format, &holders.collect::<Vec<_>>())
+}
+
+/// The groups at the paths `holders` get consolidated metadata.
+fn consolidating(dataset: &Dataset, arrays: Vec<Node>, format: ZarrFormat, holders: &[&str]) -> Result<Vec<Document>> {
     let groups = groups(dataset, &arrays, format)?;
     let mut documents = Vec::new();
     for (key, bytes) in &dataset.files {
@@ -51,13 +62,11 @@ pub fn documents(dataset: &Dataset, arrays: Vec<Node>, format: ZarrFormat) -> Re
         }
     }
 
-    let has_groups = !groups.is_empty();
     let mut nodes: Vec<(Node, bool)> = groups.into_iter().map(|group| (group, true)).collect();
     nodes.extend(arrays.into_iter().map(|array| (array, false)));
-    // zarr-python rebuilds the tree from neighbouring entries.
-    nodes.sort_by(|(a, _), (b, _)| (depth(&a.path), &a.path).cmp(&(depth(&b.path), &b.path)));
+    nodes.sort_by(|(a, _), (b, _)| consolidated::order(&a.path).cmp(&consolidated::order(&b.path)));
 
-    let (mut members, mut root) = (Object::default(), None);
+    let (mut members, mut holding) = (Object::default(), Vec::new());
     let mut add = |key: String, document: &Object, level| {
         documents.push(Document { key, bytes: document.to_bytes().into(), level })
     };
@@ -70,6 +79,7 @@ pub fn documents(dataset: &Dataset, arrays: Vec<Node>, format: ZarrFormat) -> Re
             ));
         }
         let level = if is_group { ROOT_LEVEL.saturating_sub(depth(&path)) } else { ARRAY_LEVEL };
+        let is_holder = is_group && holders.contains(&path.as_str());
         if format == ZarrFormat::V2 {
             let main = (if is_group { V2_GROUP } else { V2_ARRAY }, node.fields, level);
             let attributes =
@@ -78,23 +88,29 @@ pub fn documents(dataset: &Dataset, arrays: Vec<Node>, format: ZarrFormat) -> Re
                 add(key::join(&path, name), &document, level);
                 members.set_raw(&key::join(&path, name), raw(&document));
             }
-        } else if is_group && path.is_empty() {
-            root = Some(node.into_v3());
+            holding.extend(is_holder.then_some((path, Object::default(), level)));
+            continue;
+        }
+        let document = node.into_v3();
+        if !path.is_empty() {
+            members.set_raw(&path, consolidated::entry(&document));
+        }
+        if is_holder {
+            holding.push((path, document, level));
         } else {
-            let mut document = node.into_v3();
             add(key::join(&path, V3_NODE), &document, level);
-            if is_group {
-                consolidated::inline(&mut document, &Object::default());
-            }
-            members.set_raw(&path, raw(&document));
         }
     }
-    if let Some(mut root) = root {
-        consolidated::inline(&mut root, &members);
-        drop(members);
-        add(V3_NODE.to_owned(), &root, ROOT_LEVEL);
-    } else if has_groups {
-        add(V2_CONSOLIDATED.to_owned(), &consolidated::separate(members), ROOT_LEVEL + 1);
+    // The root comes last, and can have the members themselves.
+    for (path, mut document, level) in holding.into_iter().rev() {
+        let own = if path.is_empty() { std::mem::take(&mut members) } else { consolidated::below(&members, &path) };
+        if format == ZarrFormat::V2 {
+            add(key::join(&path, V2_CONSOLIDATED), &consolidated::separate(own), level + 1);
+        } else {
+            consolidated::inline(&mut document, &own);
+            drop(own);
+            add(key::join(&path, V3_NODE), &document, level);
+        }
     }
     documents.sort_by_key(|document| document.level);
     Ok(documents)
@@ -111,7 +127,7 @@ fn groups(dataset: &Dataset, arrays: &[Node], format: ZarrFormat) -> Result<Vec<
     let is_ome = dataset.arrays.iter().any(|array| array.in_pyramid);
     let kept = dataset.groups.iter().filter(|group| everything || needed.contains(group.path.as_str()));
     kept.map(|group| {
-        let Group { path, fields, attributes } = match format == dataset.format {
+        let Group { path, fields, attributes, .. } = match format == dataset.format {
             true => group.clone(),
             false if is_ome => Group::new(group.path.clone(), ome::convert(group, format)?, format),
             false => Group::new(group.path.clone(), group.attributes.clone(), format),

@@ -3,6 +3,7 @@
 use super::codec::{Chain, Codec};
 use super::keys::Keys;
 use super::shards::Shards;
+use crate::grid::Region;
 use crate::units::KIB;
 
 #[derive(Debug, Clone)]
@@ -43,6 +44,13 @@ impl Encoding {
     /// How many objects lie along each axis.
     pub fn objects(&self) -> Vec<u64> {
         self.shape.iter().zip(self.object()).map(|(length, &object)| length.div_ceil(object)).collect()
+    }
+
+    /// The smallest box of whole objects that holds all `boxes`, unless they are empty.
+    pub fn objects_around(&self, boxes: impl Iterator<Item = Region>) -> Option<Region> {
+        let objects = boxes.filter(|region| !region.is_empty()).reduce(|a, b| a.hull(&b))?.cells_touched(self.object());
+        let along = objects.0.iter().zip(self.object()).map(|(range, length)| range.start * length..range.end * length);
+        Some(along.collect::<Region>().intersect(&Region::whole(&self.shape)))
     }
 
     /// The key of an object, relative to the array.

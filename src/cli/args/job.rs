@@ -10,7 +10,7 @@ use rechunk::{
 };
 use tracing::warn;
 
-use super::source::{ArraysArgs, PartsArgs, Sources, UnpackArgs};
+use super::source::{ArraysArgs, PartsArgs, Sources, UnpackArgs, dimension};
 use super::store::{Shared, Source, StoreArgs, Target, location};
 use super::values::{count, duration, problem, set, stage, task_id, value};
 use crate::cli::failure::Result;
@@ -64,6 +64,9 @@ pub struct JobArgs {
     #[arg(long, hide_short_help = true)]
     pub overwrite: bool,
 
+    #[command(flatten, next_help_heading = "Changing a finished target")]
+    revision: RevisionArgs,
+
     #[command(flatten, next_help_heading = "Both stores (secrets are never arguments)")]
     stores: StoreArgs<Shared>,
     #[command(flatten, next_help_heading = "One store (before the options for both)")]
@@ -74,6 +77,17 @@ pub struct JobArgs {
     /// Write the run's figures as JSON, also when it fails
     #[arg(long, value_name = "FILE", help_heading = "Output", hide_short_help = true)]
     pub report: Option<PathBuf>,
+}
+
+#[derive(Debug, Args)]
+struct RevisionArgs {
+    /// Bring the target up to date with the source, reading and writing only what has changed. Without a target, a plain run
+    #[arg(long, hide_short_help = true)]
+    update: bool,
+
+    /// Add the source's steps along this dimension to any Zarr store, in its own chunks and codecs
+    #[arg(long, value_name = "DIM", hide_short_help = true, value_parser = dimension)]
+    append: Option<String>,
 }
 
 #[derive(Debug, Args)]
@@ -226,8 +240,9 @@ impl JobArgs {
             concurrent: array.concurrent,
             state: near_target("--state", &resume.state)?,
             retry_for: resume.retry_for,
+            append: self.revision.append.clone(),
         );
-        Ok(job.overwrite(self.overwrite).cancel(cancel.clone()))
+        Ok(job.overwrite(self.overwrite).update(self.revision.update).cancel(cancel.clone()))
     }
 
     /// The values of `--source` that count.

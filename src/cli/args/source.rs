@@ -91,7 +91,7 @@ fn name(text: &str) -> std::result::Result<String, &'static str> {
     Ok(text.trim().to_owned())
 }
 
-fn dimension(text: &str) -> std::result::Result<String, &'static str> {
+pub fn dimension(text: &str) -> std::result::Result<String, &'static str> {
     name(text).ok().filter(|name| !name.is_empty()).ok_or("it is empty: is it a variable that is not set?")
 }
 

@@ -11,6 +11,10 @@ use crate::cli::show::plan::describe;
 pub fn run(args: &JobArgs, context: &Context) -> Result {
     let plan = args.to_job(&context.cancel)?.init()?;
     print_result(&describe(&plan))?;
+    if plan.up_to_date == Some(true) {
+        info!("nothing is recorded: the target is up to date");
+        return Ok(());
+    }
     let first = u64::from(args.array.task_base.unwrap_or(0));
     let ids = format!("--task-id {first} to {}", first + u64::from(plan.tasks) - 1);
     match (plan.tasks, plan.stages) {

@@ -13,7 +13,7 @@ pub fn run(args: &JobArgs, context: &Context) -> Result {
     context.ended(&report);
     info!("{}", summary(&report));
     if !report.complete {
-        info!("the target opens once every task is done; `rechunk status` shows what is left");
+        info!("the target is published once every task is done; `rechunk status` shows what is left");
     }
     Ok(())
 }

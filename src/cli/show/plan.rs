@@ -22,8 +22,34 @@ pub fn describe(plan: &Plan) -> String {
     if !others.is_empty() {
         sections.push(format!("also: {}", names(&others)));
     }
+    sections.extend(changes(plan));
     sections.push(table("", &costs(plan).into_iter().map(|(name, cost)| [name.to_owned(), cost]).collect::<Vec<_>>()));
     sections.join("\n\n")
+}
+
+/// What an update or an append does to each array.
+fn changes(plan: &Plan) -> Option<String> {
+    if plan.up_to_date? {
+        return Some("The target is up to date: nothing is added or replaced.".to_owned());
+    }
+    let mut groups = indexmap::IndexMap::<[String; 6], Vec<&ArrayPlan>>::new();
+    for (array, change) in plan.arrays.iter().filter_map(|array| Some((array, array.change.as_ref()?))) {
+        let before = change.shape_before.as_ref().map_or("new".to_owned(), tuple);
+        let [added, extended, replaced, left] =
+            [change.added, change.extended, change.replaced, change.left].map(number);
+        groups.entry([before, tuple(&array.shape), added, extended, replaced, left]).or_default().push(array);
+    }
+    let mut rows =
+        vec![["objects of", "shape now", "shape after", "added", "extended", "replaced", "left"].map(String::from)];
+    rows.extend(groups.into_iter().map(|([a, b, c, d, e, f], arrays)| [names(&arrays), a, b, c, d, e, f]));
+    let replaces = plan.arrays.iter().any(|array| array.change.as_ref().is_some_and(|change| change.replaced > 0));
+    let readers = match replaces {
+        true => {
+            "An object is replaced only if its values differ. The target is then closed while those are moved into place."
+        }
+        false => "The target stays open, and its metadata is brought up to date last.",
+    };
+    Some(format!("{}\n{readers}", table("", &rows)))
 }
 
 /// Arrays with the same plan, the largest first.

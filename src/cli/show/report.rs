@@ -28,6 +28,7 @@ pub fn summary(report: &Report) -> String {
     for (count, one, many) in [
         (report.objects_empty, "was all fill", "were all fill"),
         (report.objects_resumed, "was done before", "were done before"),
+        (report.objects_unchanged, "was unchanged", "were unchanged"),
         (report.retries, "retry", "retries"),
     ] {
         if count > 0 {

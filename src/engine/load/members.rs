@@ -59,7 +59,11 @@ pub async fn start(
         for (source, start) in tile.array.transfer.source_boxes(&region) {
             // Added to an index of the source, it gives the target's.
             let shift: Vec<u64> = start.iter().zip(source.start()).map(|(to, from)| to.wrapping_sub(from)).collect();
-            let loads = stream::iter(tile.members.loads(&source, most, bytes)).boxed();
+            let without_kept = |mut load: Load| {
+                load.crops.retain(|crop| tile.array.has_fresh(&moved(&crop.region, &shift)));
+                (!load.crops.is_empty()).then_some(load)
+            };
+            let loads = stream::iter(tile.members.loads(&source, most, bytes).filter_map(without_kept)).boxed();
             loads
                 .map(Ok)
                 .try_for_each_concurrent(at_once, |load| fill(&owned, tile.clone(), load, shift.clone()))
@@ -69,6 +73,10 @@ pub async fn start(
         let bytes = lock(&tile.buffer).take().map(Buffer::freeze).unwrap_or_default();
         Ok(Tile::Items { layout: tile.layout.clone(), bytes })
     }))
+}
+
+fn moved(region: &Region, shift: &[u64]) -> Region {
+    region.0.iter().zip(shift).map(|(range, &by)| range.start.wrapping_add(by)..range.end.wrapping_add(by)).collect()
 }
 
 async fn fill(shared: &Shared, tile: Arc<Filling>, load: Load, shift: Vec<u64>) -> Result<()> {
@@ -95,13 +103,7 @@ async fn fill(shared: &Shared, tile: Arc<Filling>, load: Load, shift: Vec<u64>) 
                 let (cell, order) = members.cell(load.stretch);
                 rewrite(&start.collect::<Vec<_>>(), &cell, &order, items);
             }
-            let moved = crop
-                .region
-                .0
-                .iter()
-                .zip(&shift)
-                .map(|(range, &by)| range.start.wrapping_add(by)..range.end.wrapping_add(by));
-            let (first, from) = members.layout(load.stretch, crop, &moved.collect(), tile.array.item());
+            let (first, from) = members.layout(load.stretch, crop, &moved(&crop.region, &shift), tile.array.item());
             if let Some(buffer) = &mut *lock(&tile.buffer) {
                 block::copy(&items[first..], &from, buffer, &tile.layout);
             }

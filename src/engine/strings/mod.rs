@@ -4,6 +4,7 @@
 //! *handle* to it, so that the ordinary copy rearranges them. A block that turns out too large is halved.
 
 mod block;
+mod chunk;
 mod packed;
 mod run;
 

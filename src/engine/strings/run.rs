@@ -2,13 +2,15 @@
 
 use std::sync::Arc;
 
-use super::block::{StringBlock, read_chunk, too_large};
+use super::block::{StringBlock, too_large};
+use super::chunk::StringChunk;
 use crate::budget::footprint;
 use crate::engine::array::ArrayRun;
 use crate::engine::compare::first_difference;
+use crate::engine::earlier::Effect;
 use crate::engine::shared::Shared;
 use crate::engine::work::Mode;
-use crate::engine::writer::{Encoded, Writer};
+use crate::engine::writer::{Encoded, EncodedChunk, Writer};
 use crate::error::{Error, Result};
 use crate::grid::{Region, product};
 use crate::plan::{Pools, TaskPlan};
@@ -79,30 +81,36 @@ async fn write(
     let handles_len = StringBlock::handles_len(&target.chunks);
     fitting(array, &index, &[handles_len], shared.output.capacity())?;
 
+    let chunk = StringChunk::new(shared, block, region.clone(), array.base_at(&region).is_some()).await?;
+
     // Once to measure and once to write, because a unit must reserve its whole peak at once.
     let mut handles = shared.output.buffer(handles_len).await?;
-    let (strings, part) = (block.clone(), region.clone());
+    let measured = chunk.clone();
     let measure = move || {
-        let target = &strings.array.transfer.target;
-        let items = strings.gather(&part, &mut handles);
-        Ok((!target.has_fill || items.clone().any(|item| item != target.fill)).then(|| framing::len(items)))
+        let (target, items) = (&measured.block.array.transfer.target, measured.items(&mut handles));
+        let is_stored = !target.has_fill || items.clone().any(|item| item != target.fill);
+        Ok((measured.differs(items.clone()), is_stored.then(|| framing::len(items))))
     };
-    let Some(len) = shared.workers.run(measure).await? else {
-        admitted.write(async { Ok(Encoded { chunks: vec![(index, None)], bytes: Default::default() }) });
+    let (differs, len) = shared.workers.run(measure).await?;
+    let effect = Effect::of(array, &region, differs, len.is_some() == chunk.found.is_some());
+    let Some(len) = len else {
+        let chunks = vec![EncodedChunk { index, span: None, effect }];
+        admitted.write(async { Ok(Encoded { chunks, bytes: Default::default() }) });
         return Ok(());
     };
     let lens = [handles_len, len, target.codecs.max_encoded(len), target.codecs.encode_scratch(len)];
     fitting(array, &index, &lens, shared.output.capacity())?;
     let mut room = shared.output.reserve(&lens).await?;
-    let (workers, strings) = (shared.workers.clone(), block.clone());
+    let workers = shared.workers.clone();
     let encode = move || {
-        let (array, target) = (&strings.array, &strings.array.transfer.target);
+        let (array, target) = (&chunk.block.array, &chunk.block.array.transfer.target);
         let [handles, framed, encoded, scratch] = lens.map(|len| room.take(len));
         let (mut handles, mut framed, mut encoded, mut scratch) = (handles?, framed?, encoded?, scratch?);
-        framing::write(strings.gather(&region, &mut handles), product(&target.chunks), &mut framed);
+        framing::write(chunk.items(&mut handles), product(&target.chunks), &mut framed);
         let len = target.codecs.encode(&framed, &mut encoded, &mut scratch);
         let len = len.map_err(|problem| array.target.error(&index, problem))?;
-        Ok(Encoded { chunks: vec![(index, Some(0..len))], bytes: encoded.freeze().slice(..len) })
+        let chunks = vec![EncodedChunk { index, span: Some(0..len), effect }];
+        Ok(Encoded { chunks, bytes: encoded.freeze().slice(..len) })
     };
     admitted.write(async move { workers.run(encode).await });
     Ok(())
@@ -111,17 +119,14 @@ async fn write(
 async fn verify(shared: &Shared, array: &Arc<ArrayRun>, block: &Arc<StringBlock>, region: Region) -> Result<()> {
     let chunks = &array.spec().chunks;
     let index = region.cells_touched(chunks).start();
-    let found = read_chunk(shared, array, |array| &array.target, &index).await?;
+    let chunk = StringChunk::new(shared, block, region, true).await?;
     let mut handles = shared.output.buffer(StringBlock::handles_len(chunks)).await?;
-    shared.meter.data_bytes.add(array.spec().bytes(&region.shape()));
-    let strings = block.clone();
+    shared.meter.data_bytes.add(array.spec().bytes(&chunk.region.shape()));
     let compare = move || {
-        let (array, target) = (&strings.array, &strings.array.transfer.target);
-        let stored = found.as_deref().map(framing::items).into_iter().flatten();
-        let items = strings.gather(&region, &mut handles).zip(stored.chain(std::iter::repeat(&target.fill[..])));
+        let (array, items) = (&chunk.block.array, chunk.items(&mut handles).zip(chunk.stored()));
         let show = |item: &[u8]| format!("{:?}", String::from_utf8_lossy(&item[..item.len().min(80)]));
-        array.count_moved(&region);
-        first_difference(array, &index, found.is_some(), items, show)
+        array.count_moved(&chunk.region);
+        first_difference(array, &index, chunk.found.is_some(), items, show)
     };
     shared.workers.run(compare).await
 }

@@ -69,7 +69,7 @@ fn random_transfer(random: &mut Rng) -> Transfer {
     if !selects && random.u8(..6) == 0 {
         target = Encoding { shards: source.shards.clone().filter(|_| random.bool()), ..source.clone() };
     }
-    Transfer { path: String::new(), source, target, ranges, rewrite: None, members: None }
+    Transfer { path: String::new(), source, target, ranges, rewrite: None, members: None, base: None }
 }
 
 struct Case {
@@ -142,6 +142,7 @@ impl Case {
         let plan = self.tight(|budget| TaskPlan::new(vec![(spec.clone(), route.clone())], budget));
         let scratch = tempfile::tempdir().unwrap();
         let context = Context {
+            revision: None,
             meter: Arc::default(),
             mode,
             scratch: Some(Store::open(&scratch.path().into(), "scratch", &Policy::default()).await?.transient()),

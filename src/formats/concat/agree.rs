@@ -40,27 +40,30 @@ pub fn shapes(holders: &[Holder], dimension: Option<&Dimension>) -> Vec<Disagree
 /// The same packing, marks of missing data and units: equal numbers mean the same.
 pub fn meanings(holders: &[Holder]) -> Vec<Disagreement> {
     let first = &holders[0];
-    let time = |holder: &Holder| holder.form().coordinate()?.time();
     let disagreement = |holder: &Holder| {
-        let has_same_clock = time(first).is_some() && time(first) == time(holder);
-        // Times are converted once they are unpacked.
-        let for_units = if time(first).is_some() && first.form().meaning.contains(PACKING[0]) { UNPACK } else { MEND };
-        let units = UNITS.into_iter().filter(|_| !has_same_clock);
-        for (name, remedy) in PACKING
-            .map(|name| (name, UNPACK))
-            .into_iter()
-            .chain(units.map(|name| (name, for_units)))
-            .chain(FLAGS.map(|name| (name, MEND)))
-        {
-            let values = [holder, first].map(|own| own.form().meaning.get(name).unwrap_or_default());
-            if !alike(&values[0], &values[1]) {
-                return Some(holder.disagrees(first, name, values, remedy));
-            }
-        }
-        let masks = [holder, first].map(|own| shown_mask(own.form()));
-        (masks[0] != masks[1]).then(|| holder.disagrees(first, "the _FillValue or fill_value", masks, UNPACK))
+        let (aspect, values, needs_unpacking) = other_meaning(holder.form(), first.form())?;
+        Some(holder.disagrees(first, aspect, values, if needs_unpacking { UNPACK } else { MEND }))
     };
     holders.iter().filter(|holder| !std::ptr::eq(holder.form(), first.form())).filter_map(disagreement).collect()
+}
+
+/// The first aspect in which equal numbers mean different things, what each has for it, and whether unpacking helps.
+pub fn other_meaning(own: &Form, first: &Form) -> Option<(&'static str, [String; 2], bool)> {
+    let time = |form: &Form| form.coordinate()?.time();
+    let has_same_clock = time(first).is_some() && time(first) == time(own);
+    // Times are converted once they are unpacked.
+    let are_packed_times = time(first).is_some() && first.meaning.contains(PACKING[0]);
+    let units = UNITS.into_iter().filter(|_| !has_same_clock).map(|name| (name, are_packed_times));
+    for (name, needs_unpacking) in
+        PACKING.map(|name| (name, true)).into_iter().chain(units).chain(FLAGS.map(|name| (name, false)))
+    {
+        let values = [own, first].map(|form| form.meaning.get(name).unwrap_or_default());
+        if !alike(&values[0], &values[1]) {
+            return Some((name, values.map(|value| value.to_string()), needs_unpacking));
+        }
+    }
+    let masks = [own, first].map(shown_mask);
+    (masks[0] != masks[1]).then_some(("the _FillValue or fill_value", masks, true))
 }
 
 /// Whether two attributes say the same.
@@ -117,19 +120,24 @@ pub fn widen(holders: &mut [Holder]) -> Vec<Disagreement> {
     }
     for holder in holders.iter_mut().filter(|holder| disagreements.is_empty() && holder.form().data_type != common) {
         let own = holder.form().data_type.clone();
-        let conversion = match NumberType::of(&own).zip(NumberType::of(&common)) {
-            Some((from, to)) if (from.class, from.size) != (to.class, to.size) => Conversion::Widen { from, to },
-            _ if own.size != common.size => Conversion::Pad { from: own.size, to: common.size },
-            _ => Conversion::Swap(own.word()),
-        };
+        let conversion = conversion(&own, &common);
         let mask = holder.form().mask.as_ref().map(|mask| conversion.of_items(mask, own.size));
         holder.convert(Some(conversion), |form| (form.data_type, form.mask) = (common.clone(), mask));
     }
     disagreements
 }
 
+/// From one type to another that holds its every value.
+pub fn conversion(own: &DataType, wider: &DataType) -> Conversion {
+    match NumberType::of(own).zip(NumberType::of(wider)) {
+        Some((from, to)) if (from.class, from.size) != (to.class, to.size) => Conversion::Widen { from, to },
+        _ if own.size != wider.size => Conversion::Pad { from: own.size, to: wider.size },
+        _ => Conversion::Swap(own.word()),
+    }
+}
+
 /// The narrowest type with every value of both, in the byte order of `a`.
-fn wider(a: &DataType, b: &DataType) -> Option<DataType> {
+pub fn wider(a: &DataType, b: &DataType) -> Option<DataType> {
     if (&a.kind, a.size) == (&b.kind, b.size) {
         return Some(a.clone());
     }

@@ -1,12 +1,15 @@
 //! The values of a coordinate in one part, as labels that compare across parts.
 
 use std::cmp::Ordering;
+use std::ops::Range;
 use std::sync::Arc;
 
-use crate::formats::part::Variable;
+use crate::formats::part::{Form, Variable};
 use crate::request::cf::{Coordinate, Label, TimeScale};
 use crate::zarr::{Number, framing};
 
+/// A step between two parts is a gap if it is this many times the longest step inside them. Months differ less.
+pub const GAP: f64 = 1.5;
 /// Labels that are closer than this share of a step differ by rounding only.
 const ROUNDING: f64 = 0.01;
 
@@ -36,11 +39,14 @@ pub fn distance(a: Number, b: Number) -> f64 {
 
 impl Labels {
     pub fn of(variable: &Variable) -> Option<Self> {
-        let values = variable.values.clone()?;
-        Some(match variable.form.data_type.item() {
-            Some(_) => match variable.form.duration() {
+        Self::new(&variable.form, variable.values.clone()?)
+    }
+
+    pub fn new(form: &Form, values: Arc<[u8]>) -> Option<Self> {
+        Some(match form.data_type.item() {
+            Some(_) => match form.duration() {
                 Some(duration) => Self::Durations(duration, values),
-                None => Self::Fixed(variable.form.coordinate()?, values),
+                None => Self::Fixed(form.coordinate()?, values),
             },
             None => {
                 Self::Texts(framing::items(&values).map(|text| String::from_utf8_lossy(text).into_owned()).collect())
@@ -93,9 +99,13 @@ impl Labels {
     }
 
     pub fn span(&self) -> Option<Span> {
-        let mut last = self.number(0)?;
+        self.span_of(0..self.len())
+    }
+
+    pub fn span_of(&self, indices: Range<u64>) -> Option<Span> {
+        let mut last = self.number(indices.start)?;
         let mut span = Span { first: last, direction: None, longest_step: 0.0, shortest_step: f64::INFINITY };
-        for index in 1..self.len() {
+        for index in indices.skip(1) {
             let number = self.number(index)?;
             if let Some(direction) = last.partial_cmp(&number).filter(|order| order.is_ne()) {
                 (*span.direction.get_or_insert(direction) == direction).then_some(())?;

@@ -10,7 +10,7 @@ use super::cover::{Cover, Shared};
 use super::dimension::Dimension;
 use super::families::Families;
 use super::holder::differs;
-use super::labels::{Labels, Span, distance};
+use super::labels::{GAP, Labels, Span, distance};
 use super::timeline::{Run, Timeline};
 use crate::error::Result;
 use crate::formats::part::{Part, UNITS};
@@ -19,9 +19,6 @@ use crate::formats::problems::Problems;
 use crate::formats::room::Room;
 use crate::formats::spec::{SourceSpec, Usage};
 use crate::request::Overlap;
-
-/// A step between two parts is a gap if it is this many times the longest step inside them. Months differ less.
-const GAP: f64 = 1.5;
 
 pub struct Lane {
     /// By part.

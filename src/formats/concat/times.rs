@@ -74,6 +74,18 @@ impl Clock {
     }
 }
 
+/// Whether both count time, and the items of `own` have to be converted to be those of `model`.
+pub fn needs_converting(own: &Form, model: &Form) -> bool {
+    Clock::of(own).zip(Clock::of(model)).is_some_and(|(own, model)| {
+        own.scale != model.scale || !own.is_duration && (own.marks != model.marks || own.stored != model.stored)
+    })
+}
+
+/// `None` unless `model` holds every one of these times exactly.
+pub fn converted(items: &[u8], own: &Form, model: &Form) -> Option<Vec<u8>> {
+    Clock::of(own)?.convert(items, &Clock::of(model)?)
+}
+
 /// One array of times: the clock and the items of each part.
 type Times = Vec<(Clock, Vec<u8>)>;
 

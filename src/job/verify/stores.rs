@@ -6,11 +6,15 @@ use super::metadata::{compare_consolidated, compare_nodes, different, parse_docu
 use crate::engine::{Mode, Outcome, describe_check};
 use crate::error::{Error, Result};
 use crate::events::Meter;
+use crate::grid::Region;
 use crate::job::execute::{Execution, StepArray};
 use crate::plan::{Route, TaskPlan};
+use crate::record::Change;
 use crate::runtime::until;
-use crate::setup::{JobSpec, Purpose, Scratch, Setup, SurveyOnce, within_cap};
+use crate::setup::{Division, JobSpec, Purpose, Scratch, Setup, SurveyOnce, within_cap};
 use crate::store::Store;
+use crate::target::Targets;
+use crate::text::tuple;
 use crate::zarr::{self, Array, Choice, Dataset, Encoding, Transfer};
 
 struct Check<'a> {
@@ -31,6 +35,9 @@ async fn compare_all(given: &JobSpec, meter: &Arc<Meter>) -> Result<()> {
     let (targets, setup) = opening.await.map_err(Error::into_refusal)?;
     let Setup { spec, limits, source, .. } = &setup;
     let check = Check { setup: &setup, scratch: &Scratch::find(&spec.options).await?, survey: SurveyOnce::default() };
+    if let Some(appending) = &source.appending {
+        return check.compare_appended(&targets, &appending.change).await;
+    }
     if targets.destination.template.is_none() {
         let planned = check.prepare(&targets.store(0), source.resolved.choices.clone()).await?;
         return check.compare(targets.store(0), planned).await;
@@ -63,12 +70,38 @@ impl Check<'_> {
         self.setup.policy.meter.enter("checking");
         let transfers = self.metadata(target, choices).await.map_err(|error| self.setup.limits.restate(error))?;
         crate::machine::release_free_heap();
+        self.plan(&transfers).await
+    }
+
+    /// Compares the steps of an append with those that the target has under the same labels.
+    async fn compare_appended(&self, targets: &Targets, change: &Change) -> Result<()> {
+        let Setup { spec, source, .. } = self.setup;
+        let division = Division::new(self.setup)?.revised(change, false);
+        for Transfer { path, target, base, .. } in division.whole.transfers.iter().map(Arc::as_ref) {
+            if let Some(base) = base.as_ref().filter(|base| base.shape != target.shape) {
+                let shapes = format!("it is {}, and would be {} with them", tuple(&base.shape), tuple(&target.shape));
+                return Err(different(path, format!("the target lacks steps of the source: {shapes}")));
+            }
+        }
+        for tasks in division.by_output(0..division.tasks) {
+            let output = division.output(source, tasks.start)?;
+            if output.transfers.iter().any(|transfer| transfer.fresh_hull().is_some()) {
+                let target = targets.store(spec.options.task_base.unwrap_or(0) + output.part.unwrap_or(0));
+                let memory = self.setup.spare_memory() / 2;
+                compare_consolidated(&target, &Dataset::open(&target, memory).await?, false, memory).await?;
+                self.compare(target, self.plan(&output.transfers).await?).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn plan(&self, transfers: &[Arc<Transfer>]) -> Result<(TaskPlan, Vec<StepArray>)> {
         self.setup.policy.meter.enter("surveying");
-        let stored = self.survey.stored(&self.setup.source, &transfers).await?;
+        let stored = self.survey.stored(&self.setup.source, transfers).await?;
         let (mut steps, mut arrays) = (Vec::new(), Vec::new());
         for (number, (transfer, stored)) in transfers.iter().zip(stored).enumerate() {
             let (spec, objects) = (describe_check(transfer, &stored), transfer.target.objects());
-            let route = Route::Own(spec.whole());
+            let route = Route::Own(transfer.fresh_hull().unwrap_or_else(|| Region::whole(&vec![0; objects.len()])));
             steps.push((spec, route));
             let outcome = Arc::new(Mutex::new(Outcome::new(&objects)));
             arrays.push(StepArray { number, transfer: transfer.clone(), stored: Arc::new(stored), outcome });
@@ -82,7 +115,9 @@ impl Check<'_> {
         let Setup { policy, source, .. } = self.setup;
         let (meter, source, scratch) =
             (&policy.meter, &source.store, self.scratch.store_for(plan.scratch, policy).await?);
-        Execution { mode: Mode::Verify, meter, source, target, scratch, shared_scratch: None }.run(&plan, arrays).await
+        Execution { mode: Mode::Verify, revision: None, meter, source, target, scratch, shared_scratch: None }
+            .run(&plan, arrays)
+            .await
     }
 
     /// Compares the metadata, and returns the transfers that would have made the target as it really is.
@@ -142,6 +177,5 @@ fn as_found(source: &Array, transfer: &Transfer, expected: &Array, found: &Array
     if source.item != target.item {
         return Err(different(&transfer.path, "its items are stored in another size"));
     }
-    let (path, ranges, rewrite) = (transfer.path.clone(), transfer.ranges.clone(), transfer.rewrite.clone());
-    Ok(Arc::new(Transfer { path, source, target, ranges, rewrite, members: transfer.members.clone() }))
+    Ok(Arc::new(Transfer { source, target, ..transfer.clone() }))
 }

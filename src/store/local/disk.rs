@@ -144,6 +144,11 @@ impl Backend for Disk {
         spawn_blocking(move || write::delete(&paths, Path::new(&root), &writing)).await?
     }
 
+    async fn relocate(&self, from: &str, to: &str, _writing: &Writing) -> Result<bool> {
+        let (from, to) = (from.to_owned(), to.to_owned());
+        spawn_blocking(move || write::rename(&from, &to).map(|()| true)).await?
+    }
+
     async fn sync(&self, root: &str) -> Result<()> {
         let (root, write_back) = (root.to_owned(), self.write_back.clone());
         spawn_blocking(move || write_back.sync(&root)).await?

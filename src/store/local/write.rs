@@ -28,6 +28,7 @@ pub struct Draft {
     /// Unless the file need not survive a crash.
     write_back: Option<Arc<WriteBack>>,
     caching: Caching,
+    replaces: bool,
 }
 
 impl Draft {
@@ -40,8 +41,8 @@ impl Draft {
         })?;
         let write_back = writing.durable.then(|| write_back.clone());
         let watched = write_back.as_ref().map_or(Ok(()), |write_back| write_back.watch(&file, &path));
-        let draft =
-            Self { file: RwLock::new(Some(file)), temporary, is_unnamed, path, write_back, caching: writing.caching };
+        let Writing { caching, replaces, .. } = *writing;
+        let draft = Self { file: RwLock::new(Some(file)), temporary, is_unnamed, path, write_back, caching, replaces };
         watched.map(|()| draft)
     }
 
@@ -62,6 +63,9 @@ impl Draft {
         let file = self.take().ok_or_else(closed)?;
         if cfg!(target_os = "linux") && self.write_back.is_none() && self.caching == Caching::WrittenBack {
             start_writing(&file, 0, 0)?;
+        }
+        if self.replaces && self.path.exists() {
+            file.sync_data()?;
         }
         if self.is_unnamed {
             match in_folder_of(&self.path, || unnamed::link(&file, &self.path)) {
@@ -111,6 +115,10 @@ fn closed() -> io::Error {
 fn close(file: File) -> io::Result<()> {
     // SAFETY: the descriptor is open, and `into_raw_fd` has made this call its only owner.
     if unsafe { libc::close(file.into_raw_fd()) } == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
+}
+
+pub fn rename(from: &str, to: &str) -> Result<()> {
+    in_folder_of(Path::new(to), || fs::rename(from, to)).map_err(|error| failed(to, error))
 }
 
 /// Makes two folders trade places, and gives the first the permissions of the second. `false`: this disk cannot.

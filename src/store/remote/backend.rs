@@ -122,8 +122,21 @@ impl Backend for Remote {
         batches.try_for_each_concurrent(8, |batch| self.0.delete_batch(batch, writing)).await
     }
 
-    async fn upload(&self, path: &str, _writing: &Writing) -> Result<Box<dyn Parts>> {
-        upload::start(self.0.clone(), path).await
+    async fn relocate(&self, from: &str, to: &str, writing: &Writing) -> Result<bool> {
+        // Azure may answer before it has copied.
+        if matches!(self.0.kind, StoreKind::Bucket(Cloud::Azure, _)) {
+            return Ok(false);
+        }
+        match self.0.copy(from, to, writing).await {
+            // Not every store copies, and S3 does so only up to 5 GB.
+            Err(Error::Store { .. }) => Ok(false),
+            outcome => outcome.map(|()| true),
+        }
+    }
+
+    async fn upload(&self, path: &str, writing: &Writing) -> Result<Box<dyn Parts>> {
+        let replaced = if writing.replaces { self.head(path).await?.map(|entry| entry.version) } else { None };
+        upload::start(self.0.clone(), path, replaced).await
     }
 
     async fn abort_upload(&self, path: &str, id: &str) -> Result<()> {

@@ -118,6 +118,15 @@ impl Connection {
         .await
     }
 
+    pub(super) async fn copy(&self, from: &str, to: &str, writing: &Writing) -> Result<()> {
+        let (source, target) = (self.parse(from)?, self.parse(to)?);
+        let copy = || async {
+            writing.check_fence().map_err(Failure::Fenced)?;
+            Ok(self.client.objects.copy(&source, &target).await?)
+        };
+        self.write(to, copy).await
+    }
+
     async fn delete_one(&self, path: &str, writing: &Writing) -> Result<()> {
         let object = self.parse(path)?;
         let delete = || async {

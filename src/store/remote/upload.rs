@@ -10,21 +10,23 @@ use object_store::path::Path;
 use object_store::{MultipartUpload, ObjectStoreExt};
 use tokio::sync::watch;
 
-use super::connection::{Connection, unless_absent};
+use super::connection::{Connection, entry, unless_absent};
 use super::failure::Failure;
 use super::retry::GaveUp;
 use crate::budget::lock;
 use crate::error::{Error, Result};
 use crate::store::backend::Parts;
+use crate::store::entry::Entry;
 
-pub async fn start(remote: Arc<Connection>, path: &str) -> Result<Box<dyn Parts>> {
+/// `replaced` is the version of the object that is there now.
+pub async fn start(remote: Arc<Connection>, path: &str, replaced: Option<String>) -> Result<Box<dyn Parts>> {
     let object = remote.parse(path)?;
     let Some(store) = remote.client.multipart.clone() else {
         let upload = remote.write(path, || async { Ok(remote.client.objects.put_multipart(&object).await?) }).await?;
         return Ok(Box::new(InOrder { remote, object, upload: upload.into(), next: watch::Sender::new(0) }));
     };
     let id = remote.write(path, || async { Ok(store.create_multipart(&object).await?) }).await?;
-    Ok(Box::new(Numbered { remote, store, object, id, parts: Mutex::default() }))
+    Ok(Box::new(Numbered { remote, store, object, id, replaced, parts: Mutex::default() }))
 }
 
 pub async fn abort(remote: &Connection, path: &str, id: &str) -> Result<()> {
@@ -39,6 +41,7 @@ struct Numbered {
     store: Arc<dyn MultipartStore>,
     object: Path,
     id: String,
+    replaced: Option<String>,
     parts: Mutex<BTreeMap<usize, (PartId, u64)>>,
 }
 
@@ -66,6 +69,7 @@ impl Parts for Numbered {
         }
         let size: u64 = parts.values().map(|(_, len)| len).sum();
         let parts: Vec<PartId> = parts.into_values().map(|(part, _)| part).collect();
+        let is_ours = |found: Entry| found.size == size && Some(found.version) != self.replaced;
         let complete = || async {
             let failure = match self.store.complete_multipart(&self.object, &self.id, parts.clone()).await {
                 Ok(_) => return Ok(()),
@@ -73,7 +77,7 @@ impl Parts for Numbered {
             };
             // When the answer to an attempt that worked is lost, the next one finds no upload.
             if !failure.is_transient()
-                && unless_absent(self.remote.client.objects.head(&self.object).await)?.is_some_and(|m| m.size == size)
+                && unless_absent(self.remote.client.objects.head(&self.object).await)?.map(entry).is_some_and(is_ours)
             {
                 return Ok(());
             }

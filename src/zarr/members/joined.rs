@@ -12,6 +12,8 @@ use super::member::Member;
 use super::places::Places;
 use crate::block::Layout;
 use crate::grid::{ChunkSet, Region, product, unravel};
+use crate::zarr::codec::Chain;
+use crate::zarr::encoding::Encoding;
 
 /// What one member supplies.
 #[derive(Debug, Clone)]
@@ -94,6 +96,12 @@ impl Members {
         joined
     }
 
+    /// What the planner sees of them, where their items are those of `items`.
+    pub fn grid(&self, items: Encoding) -> Encoding {
+        let (shape, chunks, order) = (self.shape.clone(), self.chunks.clone(), (0..self.shape.len()).collect());
+        Encoding { shape, chunks, order, codecs: Chain::default(), shards: None, ..items }
+    }
+
     /// The last two arguments of [`Self::new`].
     pub fn joint(&self) -> (Option<usize>, bool) {
         (self.axis, self.is_stacked)
@@ -174,6 +182,34 @@ impl Members {
     pub fn within(&self, region: &Region) -> impl Iterator<Item = (&Stretch, Region)> {
         let own = move |stretch| (stretch, Region(self.local(stretch, region).0.split_off(self.is_stacked.into())));
         self.stretches[self.meeting_box(region)].iter().map(own)
+    }
+
+    /// The part of `region` that each of those stretches supplies.
+    pub fn supplied(&self, region: &Region) -> impl Iterator<Item = Region> {
+        self.stretches[self.meeting_box(region)].iter().map(|stretch| {
+            let mut own = Region::whole(&self.shape);
+            self.axis.into_iter().for_each(|axis| own.0[axis] = stretch.start..stretch.start + stretch.len());
+            own.intersect(region)
+        })
+    }
+
+    /// The members and their ranges that supply these indices of `axis`, which is the joined one if there is one.
+    pub fn cut(&self, axis: usize, indices: Range<u64>) -> Vec<(Member, Range<u64>)> {
+        let mut region = Region::whole(&self.shape);
+        region.0[axis] = indices;
+        let own = |stretch: &Stretch| (stretch.member.clone(), self.local(stretch, &region).0.swap_remove(axis));
+        self.stretches[self.meeting_box(&region)].iter().map(own).collect()
+    }
+
+    /// A member like these that stores nothing, with `length` indices of `axis`.
+    pub fn blank(&self, axis: usize, length: u64) -> (Member, Range<u64>) {
+        let (first, skipped) = (&self.stretches[0].member, usize::from(self.is_stacked));
+        let mut shape = self.shape.clone();
+        shape[axis] = length;
+        let (shape, chunks) = (shape[skipped..].to_vec(), self.chunks[skipped..].to_vec());
+        let encoding = Encoding::plain(shape, chunks, first.item(), first.fill(), Vec::new()).into();
+        let places = Places::Table { slots: [].into(), extent: None };
+        (Member { encoding, places, conversion: None, ..first.clone() }, 0..length)
     }
 
     /// Whether no chunk of a member that meets `region` lies on both sides of index `at` of `axis`.

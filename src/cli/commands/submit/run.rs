@@ -40,6 +40,12 @@ pub fn run(args: &SubmitArgs, context: &Context) -> Result {
         job = job.max_mem(DEFAULT_MEMORY);
     }
     let plan = if args.dry_run { job.plan() } else { job.init() }?;
+    if plan.up_to_date == Some(true) {
+        info!("the target is up to date: nothing to submit");
+        return Ok(());
+    }
+    // A complete record is of the job before this update or append.
+    let earlier = earlier.filter(|status| plan.up_to_date.is_none() || !status.complete);
     let status = if args.dry_run { earlier } else { Some(recorded.status()?) };
     if let Some(status) = status.as_ref().filter(|status| status.missing.is_empty()) {
         if !status.complete && !args.dry_run {

@@ -1,0 +1,194 @@
+//! Makes an array of a source fit the array that it is appended to, or says why it does not.
+
+use std::sync::Arc;
+
+use super::agree::{conversion, other_meaning, wider};
+use super::compare::{Pair, differences};
+use super::opened::OpenDataset;
+use super::times;
+use crate::error::Result;
+use crate::formats::part::{Form, UNITS};
+use crate::formats::room::Room;
+use crate::grid::{Region, source_boxes};
+use crate::request::names::{axis_name, text_attribute};
+use crate::text::tuple;
+use crate::zarr::members::{Conversion, Member, Members, Unpacking, read_values};
+use crate::zarr::{Choice, DataType, NumberType};
+
+const CROP: &str = "If the target is a selection, give the same --sel or --isel";
+
+/// The same array in the source and in the target.
+pub struct Counterparts<'a> {
+    pub source: &'a OpenDataset<'a>,
+    pub choice: &'a Choice,
+    pub target: &'a OpenDataset<'a>,
+    pub index: usize,
+}
+
+/// What the array has in the source, against what it has in the target.
+fn differs(aspect: &str, [ours, theirs]: [impl std::fmt::Display; 2]) -> String {
+    format!("has {aspect} {ours} here, but {theirs} in the target")
+}
+
+impl Counterparts<'_> {
+    fn forms(&self) -> Result<[&Form; 2]> {
+        Ok([self.source.form(self.choice.array)?, self.target.form(self.index)?])
+    }
+
+    /// Why the two are on different grids, if they are. `axis` is the one that is appended along.
+    pub fn other_grid(&self, axis: Option<usize>) -> Result<Option<String>> {
+        let ([own, model], shape) = (self.forms()?, self.choice.shape());
+        let arrays = [self.source.array(self.choice.array), self.target.array(self.index)];
+        let is_named_alike = |axis| own.real_name(axis).zip(model.real_name(axis)).is_none_or(|(a, b)| a == b);
+        if shape.len() != arrays[1].shape.len() || !(0..shape.len()).all(is_named_alike) {
+            let names = arrays.map(|array| tuple((0..array.shape.len()).map(|axis| axis_name(array, axis))));
+            return Ok(Some(format!("{}. Write the source as the target is", differs("the dimensions", names))));
+        }
+        let other = (0..shape.len()).find(|&at| Some(at) != axis && shape[at] != arrays[1].shape[at]);
+        Ok(other.map(|at| {
+            let aspect = format!("another length along '{}': the shape", axis_name(arrays[1], at));
+            format!("{}. That is another grid. {CROP}", differs(&aspect, [tuple(&shape), tuple(&arrays[1].shape)]))
+        }))
+    }
+
+    /// The source's members, with items of the target's type and meaning. The inner error says why there are none.
+    pub async fn converted(&self, room: &mut Room<'_>) -> Result<Result<Arc<Members>, String>> {
+        let ([own, model], members) = (self.forms()?, self.source.members(self.choice.array)?);
+        if times::needs_converting(own, model) {
+            let clocks = [own, model].map(|form| {
+                let [units, calendar] = UNITS.map(|name| text_attribute(&form.meaning, name));
+                let units = units.map(|units| format!(" in '{units}'")).unwrap_or_default();
+                format!("{}{units} ({} calendar)", form.data_type.numpy(), calendar.as_deref().unwrap_or("standard"))
+            });
+            let held = self.held(room, |items| times::converted(items, own, model)).await?;
+            return Ok(held.ok_or_else(|| {
+                format!(
+                    "{}, which cannot hold the new times exactly: the type is too narrow, the unit too coarse or the calendar \
+                     another. Write the target afresh from all its parts",
+                    differs("times of", clocks)
+                )
+            }));
+        }
+        if let Some((aspect, values, needs_unpacking)) = other_meaning(own, model) {
+            let remedy = match needs_unpacking {
+                true => {
+                    "Parts that are packed differently need a target that was written with --unpack, and that option here"
+                }
+                false => "Write the source as the target is",
+            };
+            return Ok(Err(format!("{}. {remedy}", differs(aspect, values))));
+        }
+        let [from, to] = [&own.data_type, &model.data_type];
+        let is_reinterpreted = own.meaning.contains("_Unsigned") && (&from.kind, from.size) != (&to.kind, to.size);
+        let mut converted = None;
+        if from == to {
+            converted = Some(members);
+        } else if wider(to, from).as_ref() == Some(to) && !is_reinterpreted {
+            let stretches = members
+                .stretches
+                .iter()
+                .map(|stretch| Some((retyped(&stretch.member, from, to)?, stretch.range.clone())));
+            let (axis, is_stacked) = members.joint();
+            converted =
+                stretches.collect::<Option<_>>().map(|stretches| Arc::new(Members::new(stretches, axis, is_stacked)));
+        } else if let Some((from, to)) = NumberType::of(from).zip(NumberType::of(to)).filter(|_| own.is_coordinate) {
+            converted = self.held(room, |items| narrowed(items, from, to)).await?;
+        }
+        let remedy = "Write the source in the target's type, or the target afresh from all its parts";
+        Ok(converted.ok_or_else(|| {
+            format!("{}, which is too narrow. {remedy}", differs("the dtype", [from.numpy(), to.numpy()]))
+        }))
+    }
+
+    /// All of the source's array in memory, if `convert` makes items of the target's type of it.
+    async fn held(
+        &self,
+        room: &mut Room<'_>,
+        convert: impl Fn(&[u8]) -> Option<Vec<u8>>,
+    ) -> Result<Option<Arc<Members>>> {
+        let (members, encoding) = (self.source.members(self.choice.array)?, self.target.array(self.index).values()?);
+        let items =
+            self.source.read(self.choice.array, room.working() / 3).await.map_err(|error| room.restate(error))?;
+        let Some(items) = convert(&items) else { return Ok(None) };
+        room.hold(items.len() as u64)?;
+        let member = members.stretches[0].member.holding(&members.shape, items.into(), encoding.item, encoding.fill);
+        Ok(Some(Arc::new(Members::single(member))))
+    }
+
+    /// How an array that is kept once differs between the two, if it does.
+    pub async fn other_values(&self, room: &mut Room<'_>) -> Result<Option<String>> {
+        let ([own, model], sides) =
+            (self.forms()?, [self.source.members(self.choice.array)?, self.target.members(self.index)?]);
+        let mut source = sides[0].stretches[0].member.clone();
+        let is_time = times::needs_converting(own, model);
+        if is_time || self.choice.rewrite.is_some() {
+            let (alone, shape) = (Arc::new(Members::single(source.clone())), &source.encoding.shape.clone());
+            let items = read_values(&alone, &Region::whole(shape), room.working() / 3).await;
+            let mut items = items.map_err(|error| room.restate(error))?;
+            if let Some(rewrite) = &self.choice.rewrite {
+                rewrite(&vec![0; shape.len()], shape, &(0..shape.len()).collect::<Vec<_>>(), &mut items);
+            }
+            let like = if is_time { &sides[1].stretches[0].member } else { &source };
+            let Some(items) = (if is_time { times::converted(&items, own, model) } else { Some(items) }) else {
+                return Ok(Some("has other times here than in the target".to_owned()));
+            };
+            source = source.holding(shape, items.into(), like.item(), like.fill());
+        } else if let Some((aspect, values, _)) = other_meaning(own, model) {
+            return Ok(Some(differs(aspect, values)));
+        }
+        let [from, to] = [if is_time { &model.data_type } else { &own.data_type }, &model.data_type];
+        let widened = wider(to, from).and_then(|common| {
+            Some((retyped(&source, from, &common)?, retyped(&sides[1].stretches[0].member, to, &common)?, common))
+        });
+        let Some((source, target, common)) = widened else {
+            return Ok(Some(differs("the dtype", [from.numpy(), to.numpy()])));
+        };
+
+        let found = differences(&self.pairs(&source, &target), NumberType::of(&common), room).await?;
+        Ok(found.into_iter().flatten().reduce(f64::max).map(|largest| {
+            let by = if largest.is_nan() {
+                String::new()
+            } else {
+                format!(": the largest difference is {:?}", largest as f32)
+            };
+            format!("has other values here than in the target{by}")
+        }))
+    }
+
+    /// The boxes of the selection, each with where the target has it.
+    fn pairs(&self, source: &Member, target: &Member) -> Vec<Pair> {
+        let pair = |(selected, start): (Region, Vec<u64>)| {
+            let placed = selected.shape().into_iter().zip(start).map(|(length, at)| at..at + length).collect();
+            [(target.clone(), placed), (source.clone(), selected)]
+        };
+        source_boxes(&self.choice.ranges, &Region::whole(&self.choice.shape())).into_iter().map(pair).collect()
+    }
+}
+
+/// `member`, whose converted items are of type `from`, with items of the wider type `to`.
+fn retyped(member: &Member, from: &DataType, to: &DataType) -> Option<Member> {
+    let conversion = match member.conversion.as_deref() {
+        _ if from == to => return Some(member.clone()),
+        None => Some(conversion(from, to)),
+        Some(Conversion::Swap(_)) => {
+            let stored = from.clone().with_byte_order(!from.big_endian);
+            (stored != *to).then(|| conversion(&stored, to))
+        }
+        Some(Conversion::Widen { from, .. }) => Some(Conversion::Widen { from: *from, to: NumberType::of(to)? }),
+        Some(Conversion::Pad { from: size, .. }) if from.big_endian == to.big_endian => {
+            Some(Conversion::Pad { from: *size, to: to.size })
+        }
+        Some(Conversion::Unpack(unpacking)) if !to.big_endian => {
+            Some(Conversion::Unpack(Unpacking { to: NumberType::of(to)?, ..unpacking.clone() }))
+        }
+        Some(_) => return None,
+    };
+    Some(Member { conversion: conversion.map(Arc::new), ..member.clone() })
+}
+
+/// `None` unless every number stays what it is.
+fn narrowed(items: &[u8], from: NumberType, to: NumberType) -> Option<Vec<u8>> {
+    let mut converted = vec![0; items.len() / from.size * to.size];
+    let mut pairs = items.chunks_exact(from.size).zip(converted.chunks_exact_mut(to.size));
+    pairs.all(|(item, out)| to.write(from.read(item), out)).then_some(converted)
+}

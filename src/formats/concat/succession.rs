@@ -1,0 +1,89 @@
+//! Whether the labels of a source carry on from those that a target has.
+
+use std::cmp::Ordering;
+use std::ops::Range;
+
+use super::labels::{GAP, Labels, distance};
+use crate::request::cf::Label;
+
+/// The positions of labels, for finding them.
+pub struct Finder<'a> {
+    labels: &'a Labels,
+    /// The positions that have a label, in the labels' order.
+    sorted: Vec<u64>,
+}
+
+impl<'a> Finder<'a> {
+    pub fn new(labels: &'a Labels) -> Self {
+        let mut sorted: Vec<u64> = (0..labels.len()).filter(|&at| labels.get(at).is_some()).collect();
+        sorted.sort_by(|&a, &b| compare(&labels.get(a), &labels.get(b)));
+        Self { labels, sorted }
+    }
+
+    /// The position at which `label` appears for the time after the `repeat`th.
+    pub fn find(&self, label: &Option<Label>, repeat: usize) -> Option<u64> {
+        let first = self.sorted.partition_point(|&at| compare(&self.labels.get(at), label).is_lt());
+        self.sorted.get(first + repeat).copied().filter(|&at| compare(&self.labels.get(at), label).is_eq())
+    }
+}
+
+fn compare(a: &Option<Label>, b: &Option<Label>) -> Ordering {
+    a.partial_cmp(b).unwrap_or(Ordering::Less)
+}
+
+/// Checks that the `added` positions of `new` follow the first `held` labels of `old`. Labels in no order may go on in
+/// none. The error says how they go backwards, and the result where they leave a gap.
+pub fn check_follows(old: &Labels, held: u64, new: &Labels, added: Range<u64>) -> Result<Option<String>, String> {
+    let last = held.checked_sub(1).and_then(|last| old.number(last));
+    let (Some(span), Some(mut before)) = (old.span_of(0..held), last) else { return Ok(None) };
+    // Time runs forwards unless the target shows otherwise.
+    let Some(direction) =
+        span.direction.or(old.time().map(|_| Ordering::Less)).or(new.span().and_then(|span| span.direction))
+    else {
+        return Ok(None);
+    };
+    let allows_repeats = span.shortest_step == 0.0;
+    let usual = if held > 1 { span.longest_step } else { new.span().map_or(f64::INFINITY, |span| span.shortest_step) };
+    let mut gap = None;
+    for position in added.clone() {
+        let step = || {
+            format!(
+                "from {} to {}",
+                if position == added.start { old.show(held - 1) } else { new.show(position - 1) },
+                new.show(position)
+            )
+        };
+        let number = new.number(position).ok_or_else(|| format!("goes {}", step()))?;
+        match before.partial_cmp(&number) {
+            Some(Ordering::Equal) if allows_repeats => {}
+            Some(Ordering::Equal) => return Err(format!("repeats {}", new.show(position))),
+            order if order == Some(direction) => {}
+            _ => return Err(format!("goes backwards, {}", step())),
+        }
+        if gap.is_none() && distance(before, number) > GAP * usual {
+            gap = Some(format!("has a gap, {}", step()));
+        }
+        before = number;
+    }
+    Ok(gap)
+}
+
+/// Checks the labels that a source has now against the `old` ones of its target, in the same way. Single labels may
+/// have been corrected, and steps put in between.
+pub fn check_updated(old: &Labels, new: &Labels) -> Result<Option<String>, String> {
+    let finder = Finder::new(new);
+    let mut lost = None;
+    for position in (0..old.len()).filter(|&at| old.get(at).is_some() && old.get(at) != new.get(at)) {
+        match (finder.find(&old.get(position), 0), lost) {
+            (None, _) => lost = lost.or(Some(position)),
+            (Some(now), Some(lost)) if now < position => {
+                return Err(format!(
+                    "no longer has {}, and later steps have moved up: the source shrank",
+                    old.show(lost)
+                ));
+            }
+            (Some(_), _) => {}
+        }
+    }
+    check_follows(new, old.len(), new, old.len()..new.len())
+}

@@ -1,0 +1,143 @@
+//! The source of an append: the target as it is, with the new steps joined to it.
+
+use xxhash_rust::xxh3::Xxh3;
+
+use super::earlier::Earlier;
+use super::spec::{JobSpec, Purpose, place_name};
+use super::stretches;
+use crate::error::{Error, Result};
+use crate::formats::{self, AppendSpec, Appended, Opened, SourceSpec};
+use crate::record::{Append, Change, Record};
+use crate::request::names::Names;
+use crate::request::{Overlap, Request, Resolved};
+use crate::store::Store;
+use crate::target::{Destination, Targets};
+use crate::zarr::{Choice, Dataset};
+
+/// What an append is, beside the dataset that it makes.
+pub struct Appending {
+    pub append: Append,
+    pub change: Change,
+}
+
+/// `selected` is what is wanted of the `opened` source. Returns the target as it is to be, and all that is written of it.
+pub async fn onto_target(
+    (spec, dim, purpose): (&JobSpec, &str, Purpose),
+    (opened, selected): (&Opened, Resolved),
+    earlier: &Earlier,
+    opening: &SourceSpec<'_>,
+) -> Result<(Dataset, Resolved, Appending)> {
+    let targets = earlier.targets.as_ref().ok_or_else(Destination::missing)?;
+    let (mut stores, target) = open_target(targets, earlier.record.as_ref(), dim, opening.memory / 4).await?;
+    let (last, request) = (stores.remove(stores.len() - 1), &spec.options.request);
+    let is_in_parts = targets.destination.template.is_some();
+    let part_length =
+        request.split.as_ref().filter(|_| is_in_parts).map(|split| split.length_along(dim)).transpose()?;
+    let other_parts = part_length.map(|length| (&stores[..], length));
+
+    let source = identity(spec, opened, &selected.choices, dim).await?;
+    let start = stores.len() as u64 * part_length.unwrap_or(0) + length(&target, dim);
+    let earlier_start = earlier_run(spec, earlier.record.as_ref(), source, start).map(|append| append.start);
+    let only_finds = purpose == Purpose::Verify;
+    let (source_side, choices) = ((&opened.store, &opened.dataset), &selected.choices[..]);
+    let joining = AppendSpec {
+        dim,
+        source: source_side,
+        choices,
+        target: (&last, &target),
+        other_parts,
+        earlier_start,
+        only_finds,
+    };
+    let Appended { dataset, choices, bases, warnings } = formats::append(&joining, opening).await?;
+
+    let append = Append { source, start, end: length(&dataset, dim) };
+    let warnings = [opened.dataset.warnings.clone(), selected.warnings, warnings, unused_layout(request)].concat();
+    let mut resolved = Resolved { choices, warnings, ..selected };
+    resolved.split(&dataset, request, is_in_parts)?;
+    let parts = resolved.slabs.as_ref().filter(|_| is_in_parts).map_or(0, |slabs| slabs.count);
+    let change =
+        Change { bases: bases.into_iter().map(Some).collect(), new_parts: (stores.len() as u32 + 1..parts).collect() };
+    Ok((dataset, resolved, Appending { append, change }))
+}
+
+/// The stores that the target has published, and the metadata of the last.
+async fn open_target(
+    targets: &Targets,
+    record: Option<&Record>,
+    dim: &str,
+    memory: u64,
+) -> Result<(Vec<Store>, Dataset)> {
+    let ids = targets.destination.distinct(record.map_or(0..1, |record| record.fingerprint.ids()));
+    let mut stores: Vec<Store> = ids.into_iter().map(|id| targets.store(id)).collect();
+    if record.is_none() && targets.destination.template.is_some() {
+        return Err(Error::invalid(
+            "--append",
+            dim,
+            "only their job's record says which {task} parts there are. Give its --state, or name the last part",
+        ));
+    }
+    // The parts that an unfinished revision adds do not open yet.
+    let is_new = |task: usize| {
+        record.and_then(Record::open_revision).is_some_and(|open| open.change.new_parts.contains(&(task as u32)))
+    };
+    stores.truncate((1..stores.len()).rfind(|&task| !is_new(task)).unwrap_or(0) + 1);
+    match Dataset::open(&stores[stores.len() - 1], memory).await {
+        Err(Error::NoDataset { location, .. }) => {
+            let hint =
+                "--append needs a finished target. Write it first, with --chunks and without --append".to_owned();
+            Err(Error::NoDataset { location, hint })
+        }
+        outcome => Ok((stores, outcome?)),
+    }
+}
+
+/// That of the longest array along `dim`.
+fn length(dataset: &Dataset, dim: &str) -> u64 {
+    let names = Names::new(dataset);
+    let lengths =
+        dataset.arrays.iter().flat_map(|array| names.axes(array, dim).into_iter().map(|axis| array.shape[axis]));
+    lengths.max().unwrap_or(0)
+}
+
+/// The append of the same `source` that the target still holds. With `--overlap last`, a later one may have undone it.
+fn earlier_run<'a>(spec: &JobSpec, record: Option<&'a Record>, source: u64, length: u64) -> Option<&'a Append> {
+    let history = &record?.revision.as_ref()?.history;
+    let counted = if spec.options.joining.overlap == Some(Overlap::Last) { 1 } else { history.len() };
+    history.iter().rev().take(counted).find(|append| append.source == source && append.end <= length)
+}
+
+/// A digest of the names and versions of the source's parts, and of what is taken of them.
+async fn identity(
+    spec: &JobSpec,
+    Opened { dataset, archive, .. }: &Opened,
+    choices: &[Choice],
+    dim: &str,
+) -> Result<u64> {
+    let places = archive.iter().flat_map(|archive| &archive.places);
+    let (names, stamps): (Vec<String>, Vec<_>) =
+        places.map(|place| (place_name(&place.location), place.stamp.clone())).unzip();
+    let mut digest = Xxh3::new();
+    digest.update(
+        serde_json::json!([dim, names, spec.options.joining.overlap == Some(Overlap::Last)]).to_string().as_bytes(),
+    );
+    for choice in choices {
+        let array = &dataset.arrays[choice.array];
+        let Some(members) = &array.members else { continue };
+        digest.update(array.path.as_bytes());
+        digest.update(&stretches::digest(members, &choice.ranges, &stamps).await?.0.versions.to_le_bytes());
+    }
+    Ok(digest.digest())
+}
+
+fn unused_layout(Request { chunks, shards, chunk_size, compressor, format, .. }: &Request) -> Vec<String> {
+    let given = [
+        ("--chunks", !chunks.is_empty()),
+        ("--shards", !shards.is_empty()),
+        ("--chunk-size", chunk_size.is_some()),
+        ("--compressor", compressor.is_some()),
+        ("--zarr-format", format.is_some()),
+    ];
+    let unused = given.into_iter().filter(|(_, is_given)| *is_given);
+    unused.map(|(option, _)| format!("{option} has no effect: --append keeps the target's chunks and codecs")).collect()
+}

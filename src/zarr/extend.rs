@@ -1,0 +1,42 @@
+//! A dataset that stays as it is stored, and only gets longer.
+
+use std::sync::Arc;
+
+use serde_json::json;
+
+use super::array::Array;
+use super::codec::Codec;
+use super::convert::{Choice, Target, Transfer};
+use super::dataset::Dataset;
+use super::documents::{Node, documents_as_found};
+use crate::error::{Error, Result};
+use crate::key;
+
+/// Like [`convert`](super::convert), but each chosen array keeps its document with another shape, and the others stay
+/// whole. The chosen arrays are made of members.
+pub fn extend(dataset: &Dataset, choices: &[Choice]) -> Result<Target> {
+    let node = |array: &Array| Node {
+        path: array.path.clone(),
+        fields: array.fields.clone(),
+        attributes: array.attributes.clone(),
+    };
+    let (mut nodes, mut transfers): (Vec<Node>, _) = (dataset.arrays.iter().map(node).collect(), Vec::new());
+    for choice in choices {
+        let (array, shape) = (&dataset.arrays[choice.array], choice.shape());
+        nodes[choice.array].fields.set("shape", json!(shape));
+        let longer = array.reshaped(&shape).map_err(|problem| Error::metadata(key::shown(&array.path), problem))?;
+        let (target, members) = (longer.values()?, array.members.clone());
+        let source = members.as_ref().map_or_else(|| target.clone(), |members| members.grid(target.clone()));
+        let (path, ranges) = (array.path.clone(), choice.ranges.clone());
+        transfers.push(Arc::new(Transfer { path, source, target, ranges, rewrite: None, members, base: None }));
+    }
+    Ok(Target { transfers, documents: documents_as_found(dataset, nodes)?, warnings: Vec::new() })
+}
+
+impl Array {
+    /// A codec of its own that could not store new values exactly.
+    pub fn lossy_codec(&self) -> Option<String> {
+        let encoding = self.values().ok()?;
+        encoding.codecs.codecs().iter().find(|codec| matches!(codec, Codec::ReadOnly(_))).map(Codec::to_string)
+    }
+}
