@@ -81,8 +81,8 @@ impl<'a> Objects<'a> {
 
     /// Also digests them in up to `count` slabs along each axis.
     pub fn in_slabs(self, count: u64) -> Self {
-        let slabs = self.selected.hull().0.into_iter().map(|rows| Segments::new(rows, count)).collect();
-        Self { slabs: (count > 0).then_some(slabs), ..self }
+        let slabs = self.selected.hull().0.into_iter().map(|rows| Segments::new(rows, count));
+        Self { slabs: (count > 0).then(|| slabs.collect()), ..self }
     }
 
     /// The same in the slabs of an earlier survey.

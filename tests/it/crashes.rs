@@ -1,108 +1,12 @@
 //! Small jobs that fail, and crash, at every I/O operation in turn. The target is always closed or exact.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
-use async_trait::async_trait;
-use futures::stream::{self, BoxStream};
-use futures::{StreamExt, TryStreamExt};
 use object_store::memory::InMemory;
-use object_store::path::Path;
-use object_store::{
-    CopyOptions, GetOptions, GetResult, ListResult, MultipartUpload, ObjectMeta, ObjectStore, ObjectStoreExt,
-    PutMultipartOptions, PutOptions, PutPayload, PutResult, Result,
-};
+use object_store::{ObjectStore, ObjectStoreExt};
 use rechunk::{Job, Location, Recorded, Size};
 
-use crate::support::{Array, Files, Sandbox, assert_closed_or_exact, files_under, write_group};
-
-#[derive(Debug, Clone, Copy, PartialEq)]
-enum Fault {
-    /// One operation fails. It may have taken effect.
-    Failure,
-    /// Nothing reaches the store from that operation on, as when the process is killed.
-    Crash,
-}
-
-#[derive(Debug, Clone)]
-struct Faulty {
-    inner: Arc<InMemory>,
-    count: Arc<AtomicUsize>,
-    fault: Option<(usize, Fault)>,
-}
-
-impl Faulty {
-    async fn operation<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
-        let number = self.count.fetch_add(1, SeqCst);
-        match self.fault {
-            Some((at, Fault::Failure)) if number == at => {
-                if fastrand::Rng::with_seed(at as u64).bool() {
-                    work.await.ok();
-                }
-            }
-            Some((at, Fault::Crash)) if number >= at => {}
-            _ => return work.await,
-        }
-        Err(object_store::Error::Generic { store: "faulty", source: "an injected fault".into() })
-    }
-}
-
-impl std::fmt::Display for Faulty {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("faulty")
-    }
-}
-
-#[async_trait]
-impl ObjectStore for Faulty {
-    async fn put_opts(&self, path: &Path, payload: PutPayload, options: PutOptions) -> Result<PutResult> {
-        self.operation(self.inner.put_opts(path, payload, options)).await
-    }
-
-    async fn put_multipart_opts(&self, path: &Path, options: PutMultipartOptions) -> Result<Box<dyn MultipartUpload>> {
-        self.operation(self.inner.put_multipart_opts(path, options)).await
-    }
-
-    async fn get_opts(&self, path: &Path, options: GetOptions) -> Result<GetResult> {
-        self.operation(self.inner.get_opts(path, options)).await
-    }
-
-    fn delete_stream(&self, paths: BoxStream<'static, Result<Path>>) -> BoxStream<'static, Result<Path>> {
-        let this = self.clone();
-        let delete = move |path: Path| {
-            let this = this.clone();
-            async move { this.operation(this.inner.delete(&path)).await.map(|()| path) }
-        };
-        paths.and_then(delete).boxed()
-    }
-
-    fn list(&self, prefix: Option<&Path>) -> BoxStream<'static, Result<ObjectMeta>> {
-        let (this, prefix) = (self.clone(), prefix.cloned());
-        stream::once(async move { this.operation(async { Ok(this.inner.list(prefix.as_ref())) }).await })
-            .try_flatten()
-            .boxed()
-    }
-
-    async fn list_with_delimiter(&self, prefix: Option<&Path>) -> Result<ListResult> {
-        self.operation(self.inner.list_with_delimiter(prefix)).await
-    }
-
-    async fn copy_opts(&self, from: &Path, to: &Path, options: CopyOptions) -> Result<()> {
-        self.operation(self.inner.copy_opts(from, to, options)).await
-    }
-}
-
-/// The objects under `prefix`, without the record of parts, which lies among them.
-async fn files(store: &InMemory, prefix: &str) -> Files {
-    let mut files = Files::new();
-    for object in store.list(Some(&prefix.into())).try_collect::<Vec<_>>().await.unwrap() {
-        if !object.location.as_ref().contains("/.rechunk-") || object.location.as_ref().contains("-tmp.") {
-            let bytes = store.get(&object.location).await.unwrap().bytes().await.unwrap();
-            files.insert(object.location.to_string(), bytes);
-        }
-    }
-    files
-}
+use crate::support::{Array, Fault, Faulty, Sandbox, assert_closed_or_exact, files, files_under, write_group};
 
 /// A group of two arrays at `in`.
 async fn source() -> InMemory {
@@ -127,11 +31,11 @@ fn job(store: &Shared, target: &str, chunks: &str) -> Job {
 
 /// Injects both faults at every operation of `job`, each time on a copy of `start`.
 async fn survives_every_fault(start: InMemory, target: &str, job: impl Fn(&Shared) -> Job) {
-    let faulty = |fault| Faulty { inner: Arc::new(start.fork()), count: Arc::default(), fault };
+    let faulty = |fault| Faulty::new(Arc::new(start.fork()), fault);
     let clean = faulty(None);
     let store: Shared = Arc::new(clean.clone());
     job(&store).run_async().await.unwrap();
-    let operations = clean.count.load(SeqCst);
+    let operations = clean.operations();
     job(&store).verify_async().await.unwrap();
     let (before, exact) = (files(&start, "out").await, files(&clean.inner, "out").await);
     assert!(operations > 30, "only {operations} operations");

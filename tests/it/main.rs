@@ -18,6 +18,7 @@ mod refs;
 mod refusals;
 mod released;
 mod resume;
+mod revisions;
 mod stores;
 mod submit;
 mod support;

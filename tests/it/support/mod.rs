@@ -1,6 +1,7 @@
 //! What the topics share: a sandbox to run the binary in, and datasets to run it on.
 
 mod dataset;
+mod faulty;
 mod proxy;
 mod s3;
 mod sandbox;
@@ -9,6 +10,7 @@ mod snapshot;
 mod traced;
 
 pub use dataset::{Array, copy_folder, files_under, opens, write_group};
+pub use faulty::{Fault, Faulty, files};
 pub use proxy::{Action, Proxy, Request, Traffic};
 pub use s3::S3;
 pub use sandbox::{Run, Sandbox, signal, wait_until};

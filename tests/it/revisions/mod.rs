@@ -1,0 +1,7 @@
+//! `--update` and `--append`.
+
+mod command;
+mod histories;
+mod model;
+mod sweeps;
+mod world;
