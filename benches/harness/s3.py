@@ -9,7 +9,7 @@ import subprocess
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -60,9 +60,25 @@ def server(minio: Path, folder: Path) -> Iterator[Endpoint]:
             process.kill()
 
 
+def delaying_proxy(upstream: Endpoint, seconds: float) -> AbstractContextManager[Endpoint]:
+    """Holds back the start of each request."""
+    return proxy(upstream, lambda: time.sleep(seconds))
+
+
+def counting_proxy(upstream: Endpoint, count: list[int]) -> AbstractContextManager[Endpoint]:
+    """Adds each request to `count[0]`."""
+    lock = threading.Lock()
+
+    def add() -> None:
+        with lock:
+            count[0] += 1
+
+    return proxy(upstream, add)
+
+
 @contextmanager
-def delaying_proxy(upstream: Endpoint, seconds: float) -> Iterator[Endpoint]:
-    """Holds back the start of each request.
+def proxy(upstream: Endpoint, on_request: Callable[[], None]) -> Iterator[Endpoint]:
+    """Calls `on_request` before it passes each request on.
 
     In HTTP/1.1 a client's first bytes after an answer open a new request, so nothing is parsed, and the bytes pass
     through the kernel alone: the proxy takes little from the cores that it shares.
@@ -73,27 +89,27 @@ def delaying_proxy(upstream: Endpoint, seconds: float) -> Iterator[Endpoint]:
             answered = threading.Event()
             answered.set()
 
-            def wait_if_new() -> None:
+            def note_if_new() -> None:
                 if answered.is_set():
                     answered.clear()
-                    time.sleep(seconds)
+                    on_request()
 
             with socket.create_connection((HOST, upstream.port)) as onward:
                 answers = threading.Thread(target=relay, args=(onward, self.request, answered.set), daemon=True)
                 answers.start()
-                relay(self.request, onward, wait_if_new)
+                relay(self.request, onward, note_if_new)
                 answers.join()
 
     class Proxy(socketserver.ThreadingTCPServer):
         daemon_threads = True
         request_queue_size = 1024
 
-    with Proxy((HOST, 0), Connection) as proxy:
-        threading.Thread(target=proxy.serve_forever, daemon=True).start()
+    with Proxy((HOST, 0), Connection) as listener:
+        threading.Thread(target=listener.serve_forever, daemon=True).start()
         try:
-            yield replace(upstream, port=proxy.server_address[1])
+            yield replace(upstream, port=listener.server_address[1])
         finally:
-            proxy.shutdown()
+            listener.shutdown()
 
 
 def relay(source: socket.socket, sink: socket.socket, before_sending: Callable[[], None]) -> None:

@@ -64,6 +64,14 @@ def test_a_wrong_output_from_a_users_store_is_a_fault(harness, rechunk, tmp_path
     assert set(section["runs"]) == {"floor", "tensorstore-memory"}, section["notes"]
 
 
+def test_the_benchmark_of_revisions(rechunk, tmp_path):
+    command = [sys.executable, RUN.with_name("revisions.py"), "--binary", rechunk.path, "--work", tmp_path]
+    command += ["--days", "3", "--scale", "0.05", "--repeats", "1", "--tools", "rechunk --append", "rechunk --update"]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert [line.split("|")[7].strip() for line in done.stdout.splitlines() if "| rechunk" in line] == ["3"] * 4
+
+
 def test_the_benchmark_of_archives(rechunk, tmp_path):
     command = [sys.executable, RUN.with_name("archives.py"), "--binary", rechunk.path, "--work", tmp_path]
     done = subprocess.run([*command, "--scale", "0.002", "--repeats", "1"], capture_output=True, text=True, check=False)

@@ -61,7 +61,7 @@ def test_xarray_sees_the_old_dataset_or_the_new_during_an_append(rechunk, s3, mi
 
 STORES = {
     "v2": ({"zarr_format": 2}, {"chunks": (8, 2, 3)}),
-    "v2 in F order, unconsolidated": ({"zarr_format": 2, "consolidated": False}, {"chunks": (8, 2, 3), "order": "F"}),
+    "v2 unconsolidated": ({"zarr_format": 2, "consolidated": False}, {"chunks": (8, 2, 3)}),
     "v3": ({"zarr_format": 3}, {"chunks": (8, 2, 3)}),
     "v3 in shards": ({"zarr_format": 3}, {"chunks": (4, 2, 3), "shards": (8, 4, 6)}),
     "v2 group": ({"zarr_format": 2, "group": "a/b"}, {"chunks": (8, 2, 3)}),

@@ -189,7 +189,11 @@ fn convert_all(times: &Times, form: &Form) -> Result<Vec<Vec<u8>>, usize> {
 }
 
 fn replace(holders: &mut [Holder], form: Form, items: Vec<Vec<u8>>) {
-    let (item, fill) = (form.data_type.item(), form.mask.clone().unwrap_or_else(|| vec![0; form.data_type.size]));
+    // With the first part's fill, the array stays the same one when an archive gets its second part.
+    let first = &holders[0].variable;
+    let unmarked =
+        if first.form.data_type == form.data_type { first.member.fill() } else { vec![0; form.data_type.size] };
+    let (item, fill) = (form.data_type.item(), form.mask.clone().unwrap_or(unmarked));
     let form = Arc::new(form);
     for (Holder { variable, .. }, items) in holders.iter_mut().zip(items) {
         variable.member = variable.member.holding(variable.shape(), items.into(), item, fill.clone());
