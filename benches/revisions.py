@@ -1,6 +1,7 @@
 """Times a day that is added to a year of maps: rechunk's `--append` and `--update`, xarray's `append_dim`, and zappend.
 
-Needs GNU time, and the packages in benches/requirements-revisions.txt. With MinIO, the targets are in a bucket too.
+Needs GNU time, s3fs, and the packages in benches/requirements-archives.txt. zappend works only with zarr-python 2, so it
+has a Python of its own, with benches/requirements-zappend.txt. With MinIO, the targets are in a bucket too.
 """
 
 import argparse
@@ -57,7 +58,8 @@ def timed(command: list[str | Path], place: Place) -> tuple[float, float, int, s
     return seconds, int(done.stderr.splitlines()[-1]) * 1024 / 1e6, place.requests[0] - before, done.stdout
 
 
-def compare(binary: Path, work: Path, place: Place, chunk_steps: int, tools: list[str], repeats: int) -> None:
+def compare(args: argparse.Namespace, work: Path, place: Place, chunk_steps: int) -> None:
+    binary, pythons = args.binary, {"xarray": sys.executable, "zappend": args.zappend_python}
     archive, day, report = work / "days", work / "day.nc", work / "report.json"
     target, files = f"{place.folder}/series.zarr", place.files()
     # One long slab keeps the chunks' length where the year is shorter.
@@ -67,11 +69,11 @@ def compare(binary: Path, work: Path, place: Place, chunk_steps: int, tools: lis
     commands: dict[str, list[str | Path]] = {
         "rechunk --append": [binary, f"--source={day}", f"--target={target}", "--append=time", *limits],
         "rechunk --update": [*job, "--update", *limits],
-        **{peer: [sys.executable, JOBS / "append.py", peer, day, target] for peer in ("xarray", "zappend")},
+        **{peer: [python, JOBS / "append.py", peer, day, target] for peer, python in pythons.items()},
     }
-    for tool in tools:
+    for tool in args.tools:
         runs = []
-        for _ in range(repeats):
+        for _ in range(args.repeats):
             (archive / "new.nc").unlink(missing_ok=True)
             timed([*job, "--overwrite", "--max-mem=2GB"], place)
             shutil.copy(day, archive / "new.nc")
@@ -95,6 +97,7 @@ def main() -> None:
     parser.add_argument("--binary", type=Path, default=Path(__file__).parents[1] / "target/release/rechunk")
     parser.add_argument("--work", type=Path, help="a folder on a disk, with 4 GB free")
     parser.add_argument("--minio", type=Path, help="MinIO's program")
+    parser.add_argument("--zappend-python", type=Path, default=sys.executable)
     parser.add_argument("--tools", nargs="+", choices=TOOLS, default=TOOLS)
     parser.add_argument("--days", type=int, default=365, help="that the target has")
     parser.add_argument("--scale", type=float, default=1, help="of the maps' sides")
@@ -118,7 +121,7 @@ def main() -> None:
         print("|---|---|---|---|---|---|---|---|")
         for place in places:
             for chunk_steps in CHUNK_STEPS:
-                compare(args.binary, work, place, chunk_steps, args.tools, args.repeats)
+                compare(args, work, place, chunk_steps)
 
 
 if __name__ == "__main__":

@@ -1,12 +1,14 @@
 //! What a job keeps of an archive beside its dataset: where the parts are, and what the index takes.
 
 use std::collections::HashSet;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
+use bytes::Bytes;
 
 use super::place::Place;
 use super::stamps::{Stamp, stamps};
+use crate::budget::lock;
 use crate::error::Result;
 use crate::key;
 use crate::store::{Children, Index, IndexMember, Location, Store, Visit, VisitOrigin};
@@ -24,6 +26,8 @@ pub struct Archive {
     datasets: Vec<Arc<Store>>,
     /// All that the index was made from, beside the files. `None`: it cannot be saved, or has been.
     pub(super) unsaved: Option<String>,
+    /// Until the job is recorded, which is before its pools take the memory.
+    scans: Mutex<Option<Bytes>>,
     resident: u64,
     is_remote: bool,
 }
@@ -34,11 +38,24 @@ impl Archive {
         datasets: Vec<Arc<Store>>,
         dataset: &Dataset,
         unsaved: Option<String>,
+        scans: Option<Bytes>,
     ) -> Self {
         let parts = places.iter().map(Place::resident_bytes).chain(datasets.iter().map(|store| store.resident_bytes()));
         let is_remote =
             places.iter().any(|place| place.location.is_remote()) || datasets.iter().any(|store| store.is_remote());
-        Self { resident: parts.sum::<u64>() + index_bytes(dataset), is_remote, places, datasets, unsaved }
+        Self {
+            resident: parts.sum::<u64>() + index_bytes(dataset),
+            is_remote,
+            places,
+            datasets,
+            unsaved,
+            scans: Mutex::new(scans),
+        }
+    }
+
+    /// The file that lets an update pass over the files that have not changed.
+    pub fn take_scans(&self) -> Option<Bytes> {
+        lock(&self.scans).take()
     }
 
     /// The stamps that the parts have now.

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use bytes::Bytes;
+
 use super::archive::Archive;
 use super::concat::{self, Joined};
 use super::file::{self, Fault};
@@ -12,7 +14,7 @@ use super::problems::Problems;
 use super::room::Room;
 use super::saved;
 use super::scan::scan;
-use super::spec::{SourceSpec, Usage};
+use super::spec::SourceSpec;
 use crate::error::{Error, Result};
 use crate::machine::release_free_heap;
 use crate::store::{Location, Store};
@@ -75,22 +77,22 @@ async fn is_foreign(place: &Place) -> bool {
 
 async fn open_archive(places: Vec<Place>, spec: &SourceSpec<'_>, mut problems: Problems) -> Result<Opened> {
     let are_files = problems.is_empty() && places.iter().all(Place::is_file);
-    let loaded = match spec.usage {
-        Usage::Job { saved: Some(file) } if are_files => saved::load(file, &places, spec).await?,
+    let loaded = match spec.usage.saved().index {
+        Some(file) if are_files => saved::load(file, &places, spec).await?,
         _ => None,
     };
     let mut warnings = std::mem::take(&mut problems.warnings);
-    let (mut dataset, datasets, unsaved) = match loaded {
-        Some(dataset) => (dataset, Vec::new(), None),
+    let (mut dataset, datasets, unsaved, scans) = match loaded {
+        Some(dataset) => (dataset, Vec::new(), None, None),
         None => {
-            let Joined { dataset, parts, .. } = join_places(&places, spec, problems).await?;
+            let (Joined { dataset, parts, .. }, scans) = join_places(&places, spec, problems).await?;
             let datasets = parts.into_iter().filter(|part| !part.place.is_file()).map(|part| part.store).collect();
-            (dataset, datasets, are_files.then(|| saved::rules(spec)))
+            (dataset, datasets, are_files.then(|| saved::rules(spec)), scans)
         }
     };
     warnings.retain(|warning| !dataset.warnings.contains(warning));
     dataset.warnings.extend(warnings);
-    let archive = Arc::new(Archive::new(places, datasets, &dataset, unsaved));
+    let archive = Arc::new(Archive::new(places, datasets, &dataset, unsaved, scans));
     Ok(Opened { store: archive.store(spec.locations[0].to_string()), dataset, archive: Some(archive) })
 }
 
@@ -99,14 +101,20 @@ pub async fn join_parts(spec: &SourceSpec<'_>, check: impl FnOnce(&[Place]) -> R
     let mut problems = Problems::default();
     let places = find(spec, &mut problems).await?;
     check(&places)?;
-    join_places(&places, spec, problems).await
+    Ok(join_places(&places, spec, problems).await?.0)
 }
 
-async fn join_places(places: &[Place], spec: &SourceSpec<'_>, mut problems: Problems) -> Result<Joined> {
+/// Also returns the scans to save.
+async fn join_places(
+    places: &[Place],
+    spec: &SourceSpec<'_>,
+    mut problems: Problems,
+) -> Result<(Joined, Option<Bytes>)> {
     let mut room = Room::new(spec);
     // If these do not fit, the scan finds out how much all of it needs.
     room.fits(places.iter().map(Place::resident_bytes).sum());
-    let scan = scan(places, spec, &mut room, &mut problems).await?;
+    let mut scan = scan(places, spec, &mut room, &mut problems).await?;
+    let to_save = scan.to_save.take();
     spec.policy.meter.enter("joining");
-    concat::join(scan, spec, &mut room, problems).await
+    Ok((concat::join(scan, spec, &mut room, problems).await?, to_save))
 }

@@ -28,6 +28,11 @@ impl<'a> Room<'a> {
         if self.fits(bytes) { Ok(()) } else { Err((self.spec.too_small)(self.held.saturating_mul(4))) }
     }
 
+    /// Counts `bytes` that could be done without, if they leave ample room for joining.
+    pub fn affords(&mut self, bytes: u64) -> bool {
+        self.held.saturating_add(bytes) <= self.spec.memory / 8 && self.fits(bytes)
+    }
+
     /// Restates the refusal of a step that did not fit the working memory.
     pub fn restate(&self, error: Error) -> Error {
         match error {

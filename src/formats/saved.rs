@@ -45,7 +45,7 @@ struct Body {
 }
 
 #[derive(Serialize, Deserialize)]
-struct SavedEncoding {
+pub struct SavedEncoding {
     shape: Vec<u64>,
     chunks: Vec<u64>,
     item: Option<usize>,
@@ -82,23 +82,35 @@ impl Archive {
     pub fn index_to_save(&self, dataset: &Dataset) -> Option<Bytes> {
         let files = self.places.iter().map(|place| (place.location.path().to_owned(), place.stamp.clone())).collect();
         let head = Head { rules: self.unsaved.clone()?, files };
-        let mut bytes = postcard::to_extend(&(head, Body::of(dataset)?), SIGNATURE.to_vec()).ok()?;
-        bytes.extend(xxh3_64(&bytes).to_le_bytes());
-        Some(bytes.into())
+        seal(SIGNATURE, &(head, Body::of(dataset)?))
     }
 }
 
-/// The dataset of `places`, if `file` has it as they are now.
-pub async fn load(file: &Store, places: &[Place], spec: &SourceSpec<'_>) -> Result<Option<Dataset>> {
-    let bytes = match file.get("", spec.memory / COPIES).await {
+/// `signature`, `value` in postcard's encoding, and a checksum of both.
+pub fn seal(signature: &[u8], value: &impl Serialize) -> Option<Bytes> {
+    let mut bytes = postcard::to_extend(value, signature.to_vec()).ok()?;
+    bytes.extend(xxh3_64(&bytes).to_le_bytes());
+    bytes.shrink_to_fit();
+    Some(bytes.into())
+}
+
+/// The value's bytes, unless `file` is missing, damaged, of another kind, or too large to be read within `memory`.
+pub async fn unseal(file: &Store, signature: &[u8], memory: u64) -> Result<Option<Bytes>> {
+    let bytes = match file.get("", memory / COPIES).await {
         Ok(Some(bytes)) => bytes,
         Ok(None) | Err(Error::Chunk { .. } | Error::Store { .. }) => return Ok(None),
         Err(error) => return Err(error),
     };
+    let checked = bytes.split_last_chunk().filter(|(checked, sum)| xxh3_64(checked).to_le_bytes() == **sum);
+    Ok(checked.and_then(|(checked, _)| checked.strip_prefix(signature)).map(|value| bytes.slice_ref(value)))
+}
+
+/// The dataset of `places`, if `file` has it as they are now.
+pub async fn load(file: &Store, places: &[Place], spec: &SourceSpec<'_>) -> Result<Option<Dataset>> {
+    let Some(bytes) = unseal(file, SIGNATURE, spec.memory).await? else { return Ok(None) };
     let load = || {
-        let (checked, _) = bytes.split_last_chunk().filter(|(checked, sum)| xxh3_64(checked).to_le_bytes() == **sum)?;
-        let (head, body) = postcard::take_from_bytes::<Head>(checked.strip_prefix(SIGNATURE)?).ok()?;
-        (head.rules == rules(spec) && head.has_files(places)).then_some(())?;
+        let (head, body) = postcard::take_from_bytes::<Head>(&bytes).ok()?;
+        (head.rules == rules(spec) && head.has_files(places, spec.usage.saved().scans.is_none())).then_some(())?;
         postcard::from_bytes::<Body>(body).ok()?.into_dataset(places)
     };
     let dataset = load();
@@ -107,7 +119,7 @@ pub async fn load(file: &Store, places: &[Place], spec: &SourceSpec<'_>) -> Resu
 }
 
 impl Head {
-    fn has_files(&self, places: &[Place]) -> bool {
+    fn has_files(&self, places: &[Place], warns: bool) -> bool {
         let mut before: IndexMap<&str, _> = self.files.iter().map(|(path, stamp)| (path.as_str(), stamp)).collect();
         let in_order = before.keys().copied().eq(places.iter().map(|place| place.location.path()));
         let change = places.iter().find_map(|place| match before.swap_remove(place.location.path()) {
@@ -115,7 +127,7 @@ impl Head {
             None => Some(format!("{} is new", place.location)),
         });
         let change = change.or_else(|| before.keys().next().map(|path| format!("{path} has gone")));
-        change.iter().for_each(|change| warn!("{change} since the job was recorded"));
+        change.iter().filter(|_| warns).for_each(|change| warn!("{change} since the job was recorded"));
         in_order && change.is_none()
     }
 }
@@ -167,12 +179,12 @@ impl Body {
 }
 
 impl SavedEncoding {
-    fn of(Encoding { shape, chunks, item, fill, codecs, .. }: &Encoding) -> Option<Self> {
+    pub fn of(Encoding { shape, chunks, item, fill, codecs, .. }: &Encoding) -> Option<Self> {
         let codecs = codecs.codecs().iter().map(|codec| Some(codec.to_v2()?.to_string())).collect::<Option<_>>()?;
         Some(Self { shape: shape.clone(), chunks: chunks.clone(), item: *item, fill: fill.clone(), codecs })
     }
 
-    fn into_encoding(self) -> Option<Arc<Encoding>> {
+    pub fn into_encoding(self) -> Option<Arc<Encoding>> {
         let dtype = format!("|V{}", self.item.unwrap_or(1));
         let parse = |text: &String| {
             let entry: Value = serde_json::from_str(text).ok()?;

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use bytes::Bytes;
 use futures::{StreamExt, stream};
 use tracing::info;
 use xxhash_rust::xxh3::xxh3_128;
@@ -13,6 +14,7 @@ use super::part::{Form, Part, Variable};
 use super::place::Place;
 use super::problems::Problems;
 use super::room::Room;
+use super::saved_scans;
 use super::scan_part::{Scanned, scan_part};
 use super::spec::SourceSpec;
 use crate::error::{Error, Result};
@@ -37,6 +39,8 @@ pub struct Scan {
     pub parts: Vec<Part>,
     /// One of each path.
     pub unreadable: BTreeMap<String, Array>,
+    /// For the job's record.
+    pub to_save: Option<Bytes>,
 }
 
 /// How many parts are read at once.
@@ -57,16 +61,22 @@ pub async fn scan(
     let shared =
         &Policy { index_memory: (working / datasets).min(working / at_once as u64).max(MIB), ..spec.policy.clone() };
     let alone = &Policy { index_memory: working.max(MIB), ..spec.policy.clone() };
-    let reads_labels = places.len() > 1 || spec.joining.concat.is_some();
+    let reads_labels = spec.reads_labels(places.len());
     let scan = |number: usize, memory, policy| scan_part(number, &places[number], spec, reads_labels, memory, policy);
 
     meter.enter("scanning");
-    meter.parts.add(places.len() as u64);
-    let mut keeper = Keeper::new(places.len(), spec, room, problems);
+    let known = saved_scans::load(places, spec, working).await?;
+    let mut unknown: BTreeSet<usize> = (0..places.len()).collect();
+    known.parts.iter().for_each(|part| _ = unknown.remove(&part.number));
+    meter.parts.add(unknown.len() as u64);
+    let mut keeper = Keeper::new(unknown.len(), spec, room, problems);
+    for part in known.parts {
+        keeper.keep(Scanned { part, unreadable: Vec::new(), is_meant: known.is_meant.clone(), paths: Vec::new() });
+    }
     let mut scans =
-        stream::iter(0..places.len()).map(|number| scan(number, working / at_once as u64, shared)).buffered(at_once);
+        stream::iter(unknown.clone()).map(|number| scan(number, working / at_once as u64, shared)).buffered(at_once);
     let mut again = Vec::new();
-    for (number, place) in places.iter().enumerate() {
+    for (number, place) in unknown.into_iter().map(|number| (number, &places[number])) {
         match scans.next().await.ok_or(Error::Cancelled)? {
             Err(Error::BudgetTooSmall { .. } | Error::Chunk { .. }) if at_once > 1 => again.push(number),
             // The limits on a Zarr document and on an index of references follow from the memory too.
@@ -77,7 +87,7 @@ pub async fn scan(
     for number in again {
         keeper.take(&places[number], scan(number, working, alone).await)?;
     }
-    keeper.finish()
+    keeper.finish(places)
 }
 
 struct Keeper<'a, 'b> {
@@ -104,7 +114,7 @@ fn share<T: ?Sized>(known: &mut HashMap<u128, Arc<T>>, digest: &[u8], value: &mu
 
 impl<'a, 'b> Keeper<'a, 'b> {
     fn new(count: usize, spec: &'a SourceSpec<'a>, room: &'a mut Room<'b>, problems: &'a mut Problems) -> Self {
-        let scan = Scan { parts: Vec::new(), unreadable: BTreeMap::new() };
+        let scan = Scan { parts: Vec::new(), unreadable: BTreeMap::new(), to_save: None };
         let (is_meant, next_line) = (vec![false; spec.vars.len() + spec.drop.len()], Instant::now() + FIRST_LINE);
         let (forms, encodings, values, paths) = Default::default();
         Self { spec, room, problems, scan, forms, encodings, values, is_meant, paths, count, next_line }
@@ -173,13 +183,17 @@ impl<'a, 'b> Keeper<'a, 'b> {
         bytes
     }
 
-    fn finish(mut self) -> Result<Scan> {
+    fn finish(mut self, places: &[Place]) -> Result<Scan> {
         self.room.hold(0)?;
         let names = self.spec.vars.iter().chain(self.spec.drop);
-        for (name, _) in names.zip(self.is_meant).filter(|(_, is_meant)| !is_meant && !self.paths.is_empty()) {
+        for (name, _) in names.zip(&self.is_meant).filter(|(_, is_meant)| !**is_meant && !self.paths.is_empty()) {
             self.problems.add(vars::unknown(name, self.paths.iter().map(String::as_str)));
         }
         self.scan.parts.sort_by_key(|part| part.number);
+        if self.spec.usage.saved().is_renewed && self.room.affords(0) {
+            let saved = saved_scans::save(places, &self.scan.parts, &self.is_meant, self.spec);
+            self.scan.to_save = saved.filter(|bytes| self.room.affords(bytes.len() as u64));
+        }
         Ok(self.scan)
     }
 }

@@ -65,6 +65,9 @@ pub async fn put_on_record(
     }
     let source = &prepared.setup.source;
     let archive = source.archive.as_ref().filter(|_| source.appending.is_none());
+    if let Some(scans) = archive.and_then(|archive| archive.take_scans()).filter(|_| !is_resumed) {
+        prepared.ledger().put_scans(scans).await?;
+    }
     if let Some(index) = archive.and_then(|archive| archive.index_to_save(&source.dataset)) {
         prepared.ledger().put_index(index).await?;
     }

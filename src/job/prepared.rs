@@ -44,22 +44,20 @@ impl Prepared {
         loop {
             let unopened = Unopened::recall(given, purpose, meter).await?;
             let open = unopened.record().filter(|record| record.open_revision().is_some() && !given.overwrite);
-            let Some((record, folder)) = open.zip(unopened.folder()) else {
-                return Self::new(unopened.open(meter).await?).await;
-            };
-            if record.phase() != Some(Phase::Writing) {
+            // The record of a target that has been deleted is stale.
+            if let Some(record) = open.filter(|record| record.phase() != Some(Phase::Writing))
+                && unopened.is_occupied().await?
+            {
                 let memory = Limits::new(&given.options, &record.options, purpose)?.for_metadata(given.is_remote());
-                settle(&RecordedSpec::of(given)?, memory / 2).await?;
+                Box::pin(settle(&RecordedSpec::of(given)?, memory / 2)).await?;
                 continue;
             }
-            // Its last task may publish it while this one looks at the target.
-            let (fingerprint, folder) = (record.fingerprint.clone(), folder.clone());
-            let prepared = async { Self::new(unopened.open(meter).await?).await }.await;
-            if !folder
-                .read()
-                .await?
-                .is_some_and(|now| now.fingerprint == fingerprint && now.phase() != Some(Phase::Writing))
-            {
+            let state = |record: &Record| (record.fingerprint.clone(), record.phase());
+            let seen = open.map(state).zip(unopened.folder().cloned());
+            let prepared = Box::pin(async { Self::new(unopened.open(meter).await?).await }).await;
+            // The last task of a revision may have published it while this one looked at the target.
+            let Some(((fingerprint, phase), folder)) = seen else { return prepared };
+            if !folder.read().await?.is_some_and(|now| now.fingerprint == fingerprint && now.phase() != phase) {
                 return prepared;
             }
         }
@@ -107,7 +105,7 @@ impl Prepared {
             folder: &folder,
             targets: &targets,
         };
-        let course = decide(&goal).await?;
+        let course = Box::pin(decide(&goal)).await?;
         let (revision, is_needless) = (course.revision, course.is_needless);
         let mut division = match &revision {
             Some(revision) => division.revised(&revision.change, revision.is_done()),

@@ -48,7 +48,8 @@ async fn review_revision(
     mut contents: Contents,
 ) -> Result<Contents> {
     target.check_no_link(&contents)?;
-    if target.ledger.manifest(output.part).await?.is_none() {
+    // Attributes are no part of the fingerprint, and may have changed since an earlier attempt.
+    if target.ledger.manifest(output.part).await?.is_none_or(|recorded| recorded != *target.manifest) {
         // A job that was cut off while it published has left arrays that open.
         if revision.change.new_parts.contains(&output.part.unwrap_or(0)) && !contents.documents.is_empty() {
             target.unpublish().await?;

@@ -70,7 +70,7 @@ impl Run<'_> {
         let Prepared { setup, division, claim, .. } = self.prepared;
         let outputs = division.by_output(self.prepared.tasks());
         if self.prepared.open_revision().is_some() {
-            return self.revise(&outputs).await;
+            return Box::pin(self.revise(&outputs)).await;
         }
         let mut complete = true;
         for batch in outputs.chunks(outputs.len().div_ceil(MOST_SOURCE_CHECKS)) {
@@ -237,7 +237,10 @@ impl Run<'_> {
         let (own, Turn { stage, task }) = (self.prepared.tasks(), runner.turn);
         let gathers_next = stage == Stage::Scatter && self.prepared.setup.spec.stage.is_none();
         let turns = u64::from(own.end - task - 1) + if gathers_next { own.len() as u64 } else { 0 };
-        let data = runner.specs.iter().map(|spec| spec.bytes(&spec.whole().shape())).fold(0, u64::saturating_add);
+        let arrays = runner.specs.iter().zip(&runner.output.transfers);
+        let data = arrays
+            .filter_map(|(spec, transfer)| Some(spec.bytes(&transfer.fresh_hull()?.shape())))
+            .fold(0, u64::saturating_add);
         let ahead = (data / runner.target.tasks.len() as u64).saturating_mul(turns).min(u64::MAX / 2);
         self.meter().ahead.add(ahead);
         let outcome = runner.run().await;

@@ -42,10 +42,15 @@ impl RecordFolder {
         self.store.put(RECORD, text.into()).await
     }
 
-    /// Puts `record` in the place of one that must not be lost, and deletes the ledgers that it has no use for.
-    pub async fn replace(&self, record: &Record) -> Result<()> {
+    /// Puts `record` in the place of one that must not be lost.
+    pub async fn rewrite(&self, record: &Record) -> Result<()> {
         Self::new(self.store.replacing()).write(record).await?;
-        self.store.sync().await?;
+        self.store.sync().await
+    }
+
+    /// The same for another job, or one that is done: it deletes the ledgers that `record` has no use for.
+    pub async fn replace(&self, record: &Record) -> Result<()> {
+        self.rewrite(record).await?;
         let origin = record.origin.iter().map(|origin| &origin.fingerprint);
         self.remove_ledgers(&origin.chain([&record.fingerprint]).collect::<Vec<_>>()).await
     }

@@ -19,6 +19,7 @@ const ATTEMPTS: &str = "attempts";
 const DONE: &str = "done";
 const INDEX: &str = "index.bin";
 const OVERWRITE: &str = "overwrite.json";
+const SCANS: &str = "scans.bin";
 const SLABS: &str = "slabs.json";
 const SURVEY: &str = "survey.json";
 
@@ -46,7 +47,7 @@ impl Ledger {
 
     pub(super) fn owns(key: &str) -> bool {
         let starts = ["documents.", "attempts/", "done/", OVERWRITE, SLABS, SURVEY];
-        key == INDEX || key.ends_with(".json") && starts.iter().any(|start| key.starts_with(start))
+        [INDEX, SCANS].contains(&key) || key.ends_with(".json") && starts.iter().any(|start| key.starts_with(start))
     }
 
     /// The file with the index of an archive.
@@ -56,6 +57,15 @@ impl Ledger {
 
     pub async fn put_index(&self, bytes: Bytes) -> Result<()> {
         self.store.put(INDEX, bytes).await
+    }
+
+    /// The file with what was found in each of its files.
+    pub fn scans(&self) -> Store {
+        self.store.sub(SCANS)
+    }
+
+    pub async fn put_scans(&self, bytes: Bytes) -> Result<()> {
+        self.store.put(SCANS, bytes).await
     }
 
     /// None if it is missing, damaged or in another format.

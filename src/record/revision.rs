@@ -31,10 +31,11 @@ pub struct Revision {
 pub enum Phase {
     /// Nothing that readers see has changed, so it can be abandoned.
     Writing,
-    /// All is written. The first store to change, and a digest of the documents that it had then.
+    /// All is written. The first store to change, and a digest of the documents that it had then. That goes once a
+    /// store has been closed, for it may reopen with the same documents.
     Publishing {
         part: Option<u32>,
-        documents: u64,
+        documents: Option<u64>,
     },
     Done,
 }
@@ -63,6 +64,8 @@ pub struct Append {
     /// The positions of the steps that it added.
     pub start: u64,
     pub end: u64,
+    /// Whether it was to replace the steps that the target had.
+    pub replaces: bool,
 }
 
 /// Where abandoned revisions may have left objects that this one's manifest does not know of.

@@ -35,9 +35,11 @@ pub async fn onto_target(
         request.split.as_ref().filter(|_| is_in_parts).map(|split| split.length_along(dim)).transpose()?;
     let other_parts = part_length.map(|length| (&stores[..], length));
 
-    let source = identity(spec, opened, &selected.choices, dim).await?;
+    let source = identity(opened, &selected.choices, dim).await?;
     let start = stores.len() as u64 * part_length.unwrap_or(0) + length(&target, dim);
-    let earlier_start = earlier_run(spec, earlier.record.as_ref(), source, start).map(|append| append.start);
+    let append = Append { source, start, end: start, replaces: spec.options.joining.overlap == Some(Overlap::Last) };
+    let (earlier_start, is_repeated) = earlier_run(earlier.record.as_ref(), &append).unzip();
+    let is_repeated = is_repeated == Some(true);
     let only_finds = purpose == Purpose::Verify;
     let (source_side, choices) = ((&opened.store, &opened.dataset), &selected.choices[..]);
     let joining = AppendSpec {
@@ -47,11 +49,12 @@ pub async fn onto_target(
         target: (&last, &target),
         other_parts,
         earlier_start,
+        is_repeated,
         only_finds,
     };
     let Appended { dataset, choices, bases, warnings } = formats::append(&joining, opening).await?;
 
-    let append = Append { source, start, end: length(&dataset, dim) };
+    let append = Append { end: length(&dataset, dim), ..append };
     let warnings = [opened.dataset.warnings.clone(), selected.warnings, warnings, unused_layout(request)].concat();
     let mut resolved = Resolved { choices, warnings, ..selected };
     resolved.split(&dataset, request, is_in_parts)?;
@@ -82,7 +85,7 @@ async fn open_target(
         record.and_then(Record::open_revision).is_some_and(|open| open.change.new_parts.contains(&(task as u32)))
     };
     stores.truncate((1..stores.len()).rfind(|&task| !is_new(task)).unwrap_or(0) + 1);
-    match Dataset::open(&stores[stores.len() - 1], memory).await {
+    match Dataset::open_own_documents(&stores[stores.len() - 1], memory).await {
         Err(Error::NoDataset { location, .. }) => {
             let hint =
                 "--append needs a finished target. Write it first, with --chunks and without --append".to_owned();
@@ -100,27 +103,21 @@ fn length(dataset: &Dataset, dim: &str) -> u64 {
     lengths.max().unwrap_or(0)
 }
 
-/// The append of the same `source` that the target still holds. With `--overlap last`, a later one may have undone it.
-fn earlier_run<'a>(spec: &JobSpec, record: Option<&'a Record>, source: u64, length: u64) -> Option<&'a Append> {
+/// Where the same `source` was appended, if the target still holds that, and whether doing so again would change nothing.
+fn earlier_run(record: Option<&Record>, now: &Append) -> Option<(u64, bool)> {
     let history = &record?.revision.as_ref()?.history;
-    let counted = if spec.options.joining.overlap == Some(Overlap::Last) { 1 } else { history.len() };
-    history.iter().rev().take(counted).find(|append| append.source == source && append.end <= length)
+    let at = history.iter().rposition(|append| append.source == now.source && append.end <= now.start)?;
+    // Steps that are to be replaced may have been skipped then, or replaced by others since.
+    Some((history[at].start, !now.replaces || history[at].replaces && at + 1 == history.len()))
 }
 
 /// A digest of the names and versions of the source's parts, and of what is taken of them.
-async fn identity(
-    spec: &JobSpec,
-    Opened { dataset, archive, .. }: &Opened,
-    choices: &[Choice],
-    dim: &str,
-) -> Result<u64> {
+async fn identity(Opened { dataset, archive, .. }: &Opened, choices: &[Choice], dim: &str) -> Result<u64> {
     let places = archive.iter().flat_map(|archive| &archive.places);
     let (names, stamps): (Vec<String>, Vec<_>) =
         places.map(|place| (place_name(&place.location), place.stamp.clone())).unzip();
     let mut digest = Xxh3::new();
-    digest.update(
-        serde_json::json!([dim, names, spec.options.joining.overlap == Some(Overlap::Last)]).to_string().as_bytes(),
-    );
+    digest.update(serde_json::json!([dim, names]).to_string().as_bytes());
     for choice in choices {
         let array = &dataset.arrays[choice.array];
         let Some(members) = &array.members else { continue };

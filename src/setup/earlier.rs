@@ -21,8 +21,9 @@ pub struct Earlier {
     pub is_occupied: bool,
     /// By path.
     pub chunks: BTreeMap<String, KeptChunks>,
-    /// The file that may hold the index of an archive.
+    /// The files that may hold the index of an archive, and for an update the scans of its files.
     pub index: Option<Store>,
+    pub scans: Option<Store>,
 }
 
 impl Earlier {
@@ -32,6 +33,10 @@ impl Earlier {
         let trusted = record.as_ref().filter(|_| purpose != Purpose::Verify && !spec.overwrite);
         let is_append = spec.options.request.append.is_some();
         earlier.index = trusted.filter(|_| !is_append).map(|record| folder.ledger(&record.fingerprint).index());
+        earlier.scans = trusted
+            .and_then(Record::full_job)
+            .filter(|_| spec.update)
+            .map(|job| folder.ledger(&job.fingerprint).scans());
         let may_revise = spec.revises() || trusted.is_some_and(|record| record.revision.is_some());
         if let Some(record) = record.as_ref().filter(|_| may_revise) {
             earlier.is_occupied = targets.occupant(record.fingerprint.ids()).await?.is_some();

@@ -52,10 +52,10 @@ pub fn meant<'a>(given: &JobSpec, record: &'a Record) -> Option<&'a Record> {
         return dim.is_none().then_some(record);
     }
     let asks_for_another = given.update || given.overwrite || dim.is_some() && *dim != record.options.request.append;
-    if !asks_for_another && given.source_name() == record.fingerprint.source {
-        return Some(record);
-    }
-    record.full_job().filter(|_| dim.is_none())
+    let (source, full_job) = (given.source_name(), record.full_job().filter(|_| dim.is_none()));
+    // All of a source may be appended with --overlap first. Afterwards its name means all of it again.
+    let means_all = record.open_revision().is_none() && full_job.is_some_and(|job| job.fingerprint.source == source);
+    if !asks_for_another && !means_all && source == record.fingerprint.source { Some(record) } else { full_job }
 }
 
 /// Whether `given` runs one task, or one stage, of the job in `record`.

@@ -60,6 +60,12 @@ impl<'a> Unopened<'a> {
         self.recall.as_ref().map(|recall| &recall.folder)
     }
 
+    /// Whether the recorded job's target holds anything.
+    pub async fn is_occupied(&self) -> Result<bool> {
+        let Some((recall, record)) = self.recall.as_ref().zip(self.record()) else { return Ok(false) };
+        Ok(recall.targets.occupant(record.fingerprint.ids()).await?.is_some())
+    }
+
     pub async fn open(self, meter: &Arc<Meter>) -> Result<Setup> {
         let Merged { mut spec, recorded } = merge(self.given, self.record(), self.purpose)?;
         let one_store_per_task = self.destination.as_ref().is_some_and(|destination| destination.template.is_some());
@@ -81,6 +87,11 @@ impl<'a> Unopened<'a> {
             check_patterns(&spec, destination)?;
         }
         let limits = Limits::new(&spec.options, &recorded, purpose)?;
+        if spec.update {
+            // The update's record takes the place of the one that holds them.
+            (spec.options.max_mem, spec.options.threads) =
+                (spec.options.max_mem.or(recorded.max_mem), spec.options.threads.or(recorded.threads));
+        }
         let chosen = if purpose == Purpose::Run { spec.chosen_task()? } else { None };
         if purpose != Purpose::Verify {
             let searched_in_vain = written.filter(|_| !is_recorded).map(|(_, folder)| folder);

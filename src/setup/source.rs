@@ -8,7 +8,7 @@ use super::limits::{Limits, index_memory};
 use super::overhead::Overhead;
 use super::spec::{JobSpec, Purpose};
 use crate::error::{Error, Result};
-use crate::formats::{self, Archive, Opened, SourceSpec, Usage};
+use crate::formats::{self, Archive, Opened, Saved, SourceSpec, Usage};
 use crate::grid::product;
 use crate::record::{MAX_TASKS, Options};
 use crate::request::names::Names;
@@ -43,7 +43,9 @@ impl Source {
     ) -> Result<Self> {
         let memory = limits.for_metadata(spec.is_remote());
         let opening = async {
-            let mut opened = open_dataset(spec, Usage::Job { saved: earlier.index.as_ref() }, limits, policy).await?;
+            let is_renewed = purpose.writes() && spec.options.request.append.is_none();
+            let saved = Saved { index: earlier.index.as_ref(), scans: earlier.scans.as_ref(), is_renewed };
+            let mut opened = open_dataset(spec, Usage::Job(saved), limits, policy).await?;
             let (mut request, Opened { store, dataset, archive }) = (spec.options.request.clone(), &opened);
             if archive.is_some() {
                 (request.vars, request.drop) = Default::default();
@@ -57,7 +59,7 @@ impl Source {
             };
             let selected = request::choose(store, &Names::new(dataset), &request, memory).await?;
             let (joining, too_small) = (&spec.options.joining, &|needed| limits.too_small_for_metadata(needed));
-            let usage = Usage::Job { saved: None };
+            let usage = Usage::Job(Saved::default());
             let rules = SourceSpec {
                 locations: &spec.sources,
                 joining,
@@ -69,7 +71,7 @@ impl Source {
                 policy,
             };
             let (dataset, resolved, appending) =
-                onto_target((spec, dim, purpose), (&opened, selected), earlier, &rules).await?;
+                Box::pin(onto_target((spec, dim, purpose), (&opened, selected), earlier, &rules)).await?;
             opened.dataset = dataset;
             Self::new(opened, resolved, Some(appending), spec, one_store_per_task, purpose)
         };

@@ -48,10 +48,11 @@ pub async fn digest(members: &Members, ranges: &Ranges, stamps: &[Option<Stamp>]
     Ok((Digest { versions: versions.digest128(), sizes: sizes.digest() }, each))
 }
 
-/// Makes those `versions` tell also which part each stretch is from, and where it goes. `names` are the parts'.
+/// Makes those `versions` tell also which part each stretch is from, what its absent chunks hold, and where it
+/// goes. `names` are the parts'.
 pub fn slab_digests(members: &Members, ranges: &Ranges, versions: &[u128], names: &[String]) -> SlabDigests {
     let digest = |((member, _, placed), version): ((&Member, Region, Region), &u128)| {
-        xxh3_64(format!("{version} {:?} {}", placed.0, names[member.part]).as_bytes())
+        xxh3_64(format!("{version} {:?} {:?} {}", placed.0, member.fill(), names[member.part]).as_bytes())
     };
     SlabDigests::Stretches(used(members, ranges).into_iter().zip(versions).map(digest).collect())
 }

@@ -190,13 +190,18 @@ impl TargetStore {
 
     fn is_all_there(&self, done: &Done, objects: &[ChunkSet], pending: &[ChunkSet]) -> bool {
         done.written.iter().all(|(&array, written)| {
-            let Some((revising, waiting)) = self.revising.as_ref().zip(done.revised.pending.get(&array)) else {
+            let Some((revising, waiting)) =
+                self.revising.as_ref().zip(done.revised.pending.get(&array).filter(|_| array < pending.len()))
+            else {
                 return objects.get(array).is_some_and(|there| written.is_subset(there));
             };
+            let mut elsewhere = waiting.clone();
+            if revising.is_publishing {
+                elsewhere.keep_only(&pending[array]);
+            }
             let mut in_place = written.clone();
-            in_place.remove(waiting);
-            objects.get(array).is_some_and(|there| in_place.is_subset(there))
-                && (revising.is_publishing || waiting.is_subset(&pending[array]))
+            in_place.remove(&elsewhere);
+            in_place.is_subset(&objects[array]) && elsewhere.is_subset(&pending[array])
         })
     }
 

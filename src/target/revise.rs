@@ -78,7 +78,23 @@ impl TargetStore {
         Ok(revised)
     }
 
-    /// Makes readers see the revision. It may be cut off anywhere, and is then called again.
+    /// Closes the store if values are still to be replaced, and then adds what it has deleted to the `outdated`.
+    pub async fn close_for(
+        &self,
+        contents: &Contents,
+        revised: &Revised,
+        outdated: &mut Outdated,
+        memory: u64,
+    ) -> Result<bool> {
+        let due = [common(&revised.pending, &contents.pending), common(&revised.emptied, &contents.objects)];
+        let closes = revised.replaced.iter().any(|array| due.iter().any(|sets| sets.contains_key(array)));
+        if closes {
+            outdated.differing.extend(self.close(&revised.replaced, memory).await?);
+        }
+        Ok(closes)
+    }
+
+    /// Makes readers see the revision, after [`Self::close_for`]. Both may be cut off anywhere, and are then called again.
     pub async fn publish_revision(
         &self,
         contents: &Contents,
@@ -86,13 +102,10 @@ impl TargetStore {
         outdated: Outdated,
         rules: &Rules<'_>,
     ) -> Result<()> {
-        let Outdated { mut differing, obsolete, .. } = outdated;
+        let Outdated { differing, obsolete, .. } = outdated;
         // What is no longer there was moved, or deleted, by an earlier call.
         let (waiting, doomed) =
             (common(&revised.pending, &contents.pending), common(&revised.emptied, &contents.objects));
-        if revised.replaced.iter().any(|array| waiting.contains_key(array) || doomed.contains_key(array)) {
-            differing.extend(self.close(&revised.replaced, rules.memory).await?);
-        }
         self.move_into_place(waiting, rules.memory).await?;
         for (array, doomed) in doomed {
             let mut keys = stream::iter(doomed.into_indices())

@@ -57,6 +57,8 @@ struct Walk<'a> {
     store: &'a Store,
     format: ZarrFormat,
     memory: u64,
+    /// See [`LARGE_GROUP`].
+    large_group: usize,
     held: AtomicU64,
     /// What did not fit. The walk goes on without keeping it, so that the refusal can say how much is needed.
     excess: AtomicU64,
@@ -70,7 +72,16 @@ impl Dataset {
     /// Reads the metadata of the array or group at the store's root. It is refused unless it fits in `memory`
     /// together with the target's metadata that will be made from it.
     pub async fn open(store: &Store, memory: u64) -> Result<Self> {
-        let mut dataset = discover(store, memory).await?;
+        Self::open_with(store, memory, LARGE_GROUP).await
+    }
+
+    /// The same for a store that is about to be changed, where a stale copy of a shape would cost data.
+    pub async fn open_own_documents(store: &Store, memory: u64) -> Result<Self> {
+        Self::open_with(store, memory, usize::MAX).await
+    }
+
+    async fn open_with(store: &Store, memory: u64, large_group: usize) -> Result<Self> {
+        let mut dataset = discover(store, memory, large_group).await?;
         dataset.arrays.shrink_to_fit();
         dataset.arrays.sort_unstable_by(|a, b| a.path.cmp(&b.path));
         dataset.groups.sort_unstable_by(|a, b| a.path.cmp(&b.path));
@@ -85,13 +96,22 @@ impl Dataset {
     }
 }
 
-async fn discover(store: &Store, memory: u64) -> Result<Dataset> {
+async fn discover(store: &Store, memory: u64, large_group: usize) -> Result<Dataset> {
     if let Some(error) = foreign::by_file(store).await {
         return Err(error);
     }
     let (held, excess, parsing, large_document) = Default::default();
-    let mut walk =
-        Walk { store, format: ZarrFormat::V3, memory, held, excess, parsing, large_document, consolidated: None };
+    let mut walk = Walk {
+        store,
+        format: ZarrFormat::V3,
+        memory,
+        large_group,
+        held,
+        excess,
+        parsing,
+        large_document,
+        consolidated: None,
+    };
     let root = walk.root().await?;
 
     let mut dataset = Dataset::new(walk.format);
@@ -152,7 +172,7 @@ impl Walk<'_> {
         };
         let inline = group.fields.remove(consolidated::FIELD);
         let children = self.store.try_children("").await?;
-        let is_large = |children: &Children| self.store.is_remote() && children.folders.len() >= LARGE_GROUP;
+        let is_large = |children: &Children| self.store.is_remote() && children.folders.len() >= self.large_group;
         if !is_stored || children.as_ref().is_none_or(is_large) {
             let (key, container) = match self.format {
                 ZarrFormat::V2 => (V2_CONSOLIDATED, self.document(V2_CONSOLIDATED, false).await?),
@@ -200,7 +220,7 @@ impl Walk<'_> {
             (Some(Children { mut folders, .. }), known) => {
                 folders.retain(|name| !name.ends_with(".rechunk"));
                 folders.sort_unstable();
-                let agrees = folders.len() >= LARGE_GROUP && known.as_ref() == Some(&folders);
+                let agrees = folders.len() >= self.large_group && known.as_ref() == Some(&folders);
                 (folders, agrees, true)
             }
             (None, Some(known)) => (known, true, false),

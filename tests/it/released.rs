@@ -129,43 +129,25 @@ fn missing_parts_are_added() {
     }
 }
 
-/// Adds twelve hours to the source, with the maps of its last twelve.
-fn grow_source(released: &Released) {
-    let document = |key: &str| serde_json::from_slice::<Value>(&fs::read(path(key)).unwrap()).unwrap();
-    released.run("--source weather.zarr --target more --isel time=108:120 --compressor none").succeeds();
-    assert_eq!(document("more/time/.zarray")["dtype"], "<i8");
-    let hours = fs::read(path("more/time/0")).unwrap();
-    let hours: Vec<i64> = hours.as_chunks().0.iter().map(|&hour| i64::from_le_bytes(hour)).collect();
-    let later = hours.iter().flat_map(|hour| (hour + 12 * (hours[1] - hours[0])).to_le_bytes());
-    fs::write(path("more/time/0"), later.collect::<Vec<u8>>()).unwrap();
-    released.run("--source more --target weather.zarr --append time").succeeds();
-}
-
 #[test]
 fn a_finished_target_is_updated() {
     let released = Released::new("0.1.0");
-    let targets = ["finished.zarr", "parts/{task}.zarr"];
-    let update = |target: &str| {
-        let report = released.resume(target, "--update");
+    let update = |target: &str, steps: u64, chunks: &str| {
+        let report =
+            released.resume(target, &format!("--update --isel time=0:{steps},latitude=0:4,longitude=0:6 {chunks}"));
         released.run(&format!("verify --source weather.zarr --target {target}")).succeeds();
-        report
+        [&report["read_requests"], &report["objects_written"]].map(|count| count.as_u64().unwrap())
     };
-    assert_eq!(targets.map(|target| update(target)["bytes_read"].clone()), [0, 0]);
+    let series = |steps| update("finished.zarr", steps, "--chunks time=-1,latitude=2,longitude=3");
+    let parts = |steps| update("parts/{task}.zarr", steps, "--chunks time=-1,latitude=2 --split time=16");
+    assert_eq!([series(48), parts(48)], [[0, 0]; 2]);
+    // The old stretch is known by its digest: one chunk of maps is read, and one of labels.
+    assert_eq!(series(60), [1 + 1, 4 + 1]);
 
-    // Its one digest says only that something has changed.
+    // That one digest says only that something has changed. The first part's two chunks turn out to differ.
     fs::copy(path("weather.zarr/temperature/3.0.0"), path("weather.zarr/temperature/0.0.0")).unwrap();
-    assert!(update(targets[0])["objects_written"].as_u64().unwrap() > 0);
-    fs::copy(format!("{TESTDATA}/weather.zarr/temperature/0.0.0"), path("weather.zarr/temperature/0.0.0")).unwrap();
-    File::open(path("weather.zarr/temperature/0.0.0"))
-        .unwrap()
-        .set_modified(SystemTime::UNIX_EPOCH + MODIFIED)
-        .unwrap();
-
-    let first_part = || fs::metadata(path("parts/0.zarr/temperature/0.0.0")).unwrap().modified().unwrap();
-    let before = first_part();
-    grow_source(&released);
-    let [_, parts] = targets.map(update);
-    assert_eq!((first_part(), &parts["objects_unchanged"]), (before, &json!(2)), "{parts}");
+    assert_eq!(parts(60)[1], 2 + (2 + 3));
+    released.run("refs parts/*.zarr --concat time --output parts.json").succeeds();
 }
 
 #[test]

@@ -23,6 +23,7 @@ def weather(start, count, shape=(5, 8), seed=0):
         {
             "tas": (("time", "lat", "lon"), maps, {"units": "K"}),
             "count": (("lon", "time"), np.add.outer(np.arange(shape[1]), hours).astype("i4")),
+            "wet": ("time", hours % 3 == 0),
             "packed": ("time", hours / 4),
             "station": ("time", np.array([f"név {hour}" for hour in hours], object)),
             "time_bnds": (("time", "nv"), np.stack([time, time + pd.Timedelta("1h")], 1)),
@@ -75,8 +76,8 @@ def test_a_store_that_xarray_wrote_is_appended_to(kind, rechunk, tmp_path):
     store, group = tmp_path / "series.zarr", options.get("group", "")
     weather(0, 13).to_zarr(store, encoding={"tas": encoding}, **options)
     weather(13, 9).to_netcdf(tmp_path / "1.nc")
-    weather(22, 5).to_zarr(tmp_path / "2.zarr")
-    append = "--source", "1.nc", "2.zarr", "--target", store / group, "--append", "time"
+    weather(22, 5).to_netcdf(tmp_path / "2.nc")
+    append = "--source", "1.nc", "2.nc", "--target", store / group, "--append", "time"
     rechunk(*append)
     before = contents(store)
     assert "already has these steps" in rechunk(*append).stderr and contents(store) == before
@@ -87,8 +88,8 @@ def test_a_store_that_xarray_wrote_is_appended_to(kind, rechunk, tmp_path):
     assert (store / ".zmetadata").exists() == (kind in ("v2", "v2 group"))
 
     redone = weather(20, 10, seed=1)
-    redone.to_netcdf(tmp_path / "3.nc")
-    append = "--source", "3.nc", "--target", store / group, "--append", "time"
+    redone.to_zarr(tmp_path / "3.zarr")
+    append = "--source", "3.zarr", "--target", store / group, "--append", "time"
     assert "already has 7 labels" in rechunk(*append, status=2).stderr
     assert "lacks steps" in rechunk("verify", *append, status=1).stderr
     assert "closed to readers while values of 'tas' are" in rechunk(*append, "--overlap", "last").stderr
@@ -172,3 +173,12 @@ def test_maps_with_a_scalar_time_are_stacked_onto_the_target(rechunk, tmp_path):
     rechunk("--source", "3.nc", "--target", "t.zarr", "--append", "time")
     rechunk("--source", "[2-4].nc", "--target", "t.zarr", "--append", "time", "--overlap", "first")
     xr.testing.assert_equal(opened(tmp_path / "t.zarr"), whole)
+
+
+def test_a_part_whose_absent_chunks_get_another_fill_value_is_read_again(rechunk, tmp_path):
+    for fill in 2, 3:
+        zarr.create_array(tmp_path / "b", shape=(4,), dtype="i4", fill_value=fill, overwrite=True)
+        if fill == 2:
+            zarr.create_array(tmp_path / "a", data=np.arange(4, dtype="i4"))
+        rechunk("--source", "a", "b", "--concat", "0", "--target", "t", "--chunks", "3", "--update")
+        assert zarr.open_array(tmp_path / "t")[:].tolist() == [0, 1, 2, 3, *[fill] * 4]

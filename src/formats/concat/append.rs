@@ -29,6 +29,8 @@ pub struct AppendSpec<'a> {
     pub other_parts: Option<(&'a [Store], u64)>,
     /// Where an earlier run put this very source, if one did.
     pub earlier_start: Option<u64>,
+    /// Whether that run has settled the labels which both have.
+    pub is_repeated: bool,
     /// Whether to find the steps in the target, instead of making room for them.
     pub only_finds: bool,
 }
@@ -280,10 +282,10 @@ impl Joiner<'_> {
 
     fn place_by_labels(&mut self, coordinate: &Array, old: &Labels, new: &Labels) -> Option<Placement> {
         let (AppendSpec { earlier_start, only_finds, .. }, given) = (*self.spec, self.opening.joining.overlap);
-        let overlap = match earlier_start {
-            _ if only_finds => Some(Overlap::Last),
-            Some(_) => Some(Overlap::First),
-            None => given,
+        let overlap = match (only_finds, self.spec.is_repeated) {
+            (true, _) => Some(Overlap::Last),
+            (_, true) => Some(Overlap::First),
+            _ => given,
         };
         match Placement::by_labels(old, new, overlap) {
             Ok(placement) => {

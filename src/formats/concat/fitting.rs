@@ -13,7 +13,7 @@ use crate::grid::{Region, source_boxes};
 use crate::request::names::{axis_name, text_attribute};
 use crate::text::tuple;
 use crate::zarr::members::{Conversion, Member, Members, Unpacking, read_values};
-use crate::zarr::{Choice, DataType, NumberType};
+use crate::zarr::{Choice, DataType, Kind, NumberType};
 
 const CROP: &str = "If the target is a selection, give the same --sel or --isel";
 
@@ -81,7 +81,10 @@ impl Counterparts<'_> {
         let [from, to] = [&own.data_type, &model.data_type];
         let is_reinterpreted = own.meaning.contains("_Unsigned") && (&from.kind, from.size) != (&to.kind, to.size);
         let mut converted = None;
-        if from == to {
+        // NetCDF has no booleans, so xarray marks bytes as such.
+        let marked = text_attribute(&self.source.array(self.choice.array).attributes, "dtype");
+        let are_booleans = to.kind == Kind::Bool && from.size == 1 && marked.as_deref() == Some("bool");
+        if from == to || are_booleans {
             converted = Some(members);
         } else if wider(to, from).as_ref() == Some(to) && !is_reinterpreted {
             let stretches = members

@@ -35,7 +35,7 @@ pub struct Joined {
 
 /// Refuses with all `problems`, those that it is given and those that it finds.
 pub async fn join(scan: Scan, spec: &SourceSpec<'_>, room: &mut Room<'_>, mut problems: Problems) -> Result<Joined> {
-    let (Scan { mut parts, unreadable }, is_whole) = (scan, problems.is_empty());
+    let (Scan { mut parts, unreadable, .. }, is_whole) = (scan, problems.is_empty());
     let dimension = match Dimension::choose(&parts, spec.joining.concat.as_deref()) {
         Ok(dimension) => dimension,
         Err(error) => return Err(problems.finish().err().unwrap_or(error)),

@@ -116,6 +116,16 @@ impl Labels {
         Some(span)
     }
 
+    /// Whether its stored items begin with those of `other`, whatever they mean.
+    pub fn starts_with_items_of(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Fixed(_, own) | Self::Durations(_, own), Self::Fixed(_, other) | Self::Durations(_, other)) => {
+                own.starts_with(other)
+            }
+            _ => false,
+        }
+    }
+
     /// Whether they are the same labels in another order.
     pub fn is_shuffled(&self, other: &Self) -> bool {
         let sorted = |labels: &Self| {

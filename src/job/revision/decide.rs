@@ -5,6 +5,7 @@ use super::refusals::Checker;
 use super::reread::Comparison;
 use crate::error::{Error, Result};
 use crate::grid::Base;
+use crate::key;
 use crate::record::{Append, Change, Fingerprint, Leftovers, Phase, Record, RecordFolder, Revision, Stage};
 use crate::request::cut_short;
 use crate::request::names::Names;
@@ -93,7 +94,7 @@ impl Goal<'_> {
                            replace it with --overwrite";
             return Err(Error::TargetInTheWay { target, problem: problem.to_owned() });
         };
-        let (checker, ledger) = (Checker { setup, division, target }, folder.ledger(&job.fingerprint));
+        let (checker, ledger) = (Checker { setup, target }, folder.ledger(&job.fingerprint));
         checker.check_job(job, fingerprint, folder.url())?;
         setup.policy.meter.enter("checking");
         let examined = Examiner { setup, division, targets, job, ledger: ledger.clone() }.examine().await?;
@@ -101,9 +102,19 @@ impl Goal<'_> {
 
         let is_trusted =
             job.spoiled_by.is_none() && record.revision.as_ref().is_none_or(|revision| !revision.is_disturbed);
-        let bases =
+        let mut bases =
             Comparison { setup, division, survey, fingerprint, job, ledger, is_trusted }.bases(&examined).await?;
-        let warnings = checker.check_labels(&examined, &bases).await?;
+        let mut warnings = checker.check_labels(&examined, &mut bases).await?;
+        let mut arrays = division.whole.transfers.iter().zip(&survey.stored);
+        if let Some((sampled, _)) =
+            arrays.find(|(transfer, stored)| transfer.members.is_none() && stored.present.is_none())
+        {
+            warnings.push(format!(
+                "the source cannot be listed, so only a sample of the chunks of '{}' is checked for changes. `rechunk verify` \
+                 compares all",
+                key::shown(&sampled.path)
+            ));
+        }
         Ok((Change { bases, new_parts: examined.unopened }, !examined.has_outdated_documents, warnings))
     }
 

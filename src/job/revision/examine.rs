@@ -5,13 +5,14 @@ use std::ops::Range;
 
 use crate::error::{Error, Result};
 use crate::grid::{ChunkSet, Ranges, Region, merged};
+use crate::job::verify::parse_documents;
 use crate::key;
 use crate::record::{Done, Ledger, Record, Turn};
 use crate::setup::{Division, Output, Setup};
 use crate::store::Store;
 use crate::target::{Contents, TargetStore, Targets};
 use crate::text::tuple;
-use crate::zarr::{Dataset, V2_ATTRIBUTES, V2_CONSOLIDATED};
+use crate::zarr::{Array, Dataset, Encoding, V2_ATTRIBUTES, V2_CONSOLIDATED};
 
 /// Lost objects are noted as this many ranges of each axis at most.
 const MOST_RANGES: usize = 1024;
@@ -44,6 +45,7 @@ impl Examiner<'_> {
     pub async fn examine(&self) -> Result<Examined> {
         let (count, memory) = (self.division.whole.transfers.len(), self.setup.spare_memory() / 2);
         let mut examined = Examined { shapes: vec![None; count], lost: vec![None; count], ..Examined::default() };
+        let mut written = None;
         for tasks in self.division.by_output(0..self.division.tasks) {
             let output = self.division.output(&self.setup.source, tasks.start)?;
             let store = self.targets.store(self.job.fingerprint.task_base + output.part.unwrap_or(0));
@@ -51,13 +53,17 @@ impl Examiner<'_> {
             let target = TargetStore { store, ledger, manifest, tasks: tasks.clone(), owned: None, revising: None };
             let contents = target.inventory().await?;
             check_no_others(&target, &contents)?;
-            let dataset = match Dataset::open(&target.store, memory).await {
+            let dataset = match Dataset::open_own_documents(&target.store, memory).await {
                 Err(Error::NoDataset { .. }) => {
                     examined.unopened.insert(tasks.start);
                     continue;
                 }
                 opened => opened.map_err(|error| self.setup.limits.restate(error))?,
             };
+            if written.is_none() {
+                written = self.as_written(output.part, memory).await?;
+            }
+            check_storage(&target.store, &dataset, written.as_ref())?;
             self.add_shapes(&mut examined, &output, &target.store, &dataset)?;
             self.add_lost(&mut examined, &output, &contents).await?;
             if !examined.has_outdated_documents {
@@ -67,6 +73,14 @@ impl Examiner<'_> {
             examined.dataset = Some(dataset);
         }
         Ok(examined)
+    }
+
+    /// The metadata that the job gave one of its stores.
+    async fn as_written(&self, part: Option<u32>, memory: u64) -> Result<Option<Dataset>> {
+        let Some(manifest) = self.ledger.manifest(part).await? else { return Ok(None) };
+        let documents =
+            manifest.documents.iter().filter_map(|document| Some((document.key.clone(), document.bytes().ok()?)));
+        parse_documents(documents, memory).await.map(Some).map_err(|error| self.setup.limits.restate(error))
     }
 
     /// The axis along which an array is cut into parts, and where the part at hand starts.
@@ -81,11 +95,7 @@ impl Examiner<'_> {
         for (number, transfer) in output.transfers.iter().enumerate() {
             let refuse =
                 |problem: String| in_the_way(store, format!("its array '{}' {problem}", key::shown(&transfer.path)));
-            let found = dataset
-                .arrays
-                .binary_search_by(|array| array.path.cmp(&transfer.path))
-                .ok()
-                .map(|at| &dataset.arrays[at]);
+            let found = find(dataset, &transfer.path);
             let before = examined.shapes[number].clone();
             let Some(array) = found else {
                 if before.is_some() {
@@ -145,6 +155,26 @@ fn add_range(ranges: &mut Vec<Range<u64>>, range: Range<u64>) {
     if ranges.len() > 2 * MOST_RANGES {
         *ranges = merged(std::mem::take(ranges), MOST_RANGES);
     }
+}
+
+/// An update's documents would misdescribe the chunks of an array that another program has written again.
+fn check_storage(store: &Store, found: &Dataset, written: Option<&Dataset>) -> Result<()> {
+    let storage = |array: &Array| {
+        let Encoding { order, fill, codecs, keys, .. } = array.values().ok()?;
+        Some((array.dtype.clone(), order, fill, codecs.to_string(), keys))
+    };
+    let differs = |written: &&Array| find(found, &written.path).is_some_and(|found| storage(found) != storage(written));
+    written.and_then(|written| written.arrays.iter().find(differs)).map_or(Ok(()), |array| {
+        let problem = format!(
+            "its array '{}' has another type, fill value or codec than the recorded job gave it",
+            key::shown(&array.path)
+        );
+        Err(in_the_way(store, problem))
+    })
+}
+
+fn find<'a>(dataset: &'a Dataset, path: &str) -> Option<&'a Array> {
+    dataset.arrays.binary_search_by(|array| array.path.as_str().cmp(path)).ok().map(|at| &dataset.arrays[at])
 }
 
 /// An update's consolidated metadata would hide a node that another program has added.

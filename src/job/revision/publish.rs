@@ -57,7 +57,7 @@ impl Publisher<'_> {
             let outcome = match claim.raise(&Sharing::Alone).await {
                 Err(Error::TargetInTheWay { .. }) => Ok(None),
                 Err(error) => Err(error),
-                Ok(()) => self.go_on(only_settles).await.map(Some),
+                Ok(()) => Box::pin(self.go_on(only_settles)).await.map(Some),
             };
             claim.lower(&outcome).await;
             match outcome? {
@@ -79,7 +79,7 @@ impl Publisher<'_> {
         let mut only = None;
         match revision.phase {
             Phase::Publishing { part, documents } if only_settles => {
-                if self.find(&record, part).await?.is_some_and(|found| found.outdated.digest == documents) {
+                if self.find(&record, part).await?.is_some_and(|found| Some(found.outdated.digest) == documents) {
                     return self.enter(&mut record, Phase::Writing).await.map(|()| Vec::new());
                 }
                 info!("finishing an earlier update or append, which was stopped while it was being published");
@@ -98,7 +98,12 @@ impl Publisher<'_> {
         let (rules, mut has_replaced) = (Rules { abandoned: &revision.leftovers.arrays, memory: self.memory }, false);
         for part in self.parts() {
             let found = if only.is_some() { only.take() } else { self.find(&record, part).await? };
-            let Found { target, contents, revised, outdated } = found.ok_or_else(|| self.damaged())?;
+            let found = found.filter(|found| found.contents.finished).ok_or_else(|| self.damaged())?;
+            let Found { target, contents, revised, mut outdated } = found;
+            let is_closed = target.close_for(&contents, &revised, &mut outdated, self.memory).await?;
+            if is_closed && matches!(record.phase(), Some(Phase::Publishing { documents: Some(_), .. })) {
+                self.enter(&mut record, Phase::Publishing { part, documents: None }).await?;
+            }
             target.publish_revision(&contents, &revised, outdated, &rules).await?;
             has_replaced |= !revised.replaced.is_empty();
         }
@@ -115,13 +120,13 @@ impl Publisher<'_> {
     fn damaged(&self) -> Error {
         Error::metadata(
             self.folder.url(),
-            "the documents that were to be published are gone. Start afresh with --overwrite",
+            "chunks or documents that were to be published are gone. Start afresh with --overwrite",
         )
     }
 
     async fn enter(&self, record: &mut Record, phase: Phase) -> Result<()> {
         record.revision.iter_mut().for_each(|revision| revision.phase = phase);
-        self.folder.replace(record).await
+        self.folder.rewrite(record).await
     }
 
     /// If every task is done, the phase that is next, and the store if there is only one.
@@ -135,11 +140,11 @@ impl Publisher<'_> {
             found.target.check_no_hole(&found.contents)?;
             missing.extend(found.target.tasks.clone().filter(|task| !found.contents.done.contains_key(task)));
             if !found.outdated.is_empty() || !found.revised.replaced.is_empty() {
-                phase.get_or_insert(Phase::Publishing { part, documents: found.outdated.digest });
+                phase.get_or_insert(Phase::Publishing { part, documents: Some(found.outdated.digest) });
             }
             only = (parts.len() == 1).then_some(found);
         }
-        let phase = phase.unwrap_or(Phase::Publishing { part: parts[0], documents: 0 });
+        let phase = phase.unwrap_or(Phase::Publishing { part: parts[0], documents: None });
         Ok(if missing.is_empty() { Ok((phase, only)) } else { Err(missing) })
     }
 
@@ -151,8 +156,7 @@ impl Publisher<'_> {
         let tasks = part.map_or(0..self.fingerprint.tasks, |task| task..task + 1);
         let revising = Revising::new(self.fingerprint, record.revision.as_ref());
         let target = TargetStore { store, ledger, manifest, tasks, owned: None, revising };
-        let is_writing = record.phase() == Some(Phase::Writing);
-        let contents = if is_writing { target.contents(&target.tasks).await? } else { target.inventory().await? };
+        let contents = target.contents(&target.tasks).await?;
         let outdated = target.outdated(&contents, !record.is_append(), self.memory).await?;
         Ok(Some(Found { revised: target.revised().await?, outdated, contents, target }))
     }

@@ -10,13 +10,13 @@ use crate::key;
 use crate::record::{Fingerprint, Record};
 use crate::request::cf::Coordinate;
 use crate::request::names::{Names, axis_name, is_dimension_coordinate, title};
-use crate::setup::{Division, Setup};
+use crate::setup::Setup;
+use crate::store::Store;
 use crate::text::tuple;
 use crate::zarr::Array;
 
 pub struct Checker<'a> {
     pub setup: &'a Setup,
-    pub division: &'a Division,
     /// The target's name.
     pub target: String,
 }
@@ -59,9 +59,9 @@ impl Checker<'_> {
     pub fn check_shapes(&self, examined: &Examined) -> Result<()> {
         let (source, mut lengths) = (&self.setup.source, HashMap::new());
         let names = Names::new(&source.dataset);
-        for (number, transfer) in self.division.whole.transfers.iter().enumerate() {
+        for (number, choice) in source.resolved.choices.iter().enumerate() {
             let Some(was) = &examined.shapes[number] else { continue };
-            let (array, is) = (source.array(number), &transfer.target.shape);
+            let (array, is) = (source.array(number), &choice.shape());
             let shapes =
                 || format!("{} is {} in the target, and {} in the source", title(array), tuple(was), tuple(is));
             if was.len() != is.len() || was.iter().zip(is).any(|(was, is)| was > is) {
@@ -106,38 +106,44 @@ impl Checker<'_> {
             && (is_joined || is_split || is_time(first) || !(0..first).any(is_time))
     }
 
-    /// Compares the labels of each coordinate that is not kept whole, and returns warnings.
-    pub async fn check_labels(&self, examined: &Examined, bases: &[Option<Base>]) -> Result<Vec<String>> {
-        let (Setup { source, limits, .. }, mut warnings) = (self.setup, Vec::new());
+    /// Compares the labels of each coordinate that has any fresh, and returns warnings. One that has only got longer need
+    /// not be read again.
+    pub async fn check_labels(&self, examined: &Examined, bases: &mut [Option<Base>]) -> Result<Vec<String>> {
+        let mut warnings = Vec::new();
         let Some((dataset, last)) = examined.dataset.as_ref().zip(examined.stores.last()) else { return Ok(warnings) };
+        let (source, memory) = (&self.setup.source, self.setup.spare_memory() / 3);
         let (new, old) = (OpenDataset::new(&source.store, &source.dataset), OpenDataset::new(last, dataset));
-        let (memory, slabs) = (self.setup.spare_memory() / 3, source.resolved.slabs.as_ref());
-        for (number, transfer) in self.division.whole.transfers.iter().enumerate() {
+        for (number, base) in bases.iter_mut().enumerate() {
             let (array, choice) = (source.array(number), &source.resolved.choices[number]);
-            let is_due = bases[number].is_some() && is_dimension_coordinate(array) && transfer.rewrite.is_none();
-            let has_fresh = |base: &Base| !base.fresh_boxes(&transfer.target.shape).is_empty();
-            let Some(index) =
-                old.names.at(&array.path).filter(|_| is_due && bases[number].as_ref().is_some_and(has_fresh))
+            let base = base.as_mut().filter(|base| !base.fresh_boxes(&choice.shape()).is_empty());
+            let (Some(base), Some(index), Some(stores)) =
+                (base, old.names.at(&array.path), self.labelled_stores(examined, number))
             else {
                 continue;
             };
-            let is_cut = self.division.one_store_per_task && slabs.is_some_and(|slabs| slabs.axes[number].is_some());
-            let has_hole = examined.unopened.first().is_some_and(|&task| (task as usize) < examined.stores.len());
-            if is_cut && has_hole || examined.lost[number].is_some() {
-                continue;
-            }
-            let stores = if is_cut { &examined.stores[..] } else { std::slice::from_ref(last) };
             let reading = async {
-                Ok(old
-                    .labels_in(index, stores, memory)
-                    .await?
-                    .zip(new.labels(choice.array, &choice.ranges[0], memory).await?))
+                let held = old.labels_in(index, stores, memory).await?;
+                Ok(held.zip(new.labels(choice.array, &choice.ranges[0], memory).await?))
             };
-            let Some((old, new)) = reading.await.map_err(|error| limits.restate(error))? else { continue };
+            let Some((old, new)) = reading.await.map_err(|error| self.setup.limits.restate(error))? else { continue };
             let gap =
                 check_updated(&old, &new).map_err(|problem| self.refuse(format!("{} {problem}", title(array))))?;
             warnings.extend(gap.map(|gap| format!("{} {gap}", title(array))));
+            if !base.is_recast && array.lossy_codec().is_none() && new.starts_with_items_of(&old) {
+                base.reread = None;
+            }
         }
         Ok(warnings)
+    }
+
+    /// The stores that hold the array with this `number`, if it is a coordinate that they have whole, as the source has it.
+    fn labelled_stores<'a>(&self, examined: &'a Examined, number: usize) -> Option<&'a [Store]> {
+        let (source, stores) = (&self.setup.source, &examined.stores);
+        let is_as_in_source =
+            is_dimension_coordinate(source.array(number)) && source.resolved.choices[number].rewrite.is_none();
+        let has_hole = examined.unopened.first().is_some_and(|&task| (task as usize) < stores.len());
+        let is_cut = source.resolved.slabs.as_ref().is_some_and(|slabs| slabs.axes[number].is_some());
+        let stores = if is_cut { &stores[..] } else { &stores[stores.len() - 1..] };
+        (is_as_in_source && !has_hole && examined.lost[number].is_none()).then_some(stores)
     }
 }

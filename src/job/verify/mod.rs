@@ -3,4 +3,5 @@
 mod metadata;
 mod stores;
 
+pub use metadata::parse_documents;
 pub use stores::verify;

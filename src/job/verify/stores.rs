@@ -36,7 +36,7 @@ async fn compare_all(given: &JobSpec, meter: &Arc<Meter>) -> Result<()> {
     let Setup { spec, limits, source, .. } = &setup;
     let check = Check { setup: &setup, scratch: &Scratch::find(&spec.options).await?, survey: SurveyOnce::default() };
     if let Some(appending) = &source.appending {
-        return check.compare_appended(&targets, &appending.change).await;
+        return Box::pin(check.compare_appended(&targets, &appending.change)).await;
     }
     if targets.destination.template.is_none() {
         let planned = check.prepare(&targets.store(0), source.resolved.choices.clone()).await?;

@@ -184,12 +184,23 @@ fn steps_without_labels_are_appended_once() {
     for source in ["one", "one", "two", "one", "two"] {
         sandbox.run(&format!("--source {source} --target out --append t")).succeeds();
     }
+    sandbox.run("--source two --target out --append t --overlap last").succeeds();
     sandbox.run("verify --source one --target out --append t").succeeds();
     assert_eq!(
         snapshot(sandbox.path(""), "out").into_keys().collect::<Vec<_>>(),
         unlabelled(0..12).files("out").into_keys().collect::<Vec<_>>()
     );
     assert_eq!(Model::arrays(&snapshot(sandbox.path(""), "out"), "out"), unlabelled(0..12));
+}
+
+#[test]
+fn a_target_that_another_program_has_changed_is_not_updated() {
+    let sandbox = written(10);
+    sandbox.edit_json("out/a/.zarray", |array| array["order"] = json!("F"));
+    sandbox.run(&format!("{JOB} --update")).exits(2).says("'a' has another type, fill value or codec");
+    fs::create_dir(sandbox.path("out/b")).unwrap();
+    fs::copy(sandbox.path("out/a/.zarray"), sandbox.path("out/b/.zarray")).unwrap();
+    sandbox.run(&format!("{JOB} --update")).exits(2).says("it holds b/.zarray");
 }
 
 #[test]
@@ -215,6 +226,26 @@ fn an_update_takes_over_from_a_first_run_that_was_cut_off() {
     write(&sandbox, "in", &dense(13));
     sandbox.run(&format!("{JOB} --update")).succeeds();
     assert_eq!(shown(&sandbox), Some(dense(13)));
+}
+
+#[test]
+fn an_update_does_not_open_the_files_that_it_knows() {
+    let mut sandbox = Sandbox::new();
+    let s3 = S3::start(&mut sandbox);
+    let add = |month: &str| {
+        fs::create_dir_all(s3.path("nc")).unwrap();
+        fs::copy(format!("{}/testdata/months/{month}", env!("CARGO_MANIFEST_DIR")), s3.path("nc").join(month)).unwrap();
+    };
+    let job = "--source s3://bucket/nc/*.nc --target out --chunks time=40";
+    ["2000-01.nc", "2000-02.nc"].into_iter().for_each(add);
+    sandbox.run(job).succeeds();
+    add("2000-03.nc");
+    let proxy = Proxy::start(s3.address, |_| Action::Pass);
+    let run = sandbox.run(&format!("{job} --update --endpoint {}", proxy.endpoint())).succeeds();
+    assert!(!run.stderr.contains("warning"), "{run:?}");
+    let reads = |month: &str| proxy.count(|request, _| request.method == "GET" && request.target.ends_with(month));
+    assert!(reads("02.nc") == 0 && reads("03.nc") > 0, "{} reads of February", reads("02.nc"));
+    sandbox.run(&format!("verify {job}")).succeeds();
 }
 
 #[test]

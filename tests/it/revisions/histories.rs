@@ -84,6 +84,6 @@ async fn live_through(seed: u64) {
 async fn the_target_is_as_a_fresh_run_gives_it_or_as_before_or_closed_for_a_replacement() {
     let seeds = std::env::var("RECHUNK_HISTORIES").map_or(18, |count| count.parse().unwrap());
     for seed in 0..seeds {
-        Box::pin(live_through(seed)).await;
+        live_through(seed).await;
     }
 }

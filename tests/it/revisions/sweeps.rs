@@ -1,6 +1,7 @@
 //! Revisions that fail, and crash, at every I/O operation in turn.
 
 use fastrand::Rng;
+use object_store::ObjectStoreExt;
 use rechunk::Overlap;
 
 use super::model::{Model, WIDTH};
@@ -68,4 +69,52 @@ async fn an_append_to_shards() {
 #[tokio::test]
 async fn an_append_that_replaces_values() {
     survives_every_fault(Kind::V2, Command::Append(Some(Overlap::Last)), true).await;
+}
+
+/// A store that only has values replaced reopens with the documents that it had.
+#[tokio::test]
+async fn after_any_crash_the_next_update_follows_a_source_that_was_put_back_or_edited() {
+    let (before, after) = models(true);
+    let start = World::new(Kind::V2, &before).await;
+    start.write("new", &after.cut(4..10)).await;
+    let command = Command::Append(Some(Overlap::Last));
+    let operations = start.fork().run(command, None).await.1;
+    for at in (operations / 2..operations).step_by(2) {
+        let (world, when) = (start.fork(), format!("after a crash at operation {at}"));
+        world.run(command, Some((at, Fault::Crash))).await.0.ok();
+        assert!(world.run(Command::Update, None).await.0.unwrap_or_else(|error| panic!("{when}: {error}")));
+        assert!(world.shows(&before).await, "{when}");
+    }
+
+    let (world, mut edited) = (start.fork(), after.clone());
+    world.write("in", &after).await;
+    let operations = world.fork().run(Command::Update, None).await.1;
+    world.run(Command::Update, Some((operations * 2 / 3, Fault::Crash))).await.0.unwrap_err();
+    edited.0.get_mut("t").unwrap().note = "hours".into();
+    world.write("in", &edited).await;
+    world.run(Command::Update, None).await.0.unwrap();
+    world.assert_fresh(&edited, "after an edit").await;
+}
+
+#[tokio::test]
+async fn a_target_that_was_closed_and_then_lost_chunks_is_not_published() {
+    let (before, after) = models(true);
+    let start = World::new(Kind::V2, &before).await;
+    start.write("in", &after).await;
+    let mut world = start.fork();
+    for at in (0..start.fork().run(Command::Update, None).await.1).rev() {
+        world = start.fork();
+        world.run(Command::Update, Some((at, Fault::Crash))).await.0.ok();
+        if !world.target_files().await.contains_key("out/.zgroup") {
+            break;
+        }
+    }
+    let keys = world.target_files().await.into_keys();
+    world.store.delete(&"out/t/3".into()).await.unwrap();
+    assert!(world.run(Command::Update, None).await.0.unwrap_err().to_string().contains("are gone"));
+    for key in keys {
+        world.store.delete(&key.into()).await.unwrap();
+    }
+    world.run(Command::Plain, None).await.0.unwrap();
+    world.assert_fresh(&after, "after the target was deleted").await;
 }
