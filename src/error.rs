@@ -89,7 +89,8 @@ pub enum Error {
 
     /// The source cannot be made into the target by adding and replacing.
     #[error(
-        "cannot update {target}: {problem}. The target is untouched: mend the source, or write it afresh with --overwrite"
+        "cannot update {target}: {problem}. The target is untouched: mend the source, or write it afresh with \
+         --overwrite"
     )]
     #[non_exhaustive]
     NotUpdatable { target: String, problem: String },
@@ -129,7 +130,8 @@ pub enum Error {
 
     /// Chunks of the source changed while the run was reading it.
     #[error(
-        "the source changed during the run: chunks of '{array}' were rewritten, added or removed, so the target stays {}",
+        "the source changed during the run: chunks of '{array}' were rewritten, added or removed, so the target \
+         stays {}",
         if *is_revision {
             "as it was. Once the source is at rest, run the same command again"
         } else {

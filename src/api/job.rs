@@ -216,8 +216,8 @@ impl Job {
         self.with(|job| job.update = update)
     }
 
-    /// Adds the source's steps along `dim` to a Zarr store that exists, in that store's chunks and codecs. Labels that it
-    /// already has are refused, unless [`overlap`](Self::overlap) settles them.
+    /// Adds the source's steps along `dim` to a Zarr store that exists, in that store's chunks and codecs. Labels that
+    /// it already has are refused, unless [`overlap`](Self::overlap) settles them.
     pub fn append(self, dim: impl Into<String>) -> Self {
         self.with(|job| job.options.request.append = Some(dim.into()))
     }

@@ -1,12 +1,13 @@
 //! What a job does: one file for each verb, and the steps of a run.
 //!
-//! A run is [`prepared`], looks at its target to choose an [`action`], goes on record ([`claiming`], [`start`]), and then
-//! takes each [`turn`].
+//! A run is [`prepared`], looks at its target to choose an [`action`], goes on record ([`claiming`], [`start`]), and
+//! then [`fill`]s each store, one [`turn`] after another.
 
 mod action;
 mod claiming;
 mod execute;
 mod explain;
+mod fill;
 mod finalize;
 mod info;
 mod init;

@@ -7,6 +7,7 @@ use super::claiming::{claim_target, put_on_record};
 use super::prepared::Prepared;
 use super::watch::SourceWatch;
 use crate::error::{Error, Result};
+use crate::events::{Cancel, Meter};
 use crate::machine::release_free_heap;
 use crate::plan::{Budget, SharedStaging};
 use crate::record::{Record, Stage};
@@ -55,6 +56,14 @@ impl<'a> Run<'a> {
         let intermediate = intermediate.map(|intermediate| intermediate.with_fence(prepared.claim.fence()));
         release_free_heap();
         Ok(Self { prepared, record, budget, scratch, intermediate, watch: SourceWatch::new(prepared) })
+    }
+
+    pub fn cancel(&self) -> &Cancel {
+        &self.prepared.setup.spec.cancel
+    }
+
+    pub fn meter(&self) -> &Meter {
+        &self.prepared.setup.policy.meter
     }
 }
 

@@ -152,14 +152,13 @@ pub fn apply(names: &Names, request: &Request, slabs: Option<&Slabs>, choices: &
 pub fn cut_short(names: &Names, request: &Request, choices: &[Choice]) -> Option<String> {
     let wishes = Wishes::new("--chunks", &request.chunks, names, choices).ok()?;
     choices.iter().filter(|choice| !is_dimension_coordinate(names.array(choice.array))).find_map(|choice| {
-        let (array, Length::Fixed(wanted)) = (names.array(choice.array), *wishes.lengths(names, choice.array)?.first()?) else {
-            return None;
-        };
+        let array = names.array(choice.array);
+        let Length::Fixed(wanted) = *wishes.lengths(names, choice.array)?.first()? else { return None };
         let (dim, length) = (axis_name(array, 0), choice.chunks[0]);
         (length < wanted.get() && request.split.is_none()).then(|| {
             format!(
-                "the chunks of {} are cut to {length} along '{dim}', which is all that the source has, and updates keep that \
-                 length. For chunks of {wanted}, start with --split {dim}={wanted}",
+                "the chunks of {} are cut to {length} along '{dim}', which is all that the source has, and updates \
+                 keep that length. For chunks of {wanted}, start with --split {dim}={wanted}",
                 title(array)
             )
         })

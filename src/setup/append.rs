@@ -20,7 +20,7 @@ pub struct Appending {
     pub change: Change,
 }
 
-/// `selected` is what is wanted of the `opened` source. Returns the target as it is to be, and all that is written of it.
+/// `selected` is what is wanted of the `opened` source. Returns the target as it is to be, and what is written of it.
 pub async fn onto_target(
     (spec, dim, purpose): (&JobSpec, &str, Purpose),
     (opened, selected): (&Opened, Resolved),
@@ -103,7 +103,7 @@ fn length(dataset: &Dataset, dim: &str) -> u64 {
     lengths.max().unwrap_or(0)
 }
 
-/// Where the same `source` was appended, if the target still holds that, and whether doing so again would change nothing.
+/// Where the same `source` was appended, if the target still holds that, and whether a repeat would change nothing.
 fn earlier_run(record: Option<&Record>, now: &Append) -> Option<(u64, bool)> {
     let history = &record?.revision.as_ref()?.history;
     let at = history.iter().rposition(|append| append.source == now.source && append.end <= now.start)?;

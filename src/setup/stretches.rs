@@ -34,7 +34,7 @@ pub fn used<'a>(members: &'a Members, ranges: &Ranges) -> Vec<(&'a Member, Regio
     used
 }
 
-/// That of all of the selection, and the versions of each stretch in it. `stamps` are those of the parts, by their numbers.
+/// That of all of the selection, and the versions of each stretch in it. `stamps` are the parts', by their numbers.
 pub async fn digest(members: &Members, ranges: &Ranges, stamps: &[Option<Stamp>]) -> Result<(Digest, Vec<u128>)> {
     let used = used(members, ranges);
     let of_stretch = |at: usize| of_member(used[at].0, &used[at].1, stamps);

@@ -94,7 +94,7 @@ impl TargetStore {
         Ok(closes)
     }
 
-    /// Makes readers see the revision, after [`Self::close_for`]. Both may be cut off anywhere, and are then called again.
+    /// Makes readers see the revision, after [`Self::close_for`]. Both may be cut off anywhere, and called again.
     pub async fn publish_revision(
         &self,
         contents: &Contents,
@@ -167,7 +167,7 @@ impl TargetStore {
         Ok(())
     }
 
-    /// Removes what waited, what attempts left behind, objects beyond the arrays' ends, and those of `abandoned` arrays.
+    /// Removes what waited, what attempts left, objects beyond the arrays' ends, and those of `abandoned` arrays.
     async fn tidy(&self, contents: &Contents, abandoned: &BTreeSet<String>) -> Result<()> {
         let nodes: BTreeSet<&str> = self.manifest.documents.iter().map(|document| key::parent(&document.key)).collect();
         let is_array =

@@ -92,6 +92,17 @@ def test_submitting_again_finishes_after_a_cancelled_task(rechunk, slurm, maps, 
     assert not slurm("squeue", "--noheader")
 
 
+def test_an_update_submits_only_the_parts_that_change(rechunk, slurm, tmp_path):
+    values = np.arange(30 * 6).reshape(30, 6)
+    source = zarr.create_array(tmp_path / "source", data=values[:20], chunks=(1, 6), dimension_names=["time", "x"])
+    job = "--source", "source", "--target", "parts/{task}", "--split", "time=8", "--chunks", "8,2", "--update"
+    rechunk(*job)
+    source.append(values[20:])
+    assert submitted(rechunk("submit", *job, "--max-mem", "200MB", "--wait"))["gather"][1] == "2-3"
+    np.testing.assert_array_equal(np.concatenate([zarr.open(tmp_path / f"parts/{n}")[:] for n in range(4)]), values)
+    assert not submitted(rechunk("submit", *job, "--max-mem", "200MB"))
+
+
 def test_a_hand_written_array_takes_its_id_and_memory_from_slurm(rechunk, slurm, era5, tmp_path, same):
     stores = ["--source", str(era5), "--target", str(tmp_path / "out.zarr")]
     rechunk("init", *stores, "--chunks", "time=96,latitude=8,longitude=8", "--tasks", "3")

@@ -57,13 +57,15 @@ def is_listening(port):
         return client.connect_ex(("127.0.0.1", port)) == 0
 
 
-def test_azurite_passes_the_suite(need, free_port, tmp_path):
+@pytest.fixture(scope="module")
+def azurite(need, free_port, tmp_path_factory):
+    """The environment that reaches `az://container`."""
     port, account, key = free_port(), "dummy", b"a dummy key"
     encoded = base64.b64encode(key).decode()
     command = [need("azurite-blob"), "--blobHost", "127.0.0.1", "--blobPort", str(port), "--silent"]
     command += ["--inMemoryPersistence", "--disableTelemetry", "--skipApiVersionCheck"]
     with subprocess.Popen(
-        command, cwd=tmp_path, env=os.environ | {"AZURITE_ACCOUNTS": f"{account}:{encoded}"}
+        command, cwd=tmp_path_factory.mktemp("azurite"), env=os.environ | {"AZURITE_ACCOUNTS": f"{account}:{encoded}"}
     ) as server:
         try:
             while not is_listening(port):
@@ -71,9 +73,30 @@ def test_azurite_passes_the_suite(need, free_port, tmp_path):
                 time.sleep(0.2)
             create_container(port, account, key)
             settings = f"AccountName={account};AccountKey={encoded};BlobEndpoint=http://127.0.0.1:{port}/{account}"
-            rust_tests(["stores::back_ends::azurite"], {"AZURE_STORAGE_CONNECTION_STRING": settings})
+            yield {"AZURE_STORAGE_CONNECTION_STRING": settings}
         finally:
             server.kill()
+
+
+def test_azurite_passes_the_suite(azurite):
+    rust_tests(["stores::back_ends::azurite"], azurite)
+
+
+@pytest.mark.parametrize("cloud", ["s3", "azure"])
+def test_a_shard_of_several_upload_parts_is_extended_and_replaced(cloud, rechunk, request, tmp_path):
+    if cloud == "azure":
+        rechunk.env.update(request.getfixturevalue("azurite"))
+    target = f"{request.getfixturevalue('s3') if cloud == 's3' else 'az://container'}/growing"
+    values = np.random.default_rng(5).integers(0, 256, (60, 400_000), "u1")
+    source = zarr.create_array(tmp_path / "source", data=values[:48], chunks=(1, 400_000), compressors=None)
+    job = "--source", "source", "--target", target, "--chunks", "8,50000", "--shards", "64,400000", "--update"
+    rechunk(*job)
+    source.append(values[48:])
+    assert "closed" not in rechunk(*job).stderr
+    source[3, :9] = values[3, :9] = 7
+    assert "closed" in rechunk(*job).stderr
+    rechunk("--source", target, "--target", "back", "--chunks", "60,100000")
+    np.testing.assert_array_equal(zarr.open_array(tmp_path / "back")[:], values)
 
 
 @pytest.fixture

@@ -81,7 +81,7 @@ pub struct JobArgs {
 
 #[derive(Debug, Args)]
 struct RevisionArgs {
-    /// Bring the target up to date with the source, reading and writing only what has changed. Without a target, a plain run
+    /// Bring the target up to date, reading and writing only what has changed. Without a target, a plain run
     #[arg(long, hide_short_help = true)]
     update: bool,
 

@@ -45,7 +45,8 @@ fn changes(plan: &Plan) -> Option<String> {
     let replaces = plan.arrays.iter().any(|array| array.change.as_ref().is_some_and(|change| change.replaced > 0));
     let readers = match replaces {
         true => {
-            "An object is replaced only if its values differ. The target is then closed while those are moved into place."
+            "An object is replaced only if its values differ. The target is then closed while those are moved \
+             into place."
         }
         false => "The target stays open, and its metadata is brought up to date last.",
     };

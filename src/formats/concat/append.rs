@@ -1,16 +1,15 @@
 //! Joins a source to the end of a target, which counts as the first part and never changes its type or meaning.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use super::fitting::Counterparts;
 use super::labels::Labels;
 use super::opened::OpenDataset;
-use super::placement::Placement;
+use super::placement::{Joined, Placement};
 use crate::error::{Error, Result};
 use crate::formats::room::Room;
 use crate::formats::spec::SourceSpec;
-use crate::grid::{Base, Ranges, Region, SourceAxis, ranges_of};
+use crate::grid::{Base, Region, ranges_of};
 use crate::key;
 use crate::request::Overlap;
 use crate::request::names::{is_dimension_coordinate, title};
@@ -108,9 +107,6 @@ pub async fn append(spec: &AppendSpec<'_>, opening: &SourceSpec<'_>) -> Result<A
     Error::all(joiner.problems, 0)?;
     Ok(Appended { dataset, choices, bases, warnings: joiner.warnings })
 }
-
-/// An array's members, what is selected of them, and what the target has of it.
-type Joined = (Members, Ranges, Base);
 
 impl Joiner<'_> {
     fn refuse(&mut self, array: &Array, problem: impl std::fmt::Display) {
@@ -232,7 +228,9 @@ impl Joiner<'_> {
         let placement = self.place(array, axis, counterparts.choice).await?;
         match (fitted, placement) {
             (Ok(members), Some(placement)) => {
-                Ok(Some(self.line_up(array, axis, counterparts.choice, &members, &placement)))
+                let mut held = array.shape.clone();
+                held[axis] = self.spec.length(array, axis);
+                Ok(Some(placement.line_up(&members, &counterparts.choice.ranges, axis, held)))
             }
             (Err(problem), _) => {
                 self.refuse(array, problem);
@@ -299,34 +297,5 @@ impl Joiner<'_> {
                 None
             }
         }
-    }
-
-    /// The source's steps at their positions, with blanks between them.
-    fn line_up(
-        &self,
-        array: &Array,
-        axis: usize,
-        choice: &Choice,
-        members: &Arc<Members>,
-        placement: &Placement,
-    ) -> Joined {
-        let mut base = Base::kept(array.shape.clone());
-        base.shape[axis] = self.spec.length(array, axis);
-        let (selection, length) = (SourceAxis::new(1, &choice.ranges[axis]), placement.end().max(base.shape[axis]));
-        let (mut stretches, mut reread, mut end) = (Vec::new(), Vec::new(), 0);
-        for run in &placement.runs {
-            stretches.extend((run.position > end).then(|| members.blank(axis, run.position - end)));
-            stretches
-                .extend(selection.source_ranges(&run.steps).into_iter().flat_map(|range| members.cut(axis, range)));
-            end = run.positions().end;
-            reread.extend((run.position < base.shape[axis]).then(|| run.position..end.min(base.shape[axis])));
-        }
-        stretches.extend((length > end || stretches.is_empty()).then(|| members.blank(axis, length - end)));
-        if !reread.is_empty() {
-            base.reread.insert(ranges_of(&Region::whole(&base.shape)))[axis] = reread;
-        }
-        let mut ranges = choice.ranges.clone();
-        ranges[axis] = std::iter::once(0..length).collect();
-        (Members::new(stretches, Some(axis), members.joint().1), ranges, base)
     }
 }

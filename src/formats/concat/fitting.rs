@@ -63,8 +63,8 @@ impl Counterparts<'_> {
             let held = self.held(room, |items| times::converted(items, own, model)).await?;
             return Ok(held.ok_or_else(|| {
                 format!(
-                    "{}, which cannot hold the new times exactly: the type is too narrow, the unit too coarse or the calendar \
-                     another. Write the target afresh from all its parts",
+                    "{}, which cannot hold the new times exactly: the type is too narrow, the unit too coarse or the \
+                     calendar another. Write the target afresh from all its parts",
                     differs("times of", clocks)
                 )
             }));
@@ -72,7 +72,8 @@ impl Counterparts<'_> {
         if let Some((aspect, values, needs_unpacking)) = other_meaning(own, model) {
             let remedy = match needs_unpacking {
                 true => {
-                    "Parts that are packed differently need a target that was written with --unpack, and that option here"
+                    "Parts that are packed differently need a target that was written with --unpack, and that \
+                     option here"
                 }
                 false => "Write the source as the target is",
             };

@@ -1,10 +1,16 @@
 //! Where the steps of a source go in the target that they are appended to.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use super::labels::Labels;
 use super::succession::{Finder, check_follows};
+use crate::grid::{Base, Ranges, Region, SourceAxis, ranges_of};
 use crate::request::Overlap;
+use crate::zarr::members::Members;
+
+/// An array's members, what is selected of them, and what the target has of it.
+pub type Joined = (Members, Ranges, Base);
 
 /// Consecutive steps of the source, and where the first of them goes.
 #[derive(Debug, Clone, PartialEq)]
@@ -59,7 +65,8 @@ impl Placement {
         if let (Some(&first), Some(&last), None) = (shared.first(), shared.last(), overlap) {
             let counted = if first == last { "the label".to_owned() } else { format!("{} labels, from", shared.len()) };
             return Err(format!(
-                "overlaps: the target already has {counted} {}. Skip them with --overlap first, or replace them with --overlap last",
+                "overlaps: the target already has {counted} {}. Skip them with --overlap first, or replace them \
+                 with --overlap last",
                 new.show_range(first, last)
             ));
         }
@@ -87,7 +94,25 @@ impl Placement {
         self
     }
 
-    pub fn end(&self) -> u64 {
-        self.runs.last().map_or(0, |run| run.positions().end)
+    /// The `selected` steps of `members` at their positions in an array of the shape `held`, with blanks between them.
+    pub fn line_up(&self, members: &Arc<Members>, selected: &Ranges, axis: usize, held: Vec<u64>) -> Joined {
+        let (selection, old_length) = (SourceAxis::new(1, &selected[axis]), held[axis]);
+        let length = self.runs.last().map_or(0, |run| run.positions().end).max(old_length);
+        let (mut stretches, mut reread, mut end) = (Vec::new(), Vec::new(), 0);
+        for run in &self.runs {
+            stretches.extend((run.position > end).then(|| members.blank(axis, run.position - end)));
+            stretches
+                .extend(selection.source_ranges(&run.steps).into_iter().flat_map(|range| members.cut(axis, range)));
+            end = run.positions().end;
+            reread.extend((run.position < old_length).then(|| run.position..end.min(old_length)));
+        }
+        stretches.extend((length > end || stretches.is_empty()).then(|| members.blank(axis, length - end)));
+        let mut base = Base::kept(held);
+        if !reread.is_empty() {
+            base.reread.insert(ranges_of(&Region::whole(&base.shape)))[axis] = reread;
+        }
+        let mut ranges = selected.clone();
+        ranges[axis] = std::iter::once(0..length).collect();
+        (Members::new(stretches, Some(axis), members.joint().1), ranges, base)
     }
 }

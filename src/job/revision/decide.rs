@@ -90,8 +90,8 @@ impl Goal<'_> {
         let Self { setup, division, survey, fingerprint, folder, targets } = *self;
         let target = targets.destination.name();
         let Some(job) = record.full_job() else {
-            let problem = "another program wrote it, so no record says what its source was. Add steps with --append, or \
-                           replace it with --overwrite";
+            let problem = "another program wrote it, so no record says what its source was. Add steps with --append, \
+                           or replace it with --overwrite";
             return Err(Error::TargetInTheWay { target, problem: problem.to_owned() });
         };
         let (checker, ledger) = (Checker { setup, target }, folder.ledger(&job.fingerprint));
@@ -110,8 +110,8 @@ impl Goal<'_> {
             arrays.find(|(transfer, stored)| transfer.members.is_none() && stored.present.is_none())
         {
             warnings.push(format!(
-                "the source cannot be listed, so only a sample of the chunks of '{}' is checked for changes. `rechunk verify` \
-                 compares all",
+                "the source cannot be listed, so only a sample of the chunks of '{}' is checked for changes. \
+                 `rechunk verify` compares all",
                 key::shown(&sampled.path)
             ));
         }

@@ -106,8 +106,8 @@ impl Checker<'_> {
             && (is_joined || is_split || is_time(first) || !(0..first).any(is_time))
     }
 
-    /// Compares the labels of each coordinate that has any fresh, and returns warnings. One that has only got longer need
-    /// not be read again.
+    /// Compares the labels of each coordinate that has any fresh, and returns warnings. One that has only got longer
+    /// need not be read again.
     pub async fn check_labels(&self, examined: &Examined, bases: &mut [Option<Base>]) -> Result<Vec<String>> {
         let mut warnings = Vec::new();
         let Some((dataset, last)) = examined.dataset.as_ref().zip(examined.stores.last()) else { return Ok(warnings) };
@@ -136,7 +136,7 @@ impl Checker<'_> {
         Ok(warnings)
     }
 
-    /// The stores that hold the array with this `number`, if it is a coordinate that they have whole, as the source has it.
+    /// The stores that hold array `number`, if it is a coordinate that they have whole, as the source has it.
     fn labelled_stores<'a>(&self, examined: &'a Examined, number: usize) -> Option<&'a [Store]> {
         let (source, stores) = (&self.setup.source, &examined.stores);
         let is_as_in_source =
