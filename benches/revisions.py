@@ -1,7 +1,7 @@
 """Times a day that is added to a year of maps: rechunk's `--append` and `--update`, xarray's `append_dim`, and zappend.
 
-Needs GNU time, s3fs, and the packages in benches/requirements-archives.txt. zappend works only with zarr-python 2, so it
-has a Python of its own, with benches/requirements-zappend.txt. With MinIO, the targets are in a bucket too.
+Needs GNU time, s3fs, and the packages in benches/requirements-archives.txt. zappend works only with zarr-python 2, so
+it has a Python of its own, with benches/requirements-zappend.txt. With MinIO, the targets are in a bucket too.
 """
 
 import argparse

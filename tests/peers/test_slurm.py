@@ -98,9 +98,9 @@ def test_an_update_submits_only_the_parts_that_change(rechunk, slurm, tmp_path):
     job = "--source", "source", "--target", "parts/{task}", "--split", "time=8", "--chunks", "8,2", "--update"
     rechunk(*job)
     source.append(values[20:])
-    assert submitted(rechunk("submit", *job, "--max-mem", "200MB", "--wait"))["gather"][1] == "2-3"
+    assert "tasks 2-3" in rechunk("submit", *job, "--max-mem", "200MB", "--wait").stdout
     np.testing.assert_array_equal(np.concatenate([zarr.open(tmp_path / f"parts/{n}")[:] for n in range(4)]), values)
-    assert not submitted(rechunk("submit", *job, "--max-mem", "200MB"))
+    assert "up to date" in rechunk("submit", *job, "--max-mem", "200MB").stderr
 
 
 def test_a_hand_written_array_takes_its_id_and_memory_from_slurm(rechunk, slurm, era5, tmp_path, same):
