@@ -43,12 +43,19 @@ fn publisher<'a>(opened: &'a OpenRecord<'_>, memory: u64) -> Publisher<'a> {
 }
 
 async fn publish(opened: OpenRecord<'_>, claim: &Claim) -> Result<()> {
-    if opened.record.is_append() || opened.record.open_revision().is_some() {
+    if opened.record.open_revision().is_some() {
         let missing = publisher(&opened, MEMORY).publish().await?;
         check_none_missing(missing.into_iter().map(|task| opened.record.fingerprint.task_base + task).collect())?;
         return claim.sweep().await;
     }
     let stores = finished_stores(&opened).await.map_err(Error::into_refusal)?;
+    if opened.record.is_append() {
+        // It is published, and the documents are the target's own again, so they are not restored from the record.
+        if !stores.iter().all(|(_, contents)| contents.published) {
+            return Err(not_ready("metadata was removed from the target since the append. Restore it".to_owned()));
+        }
+        return claim.sweep().await;
+    }
     let intermediate = opened.intermediate().await.unwrap_or_else(|error| {
         tracing::warn!("the intermediate stays: {error}");
         None

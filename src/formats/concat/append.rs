@@ -66,7 +66,8 @@ struct Joiner<'a> {
 pub async fn append(spec: &AppendSpec<'_>, opening: &SourceSpec<'_>) -> Result<Appended> {
     let (source, target) =
         (&OpenDataset::new(spec.source.0, spec.source.1), &OpenDataset::new(spec.target.0, spec.target.1));
-    target.names.check_dim_to_cut(spec.dim)?;
+    let in_target = |error| Error::invalid("--append", spec.dim, format!("in the target, {error}"));
+    target.names.check_dim_to_cut(spec.dim).map_err(in_target)?;
     let (room, (placements, problems, warnings)) = (Room::new(opening), Default::default());
     let mut joiner = Joiner { spec, opening, source, target, room, placements, problems, warnings };
     let chosen: BTreeMap<&str, &Choice> =

@@ -132,12 +132,15 @@ impl Goal<'_> {
             leftovers.parts =
                 open.leftovers.parts.max(record.fingerprint.parts.as_ref().map_or(0, |_| record.fingerprint.tasks));
         }
+        let mut history = last.map(|last| last.history.clone()).unwrap_or_default();
+        // Another program has shortened the target, if an append ended beyond its end.
+        history.retain(|earlier| append.as_ref().is_none_or(|now| earlier.end <= now.start));
         Revision {
             number: last.map_or(1, |last| last.number + 1),
             phase: Phase::Writing,
             change,
             append,
-            history: last.map(|last| last.history.clone()).unwrap_or_default(),
+            history,
             is_disturbed: last.is_some_and(|last| last.is_disturbed),
             leftovers,
         }

@@ -191,6 +191,16 @@ fn steps_without_labels_are_appended_once() {
         unlabelled(0..12).files("out").into_keys().collect::<Vec<_>>()
     );
     assert_eq!(Model::arrays(&snapshot(sandbox.path(""), "out"), "out"), unlabelled(0..12));
+
+    // The record outlives a target that another program writes afresh.
+    sandbox.run("finalize --target out").succeeds();
+    write(&sandbox, "out", &unlabelled(0..5));
+    sandbox.run("finalize --target out").exits(2).says("are not done");
+    for (source, length) in [("two", 10), ("one", 12)] {
+        sandbox.run(&format!("--source {source} --target out --append t")).succeeds();
+        assert_eq!(sandbox.read_json("out/a/.zarray")["shape"][0], length);
+    }
+    sandbox.run("--source two --target out --append time").exits(2).says("in the target, there is no dimension");
 }
 
 #[test]
