@@ -34,6 +34,8 @@ const TREE_NODE: u64 = 11 * 48 + 32;
 const MARKER: u64 = 160;
 /// The grids of a shared intermediate, each with its shares and its spec: those of a turn, and those being checked.
 const SHARED_GRIDS: u64 = 2;
+/// The pages of the program's code that only an update or an append touches.
+const REVISION_CODE: u64 = 2 * MIB;
 /// Larger sets than this compress in practice: their grids are sparse, or filled in runs.
 const DENSE_SETS: u64 = 32 * MIB;
 /// Even compressed, the sets of a target take a byte for this many objects.
@@ -74,10 +76,10 @@ impl Overhead {
         let group_documents = dataset.groups.len() as u64 * 4 * heap(size::<Document>());
 
         let output = each(Sizes::in_output) + HELD_DOCUMENTS * documents + group_paths + group_documents;
-        let (outputs, datasets, recorded) = match purpose {
+        let (outputs, datasets, besides) = match purpose {
             // A revision holds the record that it found, and each record has its origin's. It also opens the target.
             _ if spec.revises() && purpose != Purpose::Verify => {
-                (2 + u64::from(parts), 2, 3 * FINGERPRINTS * each(|sizes| sizes.fingerprint))
+                (2 + u64::from(parts), 2, REVISION_CODE + 3 * FINGERPRINTS * each(|sizes| sizes.fingerprint))
             }
             Purpose::Plan | Purpose::Init | Purpose::Run => {
                 (1 + u64::from(parts), 1, FINGERPRINTS * each(|sizes| sizes.fingerprint))
@@ -85,7 +87,7 @@ impl Overhead {
             // The target as it should be, as it is, and as its consolidated metadata has it.
             Purpose::Verify => (2, 4, 0),
         };
-        let held = dataset.resident_bytes() + outputs * output + recorded + u64::from(tasks) * task;
+        let held = dataset.resident_bytes() + outputs * output + besides + u64::from(tasks) * task;
         let passing = (datasets - 1) * dataset.resident_bytes() + PASSING_DOCUMENTS * documents;
         let opening = dataset.opening_bytes.max(dataset.resident_bytes() + resolved.reading_bytes);
         Self {

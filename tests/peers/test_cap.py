@@ -1,10 +1,12 @@
 """The cap, on the binary that is shipped."""
 
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 import zarr
 
@@ -47,6 +49,28 @@ def test_the_campaign_notices_a_fault(campaign, rechunk, tmp_path, misdeed, told
     wrapper.chmod(0o755)
     done = campaign(wrapper, "--seed", 0, "--jobs", 1)
     assert done.returncode == 1 and told in done.stderr, done.stdout + done.stderr
+
+
+@pytest.mark.parametrize("layout", [["--split", "time=128"], ["--shards", "128,64,64"]])
+def test_updates_and_appends_keep_their_least_cap(rechunk, tmp_path, layout):
+    def at_least_cap(*job):
+        least = re.search(r"that works is ([\d.]+) MB", rechunk(*job, "--max-mem", "1MB", status=2).stderr)[1]
+        rechunk(*job, "--max-mem", f"{least}MB", "--report", "run.json")
+        assert json.loads((tmp_path / "run.json").read_text())["peak_memory_bytes"] <= float(least) * 1e6
+
+    def maps(name, data):
+        return zarr.create_array(tmp_path / name, data=data, chunks=(2, 256, 256), dimension_names=["time", "y", "x"])
+
+    values = np.random.default_rng(1).integers(0, 4000, (240, 256, 256), "u2")
+    source = maps("in", values[:150])
+    job = "--source", "in", "--target", "out", "--chunks", "64,16,16", *layout, "--update"
+    rechunk(*job)
+    source.append(values[150:200])
+    source[7] = values[7] = 3
+    at_least_cap(*job)
+    maps("new", values[200:])
+    at_least_cap("--source", "new", "--target", "out", "--append", "time")
+    np.testing.assert_array_equal(zarr.open_array(tmp_path / "out")[:], values)
 
 
 def test_overwrite_looks_into_any_number_of_folders_within_the_cap(rechunk, tmp_path):

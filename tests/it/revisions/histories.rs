@@ -45,7 +45,7 @@ async fn live_through(seed: u64) {
     let length = random.usize(8..20);
     let mut published = Model::new(&mut random, length);
     let world = World::new(KINDS[seed as usize % KINDS.len()], &published).await;
-    let mut has_abandoned = false;
+    let (mut has_abandoned, mut abandoned_at) = (false, None);
     for step in 0..STEPS {
         let mut wanted = published.clone();
         let command = change(&mut random, &world, &mut wanted).await;
@@ -55,7 +55,7 @@ async fn live_through(seed: u64) {
             world.run(command, Some((random.usize(operations / 3..operations), Fault::Crash))).await.0.ok();
             world.assert_safe(&published, &wanted, &when).await;
             if random.bool() && world.shows(&published).await {
-                has_abandoned = true;
+                (has_abandoned, abandoned_at) = (true, Some(published.length()));
                 continue;
             }
         }
@@ -69,7 +69,9 @@ async fn live_through(seed: u64) {
             assert!(world.shows(&wanted).await, "{when}");
             continue;
         }
-        world.assert_fresh(&wanted, &when).await;
+        // What was abandoned may have begun a last chunk whose published steps are all fill. That stays, for now.
+        let most = if abandoned_at == Some(wanted.length()) { wanted.dense() } else { wanted.clone() };
+        world.assert_keys_within(&wanted, &most, &when).await;
         let job = world.job(command, world.store.clone());
         job.verify_async().await.unwrap_or_else(|error| panic!("{when}: {error}"));
 

@@ -84,6 +84,13 @@ impl Model {
         self.0.values_mut().nth(number).unwrap().note = if random.bool() { json!(random.u16(..)) } else { Value::Null };
     }
 
+    /// The same arrays without any fill.
+    pub fn dense(&self) -> Self {
+        let mut dense = self.clone();
+        dense.data().for_each(|variable| variable.values.fill(1));
+        dense
+    }
+
     /// These steps of it.
     pub fn cut(&self, range: Range<usize>) -> Self {
         let mut part = self.clone();

@@ -164,10 +164,16 @@ impl World {
 
     /// The target shows `model`, and has the keys that a fresh run gives: nothing is left over.
     pub async fn assert_fresh(&self, model: &Model, when: &str) {
+        self.assert_keys_within(model, model, when).await;
+    }
+
+    /// The target shows `model`, and has no key that a fresh run of `most` lacks.
+    pub async fn assert_keys_within(&self, model: &Model, most: &Model, when: &str) {
         let files = self.target_files().await;
         assert!(self.shows(model).await, "{when}: {:?} is not {model:?}", Model::arrays(&files, "out"));
-        let fresh = Self::new(self.kind, model).await.target_files().await;
-        assert_eq!(files.keys().collect::<Vec<_>>(), fresh.keys().collect::<Vec<_>>(), "{when}");
+        let fresh = Self::new(self.kind, most).await.target_files().await;
+        let others: Vec<&String> = files.keys().filter(|key| !fresh.contains_key(*key)).collect();
+        assert!(others.is_empty() && (model != most || files.len() == fresh.len()), "{when}: {others:?}");
         assert!(
             crate::support::files(&self.store, "shared").await.keys().all(|key| !key.contains("rechunk-shared")),
             "{when}"
