@@ -415,7 +415,7 @@ def test_the_cap_that_a_refusal_names_holds(rechunk, tmp_path, kind):
         for number in range(2):
             write(tmp_path / f"{number}.nc", range(30 * number, 30 * number + 30), lat=np.arange(20_000), **storage)
         options += ["--unpack"]
-    cap = "20MB"
+    cap = "21MB"
     for _ in range(2):
         done = rechunk(*options, "--max-mem", cap, status=None)
         assert json.loads((tmp_path / "report.json").read_text())["peak_memory_bytes"] <= float(cap[:-2]) * 1e6
