@@ -27,7 +27,7 @@ impl Base {
     }
 
     pub fn reread_whole(shape: Vec<u64>) -> Self {
-        Self { reread: Some(ranges_of(&Region::whole(&shape))), ..Self::kept(shape) }
+        Self { reread: Some(whole_ranges(&shape)), ..Self::kept(shape) }
     }
 
     /// Whether readers see any of `region`.
@@ -50,7 +50,7 @@ impl Base {
 
     /// The disjoint boxes of `region` that lie beyond the base.
     pub fn added_boxes(&self, region: &Region) -> Vec<Region> {
-        outside(&ranges_of(&Region::whole(&self.shape)), region)
+        outside(&whole_ranges(&self.shape), region)
     }
 
     pub fn reread_boxes(&self) -> Vec<Region> {
@@ -114,6 +114,10 @@ pub fn merged(mut ranges: Vec<Range<u64>>, most: usize) -> Vec<Range<u64>> {
 
 pub fn ranges_of(region: &Region) -> Ranges {
     region.0.iter().map(|range| vec![range.clone()]).collect()
+}
+
+pub fn whole_ranges(shape: &[u64]) -> Ranges {
+    ranges_of(&Region::whole(shape))
 }
 
 fn clipped<'a>(ranges: &'a [Range<u64>], to: &'a Range<u64>) -> impl Iterator<Item = Range<u64>> + 'a {

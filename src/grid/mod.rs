@@ -7,7 +7,7 @@ mod region;
 mod tiling;
 
 pub use axis::{SourceAxis, gcd, source_boxes};
-pub use base::{Base, Ranges, cells_met, merged, ranges_of};
+pub use base::{Base, Ranges, cells_met, merged, ranges_of, whole_ranges};
 pub use chunk_set::ChunkSet;
 pub use region::{Region, product, ravel, unravel};
 pub use tiling::Tiling;

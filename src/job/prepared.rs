@@ -181,7 +181,7 @@ impl Prepared {
             revising,
             ledger: self.folder.ledger(&self.fingerprint),
             manifest: output.manifest.clone(),
-            tasks: output.part.map_or(0..self.division.tasks, |task| task..task + 1),
+            tasks: self.fingerprint.writers_of(output.part),
             owned: Some(Arc::new(move |task| division.owned(&whole, task))),
         }
     }

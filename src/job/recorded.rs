@@ -1,7 +1,6 @@
 //! A job that is on record, opened from its target alone.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt, stream};
@@ -11,7 +10,7 @@ use crate::events::Cancel;
 use crate::record::{Ledger, Record, RecordFolder, Stage};
 use crate::setup::JobSpec;
 use crate::store::{Location, Policy, SMALL_REQUESTS};
-use crate::target::{Contents, Destination, Intermediate, Revising, TargetStore, Targets};
+use crate::target::{Contents, Destination, Intermediate, TargetStore, Targets};
 
 /// What the caller said of a recorded job.
 #[derive(Debug, Clone)]
@@ -69,17 +68,14 @@ impl<'a> OpenRecord<'a> {
     }
 
     pub async fn stores(&self) -> Result<TargetStores> {
-        let (base, tasks) = (self.record.fingerprint.task_base, self.record.fingerprint.tasks);
+        let tasks = self.record.fingerprint.tasks;
         let marked = self.ledger().marked(|turn| turn.stage == Stage::Gather && turn.task < tasks).await?;
         let template = self.targets.destination.template.as_ref();
         let mut parts: Vec<Option<u32>> = marked.into_iter().map(|turn| template.map(|_| turn.task)).collect();
         parts.dedup();
         let look = |part: Option<u32>| async move {
-            let (ledger, store) = (self.ledger(), self.targets.store(base + part.unwrap_or(0)));
-            let Some(manifest) = ledger.manifest(part).await? else { return Ok(None) };
-            let tasks = part.map_or(0..tasks, |task| task..task + 1);
-            let revising = Revising::new(&self.record.fingerprint, self.record.revision.as_ref());
-            let target = TargetStore { store, ledger, manifest: Arc::new(manifest), tasks, owned: None, revising };
+            let target = TargetStore::recorded(&self.record, self.ledger(), &self.targets, part).await?;
+            let Some(target) = target else { return Ok(None) };
             let contents = target.contents(&target.tasks).await?;
             Ok::<_, Error>(Some((target, contents)))
         };

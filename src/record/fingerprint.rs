@@ -135,6 +135,11 @@ impl Fingerprint {
         self.task_base..self.task_base + self.tasks
     }
 
+    /// The tasks, counted from 0, that write one `{task}` part, or else the whole target.
+    pub fn writers_of(&self, part: Option<u32>) -> Range<u32> {
+        part.map_or(0..self.tasks, |task| task..task + 1)
+    }
+
     /// Whether the two make the same target of the same source, though perhaps from different earlier ones.
     pub fn has_same_goal(&self, other: &Self) -> bool {
         Self { revision: None, ..self.clone() } == Self { revision: None, ..other.clone() }

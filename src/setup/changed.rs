@@ -8,7 +8,7 @@ use super::objects::Objects;
 use super::source::Source;
 use super::stretches;
 use crate::error::Result;
-use crate::grid::{Ranges, Region, SourceAxis, ranges_of};
+use crate::grid::{Ranges, SourceAxis, ranges_of, whole_ranges};
 use crate::record::{ArrayPrint, SlabDigests};
 use crate::zarr::Transfer;
 
@@ -28,9 +28,9 @@ pub async fn changed(
     now: Known<'_>,
 ) -> Result<Vec<Ranges>> {
     let (Some(selection), Some(shape)) = (was.print.selection(), was.print.shape()) else {
-        return Ok(vec![ranges_of(&Region::whole(&transfer.target.shape))]);
+        return Ok(vec![whole_ranges(&transfer.target.shape)]);
     };
-    let everything = vec![ranges_of(&Region::whole(&shape))];
+    let everything = vec![whole_ranges(&shape)];
     if let (Some(members), Some(SlabDigests::Stretches(before)), Some(SlabDigests::Stretches(after))) =
         (&transfer.members, was.slabs, now.slabs)
     {

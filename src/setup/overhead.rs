@@ -169,9 +169,10 @@ impl Sizes {
 }
 
 fn target_objects(choice: &Choice) -> u64 {
-    let lengths = choice.ranges.iter().map(|ranges| ranges.iter().map(|range| range.end - range.start).sum::<u64>());
     let object = choice.shards.as_ref().unwrap_or(&choice.chunks);
-    product(&lengths.zip(object).map(|(length, &step)| length.div_ceil(step.max(1))).collect::<Vec<_>>())
+    product(
+        &choice.shape().into_iter().zip(object).map(|(length, &step)| length.div_ceil(step.max(1))).collect::<Vec<_>>(),
+    )
 }
 
 /// The members of a set over so many objects: a growing list of two bytes each, or from 8 KiB on a bit each.

@@ -6,10 +6,11 @@ use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
 
+use super::destination::Targets;
 use crate::error::{Error, Result};
 use crate::grid::{ChunkSet, Region, product, unravel};
 use crate::key;
-use crate::record::{Cells, Done, Fingerprint, Ledger, Manifest, Phase, Revision, Stage, Turn};
+use crate::record::{Cells, Done, Fingerprint, Ledger, Manifest, Phase, Record, Revision, Stage, Turn};
 use crate::store::{Entry, Part, SMALL_REQUESTS, Store, is_temporary, temporary_number, temporary_owner};
 use crate::units::MIB;
 use crate::zarr::{Attributes, is_metadata_key};
@@ -78,6 +79,24 @@ pub struct Contents {
 }
 
 impl TargetStore {
+    /// One `{task}` part, or else the whole target, from the record alone. `None` if no task has begun it.
+    pub async fn recorded(
+        record: &Record,
+        ledger: Ledger,
+        targets: &Targets,
+        part: Option<u32>,
+    ) -> Result<Option<Self>> {
+        let Record { fingerprint, revision, .. } = record;
+        Ok(ledger.manifest(part).await?.map(|manifest| Self {
+            store: targets.store(fingerprint.task_base + part.unwrap_or(0)),
+            ledger,
+            manifest: Arc::new(manifest),
+            tasks: fingerprint.writers_of(part),
+            owned: None,
+            revising: Revising::new(fingerprint, revision.as_ref()),
+        }))
+    }
+
     /// Judges at least the markers of `tasks`, and all of them if the store holds any document.
     pub async fn contents(&self, tasks: &Range<u32>) -> Result<Contents> {
         let first = self.look(tasks).await?;

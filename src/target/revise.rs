@@ -14,7 +14,7 @@ use crate::key;
 use crate::record::{Document, Revised, Stage, Turn};
 use crate::store::{SMALL_REQUESTS, Store, is_temporary, temporary_name};
 use crate::text::join;
-use crate::zarr::{Attributes, V2_ATTRIBUTES, V2_CONSOLIDATED, V3_NODE, ZarrFormat, is_chunk_name};
+use crate::zarr::{Attributes, V3_NODE, ZarrFormat, is_chunk_name, is_supplement};
 
 const NAMED: usize = 5;
 const DELETED_AT_ONCE: usize = 1024;
@@ -63,8 +63,7 @@ impl TargetStore {
         };
         let found: Vec<_> =
             stream::iter(0..documents.len()).map(compare).buffered(at_once as usize).try_collect().await?;
-        let is_obsolete =
-            |key: &&String| has_all_documents && [V2_ATTRIBUTES, V2_CONSOLIDATED].contains(&key::base_name(key));
+        let is_obsolete = |key: &&String| has_all_documents && is_supplement(key);
         let obsolete: Vec<String> = contents.other_metadata.iter().filter(is_obsolete).cloned().collect();
         let digest = xxh3_64(serde_json::json!([found, obsolete.len()]).to_string().as_bytes());
         Ok(Outdated { differing: (0..found.len()).filter(|&at| !found[at].0).collect(), obsolete, digest })
@@ -86,8 +85,8 @@ impl TargetStore {
         outdated: &mut Outdated,
         memory: u64,
     ) -> Result<bool> {
-        let due = [common(&revised.pending, &contents.pending), common(&revised.emptied, &contents.objects)];
-        let closes = revised.replaced.iter().any(|array| due.iter().any(|sets| sets.contains_key(array)));
+        let Due { waiting, doomed } = Due::new(revised, contents);
+        let closes = revised.replaced.iter().any(|array| waiting.contains_key(array) || doomed.contains_key(array));
         if closes {
             outdated.differing.extend(self.close(&revised.replaced, memory).await?);
         }
@@ -103,9 +102,7 @@ impl TargetStore {
         rules: &Rules<'_>,
     ) -> Result<()> {
         let Outdated { differing, obsolete, .. } = outdated;
-        // What is no longer there was moved, or deleted, by an earlier call.
-        let (waiting, doomed) =
-            (common(&revised.pending, &contents.pending), common(&revised.emptied, &contents.objects));
+        let Due { waiting, doomed } = Due::new(revised, contents);
         self.move_into_place(waiting, rules.memory).await?;
         for (array, doomed) in doomed {
             let mut keys = stream::iter(doomed.into_indices())
@@ -184,6 +181,22 @@ impl TargetStore {
             self.clear_attempt(&file, (file.turn.stage == Stage::Gather).then_some(&self.store), &[]).await?;
         }
         Ok(())
+    }
+}
+
+/// For each array, the objects that are still to be moved into place, and to be deleted.
+struct Due {
+    waiting: BTreeMap<usize, ChunkSet>,
+    doomed: BTreeMap<usize, ChunkSet>,
+}
+
+impl Due {
+    /// What is no longer there was moved, or deleted, by a publishing that was cut off.
+    fn new(revised: &Revised, contents: &Contents) -> Self {
+        Self {
+            waiting: common(&revised.pending, &contents.pending),
+            doomed: common(&revised.emptied, &contents.objects),
+        }
     }
 }
 

@@ -18,6 +18,11 @@ pub fn is_metadata_key(key: &str) -> bool {
     [V3_NODE, V2_ARRAY, V2_GROUP, V2_ATTRIBUTES, V2_CONSOLIDATED, OME_XML].contains(&key::base_name(key))
 }
 
+/// Whether a metadata document only adds to a node of Zarr v2, which opens without it.
+pub fn is_supplement(key: &str) -> bool {
+    [V2_ATTRIBUTES, V2_CONSOLIDATED].contains(&key::base_name(key))
+}
+
 /// Whether a key below an array could name one of its objects: `0.1`, `0/1`, `c/0/1`, `c.0.1` or `c`.
 pub fn is_chunk_name(name: &str) -> bool {
     let numbers = name.strip_prefix("c/").or(name.strip_prefix("c.")).unwrap_or(name);

@@ -50,7 +50,7 @@ pub use extend::extend;
 pub use foreign::by_start as foreign_file;
 pub use format::ZarrFormat;
 pub use info::{ArrayInfo, Info};
-pub use keys::{Keys, V2_ATTRIBUTES, V2_CONSOLIDATED, V2_GROUP, V3_NODE, is_chunk_name, is_metadata_key};
+pub use keys::{Keys, V2_CONSOLIDATED, V2_GROUP, V3_NODE, is_chunk_name, is_metadata_key, is_supplement};
 pub use limits::{GROUP_DEPTH as MAX_GROUP_DEPTH, NODES as MAX_NODES, RANK as MAX_RANK};
 pub use number::{Class, Number, NumberType};
 pub use read::{read_memory, read_region};

@@ -9,7 +9,7 @@ use super::placement::{Joined, Placement};
 use crate::error::{Error, Result};
 use crate::formats::room::Room;
 use crate::formats::spec::SourceSpec;
-use crate::grid::{Base, Region, ranges_of};
+use crate::grid::{Base, whole_ranges};
 use crate::key;
 use crate::request::Overlap;
 use crate::request::names::{is_dimension_coordinate, title};
@@ -149,7 +149,7 @@ impl Joiner<'_> {
         }
         self.check_writable(array);
         let members = Members::single(self.target.members(index)?.stretches[0].member.clone());
-        Ok(Some((members, ranges_of(&Region::whole(&array.shape)), Base::kept(array.shape.clone()))))
+        Ok(Some((members, whole_ranges(&array.shape), Base::kept(array.shape.clone()))))
     }
 
     async fn compare(&mut self, array: &Array, counterparts: &Counterparts<'_>) -> Result<()> {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::labels::Labels;
 use super::succession::{Finder, check_follows};
-use crate::grid::{Base, Ranges, Region, SourceAxis, ranges_of};
+use crate::grid::{Base, Ranges, SourceAxis, whole_ranges};
 use crate::request::Overlap;
 use crate::zarr::members::Members;
 
@@ -109,7 +109,7 @@ impl Placement {
         stretches.extend((length > end || stretches.is_empty()).then(|| members.blank(axis, length - end)));
         let mut base = Base::kept(held);
         if !reread.is_empty() {
-            base.reread.insert(ranges_of(&Region::whole(&base.shape)))[axis] = reread;
+            base.reread.insert(whole_ranges(&base.shape))[axis] = reread;
         }
         let mut ranges = selected.clone();
         ranges[axis] = std::iter::once(0..length).collect();

@@ -12,7 +12,7 @@ use crate::setup::{Division, Output, Setup};
 use crate::store::Store;
 use crate::target::{Contents, TargetStore, Targets};
 use crate::text::tuple;
-use crate::zarr::{Array, Dataset, Encoding, V2_ATTRIBUTES, V2_CONSOLIDATED};
+use crate::zarr::{Array, Dataset, Encoding, is_supplement};
 
 /// Lost objects are noted as this many ranges of each axis at most.
 const MOST_RANGES: usize = 1024;
@@ -127,7 +127,7 @@ impl Examiner<'_> {
 
     async fn add_lost(&self, examined: &mut Examined, output: &Output, contents: &Contents) -> Result<()> {
         let paths: Vec<&String> = self.job.fingerprint.arrays.keys().collect();
-        let tasks = output.part.map_or(0..self.job.fingerprint.tasks, |task| task..task + 1);
+        let tasks = self.job.fingerprint.writers_of(output.part);
         let mut note = |earlier_number: usize, written: &ChunkSet| {
             let number = output.manifest.array_at(paths.get(earlier_number)?)?;
             let (grid, object) =
@@ -180,8 +180,7 @@ fn find<'a>(dataset: &'a Dataset, path: &str) -> Option<&'a Array> {
 /// An update's consolidated metadata would hide a node that another program has added.
 fn check_no_others(target: &TargetStore, contents: &Contents) -> Result<()> {
     target.check_no_link(contents)?;
-    let is_node = |key: &&String| ![V2_ATTRIBUTES, V2_CONSOLIDATED].contains(&key::base_name(key));
-    let other = contents.other_metadata.iter().find(is_node);
+    let other = contents.other_metadata.iter().find(|key| !is_supplement(key));
     other.map_or(Ok(()), |key| Err(in_the_way(&target.store, format!("it holds {key}, which this job does not write"))))
 }
 

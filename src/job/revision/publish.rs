@@ -3,7 +3,6 @@
 //! One process at a time publishes. Once anything that readers see has changed there is no way back, so whoever finds
 //! the record in that phase finishes the publishing first.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use tracing::{info, warn};
@@ -12,7 +11,7 @@ use crate::error::{Error, Result};
 use crate::key;
 use crate::record::{Fingerprint, Phase, Record, RecordFolder, Revised, Revision};
 use crate::store::{Location, Policy, is_temporary};
-use crate::target::{Claim, Contents, Intermediate, Outdated, Revising, Rules, Sharing, TargetStore, Targets};
+use crate::target::{Claim, Contents, Intermediate, Outdated, Rules, Sharing, TargetStore, Targets};
 use crate::zarr::{is_chunk_name, is_metadata_key};
 
 /// The folder in the record's that holds the claim of the process that publishes.
@@ -134,7 +133,7 @@ impl Publisher<'_> {
         let (parts, mut missing, mut phase, mut only) = (self.parts(), Vec::new(), None, None);
         for &part in &parts {
             let Some(found) = self.find(record, part).await? else {
-                missing.extend(part.map_or(0..self.fingerprint.tasks, |task| task..task + 1));
+                missing.extend(self.fingerprint.writers_of(part));
                 continue;
             };
             found.target.check_no_hole(&found.contents)?;
@@ -151,11 +150,10 @@ impl Publisher<'_> {
     /// `None` if no task has begun it.
     async fn find(&self, record: &Record, part: Option<u32>) -> Result<Option<Found>> {
         let ledger = self.folder.ledger(self.fingerprint);
-        let Some(manifest) = ledger.manifest(part).await?.map(Arc::new) else { return Ok(None) };
-        let store = self.targets.store(self.fingerprint.task_base + part.unwrap_or(0)).replacing();
-        let tasks = part.map_or(0..self.fingerprint.tasks, |task| task..task + 1);
-        let revising = Revising::new(self.fingerprint, record.revision.as_ref());
-        let target = TargetStore { store, ledger, manifest, tasks, owned: None, revising };
+        let Some(mut target) = TargetStore::recorded(record, ledger, self.targets, part).await? else {
+            return Ok(None);
+        };
+        target.store = target.store.replacing();
         let contents = target.contents(&target.tasks).await?;
         let outdated = target.outdated(&contents, !record.is_append(), self.memory).await?;
         Ok(Some(Found { revised: target.revised().await?, outdated, contents, target }))
