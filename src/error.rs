@@ -90,7 +90,7 @@ pub enum Error {
     /// The source cannot be made into the target by adding and replacing.
     #[error(
         "cannot update {target}: {problem}. The target is untouched: mend the source, or write it afresh with \
-         --overwrite"
+         --overwrite in place of --update"
     )]
     #[non_exhaustive]
     NotUpdatable { target: String, problem: String },

@@ -61,11 +61,18 @@ impl Change {
 pub struct Append {
     /// A digest of the source's names and versions, and of what was taken of it.
     pub source: u64,
+    /// The same for each of its last parts, by which they are known in another source.
+    pub parts: Vec<u64>,
     /// The positions of the steps that it added.
     pub start: u64,
     pub end: u64,
     /// Whether it was to replace the steps that the target had.
     pub replaces: bool,
+}
+
+impl Append {
+    /// So many parts of each are remembered. A folder that fills, or a window that rolls on, repeats the last.
+    pub const PARTS: usize = 16;
 }
 
 /// Where abandoned revisions may have left objects that this one's manifest does not know of.

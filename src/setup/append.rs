@@ -1,6 +1,8 @@
 //! The source of an append: the target as it is, with the new steps joined to it.
 
-use xxhash_rust::xxh3::Xxh3;
+use std::collections::HashSet;
+
+use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
 use super::earlier::Earlier;
 use super::spec::{JobSpec, Purpose, place_name};
@@ -35,9 +37,11 @@ pub async fn onto_target(
         request.split.as_ref().filter(|_| is_in_parts).map(|split| split.length_along(dim)).transpose()?;
     let other_parts = part_length.map(|length| (&stores[..], length));
 
-    let source = identity(opened, &selected.choices, dim).await?;
+    let Identity { source, parts } = identity(opened, &selected.choices, dim).await?;
     let start = stores.len() as u64 * part_length.unwrap_or(0) + length(&target, dim);
-    let append = Append { source, start, end: start, replaces: spec.options.joining.overlap == Some(Overlap::Last) };
+    let last_parts = parts[parts.len().saturating_sub(Append::PARTS)..].iter().map(|(digest, _)| *digest).collect();
+    let replaces = spec.options.joining.overlap == Some(Overlap::Last);
+    let append = Append { source, parts: last_parts, start, end: start, replaces };
     let (earlier_start, is_repeated) = earlier_run(earlier.record.as_ref(), &append).unzip();
     let is_repeated = is_repeated == Some(true);
     let only_finds = purpose == Purpose::Verify;
@@ -50,6 +54,7 @@ pub async fn onto_target(
         other_parts,
         earlier_start,
         is_repeated,
+        earlier_part: earlier_part(earlier.record.as_ref(), &parts, start),
         only_finds,
     };
     let Appended { dataset, choices, bases, warnings } = formats::append(&joining, opening).await?;
@@ -111,20 +116,41 @@ fn earlier_run(record: Option<&Record>, now: &Append) -> Option<(u64, bool)> {
     Some((history[at].start, !now.replaces || history[at].replaces && at + 1 == history.len()))
 }
 
-/// A digest of the names and versions of the source's parts, and of what is taken of them.
-async fn identity(Opened { dataset, archive, .. }: &Opened, choices: &[Choice], dim: &str) -> Result<u64> {
+/// The first of `parts` that was appended to a target of this `length`, and is still in it.
+fn earlier_part<'a>(record: Option<&Record>, parts: &'a [(u64, String)], length: u64) -> Option<&'a str> {
+    let held = record?.revision.as_ref()?.history.iter().filter(|append| append.end <= length);
+    let known: HashSet<&u64> = held.flat_map(|append| &append.parts).collect();
+    parts.iter().find(|(digest, _)| known.contains(digest)).map(|(_, name)| name.as_str())
+}
+
+/// Digests of the names and versions of a source's parts, and of what is taken of them.
+struct Identity {
+    source: u64,
+    /// Of each that has steps, with its name.
+    parts: Vec<(u64, String)>,
+}
+
+async fn identity(Opened { dataset, archive, .. }: &Opened, choices: &[Choice], dim: &str) -> Result<Identity> {
     let places = archive.iter().flat_map(|archive| &archive.places);
     let (names, stamps): (Vec<String>, Vec<_>) =
         places.map(|place| (place_name(&place.location), place.stamp.clone())).unzip();
-    let mut digest = Xxh3::new();
+    let (mut digest, mut parts, dims) = (Xxh3::new(), Vec::new(), Names::new(dataset));
     digest.update(serde_json::json!([dim, names]).to_string().as_bytes());
     for choice in choices {
         let array = &dataset.arrays[choice.array];
         let Some(members) = &array.members else { continue };
         digest.update(array.path.as_bytes());
-        digest.update(&stretches::digest(members, &choice.ranges, &stamps).await?.0.versions.to_le_bytes());
+        let (whole, each) = stretches::digest(members, &choice.ranges, &stamps).await?;
+        digest.update(&whole.versions.to_le_bytes());
+        if parts.is_empty() && !dims.axes(array, dim).is_empty() {
+            let of_part = |(name, versions): (&String, u128)| {
+                (xxh3_64(format!("{versions} {:?}", (dim, &array.path, name)).as_bytes()), name.clone())
+            };
+            let used = stretches::used(members, &choice.ranges);
+            parts = used.iter().map(|(member, ..)| &names[member.part]).zip(each).map(of_part).collect();
+        }
     }
-    Ok(digest.digest())
+    Ok(Identity { source: digest.digest(), parts })
 }
 
 fn unused_layout(Request { chunks, shards, chunk_size, compressor, format, .. }: &Request) -> Vec<String> {

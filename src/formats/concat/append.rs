@@ -30,6 +30,8 @@ pub struct AppendSpec<'a> {
     pub earlier_start: Option<u64>,
     /// Whether that run has settled the labels which both have.
     pub is_repeated: bool,
+    /// A part of this source that an earlier run appended with other parts, if there is one.
+    pub earlier_part: Option<&'a str>,
     /// Whether to find the steps in the target, instead of making room for them.
     pub only_finds: bool,
 }
@@ -159,7 +161,7 @@ impl Joiner<'_> {
             Choice { ranges: counterparts.choice.ranges[is_stacked.into()..].to_vec(), ..counterparts.choice.clone() };
         let counterparts = &Counterparts { choice: &unstacked, ..*counterparts };
         let other_shape =
-            || (unstacked.shape() != array.shape).then(|| "has another shape here than in the target".to_owned());
+            || (counterparts.shape() != array.shape).then(|| "has another shape here than in the target".to_owned());
         if let Some(problem) = if is_stacked { other_shape() } else { counterparts.other_grid(None)? } {
             self.refuse(array, problem);
             return Ok(());
@@ -231,7 +233,7 @@ impl Joiner<'_> {
             (Ok(members), Some(placement)) => {
                 let mut held = array.shape.clone();
                 held[axis] = self.spec.length(array, axis);
-                Ok(Some(placement.line_up(&members, &counterparts.choice.ranges, axis, held)))
+                Ok(Some(placement.line_up(&members, &counterparts.ranges(), axis, held)))
             }
             (Err(problem), _) => {
                 self.refuse(array, problem);
@@ -270,6 +272,15 @@ impl Joiner<'_> {
                 self.placements.insert(coordinate, placement.clone());
                 return Ok(placement);
             }
+        }
+        let may_repeat = earlier_start.is_some() || only_finds || self.opening.joining.overlap == Some(Overlap::All);
+        if let Some(part) = self.spec.earlier_part.filter(|_| !may_repeat) {
+            let problem = format!(
+                "it was appended before, and '{}' has no labels to tell its steps by. Give only the new parts, or \
+                 add its steps again with --overlap all",
+                self.spec.dim
+            );
+            return Err(Error::Part { part: part.to_owned(), problem });
         }
         Ok(Some(match earlier_start {
             Some(start) if only_finds => Placement::at(start, count),

@@ -5,15 +5,15 @@ use std::sync::Arc;
 use super::agree::{conversion, other_meaning, wider};
 use super::compare::{Pair, differences};
 use super::opened::OpenDataset;
-use super::times;
-use crate::error::Result;
+use super::{texts, times};
+use crate::error::{Error, Result};
 use crate::formats::part::{Form, UNITS};
 use crate::formats::room::Room;
-use crate::grid::{Region, source_boxes};
-use crate::request::names::{axis_name, text_attribute};
+use crate::grid::{Ranges, Region, product, source_boxes};
+use crate::request::names::{axis_name, is_dimension_coordinate, text_attribute};
 use crate::text::tuple;
 use crate::zarr::members::{Conversion, Member, Members, Unpacking, read_values};
-use crate::zarr::{Choice, DataType, Kind, NumberType};
+use crate::zarr::{Choice, DataType, Kind, NumberType, framing};
 
 const CROP: &str = "If the target is a selection, give the same --sel or --isel";
 
@@ -35,9 +35,41 @@ impl Counterparts<'_> {
         Ok([self.source.form(self.choice.array)?, self.target.form(self.index)?])
     }
 
+    /// The length of the texts, if the source has an axis for their characters and the target does not. xarray reads
+    /// NetCDF's arrays of characters that way.
+    fn spelled_length(&self) -> Option<usize> {
+        let ([own, model], in_target) = (self.forms().ok()?, self.target.array(self.index));
+        let (&length, _) = self.source.array(self.choice.array).shape.split_last()?;
+        let are_characters = (&own.data_type.kind, own.data_type.size) == (&Kind::FixedBytes, 1);
+        let has_further_axis = self.choice.ranges.len() == in_target.shape.len() + 1;
+        let is_whole = length > 0 && self.choice.shape().last() == Some(&length);
+        let takes_texts = texts::is_text(&model.data_type) && !is_dimension_coordinate(in_target);
+        (are_characters && has_further_axis && is_whole && takes_texts).then_some(length as usize)
+    }
+
+    /// The type of the source's items.
+    fn source_type(&self) -> Result<DataType> {
+        let own = self.forms()?[0].data_type.clone();
+        Ok(DataType { size: self.spelled_length().unwrap_or(own.size), ..own })
+    }
+
+    /// A list for the source's axes, without that of the characters.
+    fn item_axes<T: Clone>(&self, all: &[T]) -> Vec<T> {
+        all[..all.len() - usize::from(self.spelled_length().is_some())].to_vec()
+    }
+
+    /// What is selected of the source's items.
+    pub fn ranges(&self) -> Ranges {
+        self.item_axes(&self.choice.ranges)
+    }
+
+    pub fn shape(&self) -> Vec<u64> {
+        self.item_axes(&self.choice.shape())
+    }
+
     /// Why the two are on different grids, if they are. `axis` is the one that is appended along.
     pub fn other_grid(&self, axis: Option<usize>) -> Result<Option<String>> {
-        let ([own, model], shape) = (self.forms()?, self.choice.shape());
+        let ([own, model], shape) = (self.forms()?, self.shape());
         let arrays = [self.source.array(self.choice.array), self.target.array(self.index)];
         let is_named_alike = |axis| own.real_name(axis).zip(model.real_name(axis)).is_none_or(|(a, b)| a == b);
         if shape.len() != arrays[1].shape.len() || !(0..shape.len()).all(is_named_alike) {
@@ -72,20 +104,22 @@ impl Counterparts<'_> {
         if let Some((aspect, values, needs_unpacking)) = other_meaning(own, model) {
             let remedy = match needs_unpacking {
                 true => {
-                    "Parts that are packed differently need a target that was written with --unpack, and that \
-                     option here"
+                    "Parts that differ in packing or in the mark for missing values need a target that was written \
+                     with --unpack, and that option here"
                 }
                 false => "Write the source as the target is",
             };
             return Ok(Err(format!("{}. {remedy}", differs(aspect, values))));
         }
-        let [from, to] = [&own.data_type, &model.data_type];
+        let [from, to] = [&self.source_type()?, &model.data_type];
         let is_reinterpreted = own.meaning.contains("_Unsigned") && (&from.kind, from.size) != (&to.kind, to.size);
         let mut converted = None;
         // NetCDF has no booleans, so xarray marks bytes as such.
         let marked = text_attribute(&self.source.array(self.choice.array).attributes, "dtype");
         let are_booleans = to.kind == Kind::Bool && from.size == 1 && marked.as_deref() == Some("bool");
-        if from == to || are_booleans {
+        if self.needs_rewriting_texts()? {
+            converted = self.held(room, |items| texts::converted(items, from, to)).await?;
+        } else if from == to || are_booleans {
             converted = Some(members);
         } else if wider(to, from).as_ref() == Some(to) && !is_reinterpreted {
             let stretches = members
@@ -104,18 +138,42 @@ impl Counterparts<'_> {
         }))
     }
 
-    /// All of the source's array in memory, if `convert` makes items of the target's type of it.
+    /// Whether both hold text, and padding does not make the source's that of the target.
+    fn needs_rewriting_texts(&self) -> Result<bool> {
+        let [from, to] = self.forms()?.map(|form| &form.data_type);
+        let is_padded = wider(to, from).as_ref() == Some(to) && self.spelled_length().is_none();
+        Ok(texts::is_text(from) && texts::is_text(to) && !is_padded)
+    }
+
+    /// `source` in memory, if `convert` makes items of the target's type of its own.
+    async fn rewritten(
+        &self,
+        source: &Arc<Members>,
+        room: &Room<'_>,
+        convert: impl Fn(&[u8]) -> Option<Vec<u8>>,
+    ) -> Result<Option<(Member, u64)>> {
+        let (encoding, shape) = (self.target.array(self.index).values()?, self.item_axes(&source.shape));
+        let (memory, item) = (room.working() / 3, encoding.item.unwrap_or(framing::HEADER));
+        let least = product(&shape).saturating_mul(item as u64);
+        if least > memory {
+            return Err(room.restate(Error::budget_too_small(memory, least)));
+        }
+        let items = read_values(source, &Region::whole(&source.shape), memory).await;
+        Ok(convert(&items.map_err(|error| room.restate(error))?).map(|items| {
+            let bytes = items.len() as u64;
+            (source.stretches[0].member.holding(&shape, items.into(), encoding.item, encoding.fill), bytes)
+        }))
+    }
+
+    /// All of the source's array, [`Self::rewritten`] and kept.
     async fn held(
         &self,
         room: &mut Room<'_>,
         convert: impl Fn(&[u8]) -> Option<Vec<u8>>,
     ) -> Result<Option<Arc<Members>>> {
-        let (members, encoding) = (self.source.members(self.choice.array)?, self.target.array(self.index).values()?);
-        let items =
-            self.source.read(self.choice.array, room.working() / 3).await.map_err(|error| room.restate(error))?;
-        let Some(items) = convert(&items) else { return Ok(None) };
-        room.hold(items.len() as u64)?;
-        let member = members.stretches[0].member.holding(&members.shape, items.into(), encoding.item, encoding.fill);
+        let members = self.source.members(self.choice.array)?;
+        let Some((member, bytes)) = self.rewritten(&members, room, convert).await? else { return Ok(None) };
+        room.hold(bytes)?;
         Ok(Some(Arc::new(Members::single(member))))
     }
 
@@ -140,7 +198,16 @@ impl Counterparts<'_> {
         } else if let Some((aspect, values, _)) = other_meaning(own, model) {
             return Ok(Some(differs(aspect, values)));
         }
-        let [from, to] = [if is_time { &model.data_type } else { &own.data_type }, &model.data_type];
+        let (is_text, to) = (self.needs_rewriting_texts()?, &model.data_type);
+        if is_text {
+            let (alone, from) = (Arc::new(Members::single(source)), self.source_type()?);
+            let Some((member, _)) = self.rewritten(&alone, room, |items| texts::converted(items, &from, to)).await?
+            else {
+                return Ok(Some("has other values here than in the target".to_owned()));
+            };
+            source = member;
+        }
+        let from = if is_time || is_text { to } else { &own.data_type };
         let widened = wider(to, from).and_then(|common| {
             Some((retyped(&source, from, &common)?, retyped(&sides[1].stretches[0].member, to, &common)?, common))
         });
@@ -165,7 +232,7 @@ impl Counterparts<'_> {
             let placed = selected.shape().into_iter().zip(start).map(|(length, at)| at..at + length).collect();
             [(target.clone(), placed), (source.clone(), selected)]
         };
-        source_boxes(&self.choice.ranges, &Region::whole(&self.choice.shape())).into_iter().map(pair).collect()
+        source_boxes(&self.ranges(), &Region::whole(&self.shape())).into_iter().map(pair).collect()
     }
 }
 

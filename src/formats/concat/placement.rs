@@ -79,8 +79,8 @@ impl Placement {
         }
         let is_new = |step: &u64| shared.binary_search(step).is_err();
         let added = (0..new.len()).find(is_new).map_or(0..0, |first| first..new.len());
-        let remedy =
-            "Steps can only be added at the end: mend the source, or write the target afresh from all its parts";
+        let remedy = "Steps can only be added at the end: leave earlier ones out with --sel, mend the source, or write \
+                      the target afresh from all its parts";
         let gap = check_follows(old, old.len(), new, added).map_err(|problem| format!("{problem}. {remedy}"))?;
         Ok(Self { runs, gap })
     }

@@ -6,6 +6,9 @@ use std::ops::Range;
 use super::labels::{GAP, Labels, distance};
 use crate::request::cf::Label;
 
+/// A label that moves by up to this share of a step is still that of its step, as from a month's first day to its middle.
+const CORRECTION: f64 = 0.75;
+
 /// The positions of labels, for finding them.
 pub struct Finder<'a> {
     labels: &'a Labels,
@@ -86,4 +89,25 @@ pub fn check_updated(old: &Labels, new: &Labels) -> Result<Option<String>, Strin
         }
     }
     check_follows(new, old.len(), new, old.len()..new.len())
+}
+
+/// Checks that no other step has taken the place of one that the target has, as when a source holds only the latest
+/// steps. A label that is gone was merely corrected, if the data at its position is not `reread`, or if the new one is
+/// within a step of the target's range and no other has moved.
+pub fn check_no_step_lost(old: &Labels, new: &Labels, is_reread: impl Fn(u64) -> bool) -> Result<(), String> {
+    let finder = Finder::new(new);
+    let is_kept = |at: &u64| finder.find(&old.get(*at), 0).is_some();
+    let changed = || (0..old.len()).filter(|&at| old.get(at).is_some() && old.get(at) != new.get(at));
+    let has_moved = changed().any(|at| is_kept(&at));
+    let is_all_gone = changed().count() as u64 == old.len();
+    let range = old.span().filter(|_| old.len() > 1).zip(old.len().checked_sub(1).and_then(|last| old.number(last)));
+    let is_another_step = |at: u64| match range.zip(new.number(at)) {
+        Some(((span, last), label)) => {
+            let (to_ends, extent) = ([span.first, last].map(|end| distance(end, label)), distance(span.first, last));
+            to_ends[0].max(to_ends[1]) - extent > CORRECTION * span.shortest_step
+        }
+        None => is_all_gone,
+    };
+    let lost = changed().find(|&at| !is_kept(&at) && is_reread(at) && (has_moved || is_another_step(at)));
+    lost.map_or(Ok(()), |at| Err(format!("no longer has {}, and has {} in its place", old.show(at), new.show(at))))
 }

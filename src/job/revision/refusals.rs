@@ -1,11 +1,12 @@
 //! The sources that an update refuses, although a fresh run would take them.
 
 use std::collections::HashMap;
+use std::ops::Range;
 
 use super::examine::Examined;
 use crate::error::{Error, Result};
-use crate::formats::{OpenDataset, check_updated};
-use crate::grid::Base;
+use crate::formats::{OpenDataset, check_no_step_lost, check_updated};
+use crate::grid::{Base, merged};
 use crate::key;
 use crate::record::{Fingerprint, Record};
 use crate::request::cf::Coordinate;
@@ -81,7 +82,8 @@ impl Checker<'_> {
                         [(is[axis], array), (length, other)]
                     };
                     let problem = format!(
-                        "{} lacks the new steps: it has {short} along '{dim}', and {} has {long}",
+                        "{} lacks the new steps: it has {short} along '{dim}', and {} has {long}. If it is still being \
+                         written, run this again later",
                         title(lacking),
                         title(other)
                     );
@@ -96,14 +98,28 @@ impl Checker<'_> {
     fn are_steps(&self, names: &Names, array: &Array, grown: &[usize]) -> bool {
         let Some(&first) = grown.first() else { return true };
         let dim = axis_name(array, first);
-        let is_time = |axis: usize| {
-            let has_dates = || Coordinate::of(names.array(names.coordinate(array, axis)?))?.time();
-            ["time", "t"].contains(&axis_name(array, axis).to_lowercase().as_str()) || has_dates().is_some()
-        };
-        let is_joined = array.members.as_ref().is_some_and(|members| members.joint().0 == Some(first));
-        let is_split = self.setup.source.resolved.slabs.as_ref().is_some_and(|slabs| slabs.dim == dim);
         grown.iter().all(|&axis| axis_name(array, axis) == dim)
-            && (is_joined || is_split || is_time(first) || !(0..first).any(is_time))
+            && (self.counts_steps(names, array, first) || !(0..first).any(|axis| is_time(names, array, axis)))
+    }
+
+    /// Whether it is an axis of time, or the one along which the source is joined or the target split.
+    fn counts_steps(&self, names: &Names, array: &Array, axis: usize) -> bool {
+        let is_joined = array.members.as_ref().is_some_and(|members| members.joint().0 == Some(axis));
+        let slabs = self.setup.source.resolved.slabs.as_ref();
+        is_joined || slabs.is_some_and(|slabs| slabs.dim == axis_name(array, axis)) || is_time(names, array, axis)
+    }
+
+    /// The positions of `coordinate` at which any array that it labels is read again.
+    fn reread_along(&self, names: &Names, coordinate: usize, bases: &[Option<Base>]) -> Vec<Range<u64>> {
+        let (source, mut ranges) = (&self.setup.source, Vec::new());
+        for (choice, base) in source.resolved.choices.iter().zip(bases).filter(|(choice, _)| choice.array != coordinate)
+        {
+            let reread = base.iter().flat_map(|base| &base.reread).flatten().enumerate();
+            let labelled =
+                reread.filter(|(axis, _)| names.coordinate(names.array(choice.array), *axis) == Some(coordinate));
+            ranges.extend(labelled.flat_map(|(_, ranges)| ranges.iter().cloned()));
+        }
+        merged(ranges, usize::MAX)
     }
 
     /// Compares the labels of each coordinate that has any fresh, and returns warnings. One that has only got longer
@@ -113,9 +129,10 @@ impl Checker<'_> {
         let Some((dataset, last)) = examined.dataset.as_ref().zip(examined.stores.last()) else { return Ok(warnings) };
         let (source, memory) = (&self.setup.source, self.setup.spare_memory() / 3);
         let (new, old) = (OpenDataset::new(&source.store, &source.dataset), OpenDataset::new(last, dataset));
-        for (number, base) in bases.iter_mut().enumerate() {
+        let names = &new.names;
+        for number in 0..bases.len() {
             let (array, choice) = (source.array(number), &source.resolved.choices[number]);
-            let base = base.as_mut().filter(|base| !base.fresh_boxes(&choice.shape()).is_empty());
+            let base = bases[number].as_ref().filter(|base| !base.fresh_boxes(&choice.shape()).is_empty());
             let (Some(base), Some(index), Some(stores)) =
                 (base, old.names.at(&array.path), self.labelled_stores(examined, number))
             else {
@@ -129,8 +146,18 @@ impl Checker<'_> {
             let gap =
                 check_updated(&old, &new).map_err(|problem| self.refuse(format!("{} {problem}", title(array))))?;
             warnings.extend(gap.map(|gap| format!("{} {gap}", title(array))));
+            if self.counts_steps(names, array, 0) || new.len() > old.len() {
+                let reread = self.reread_along(names, choice.array, bases);
+                let is_reread = |at| {
+                    reread.get(reread.partition_point(|range| range.end <= at)).is_some_and(|range| range.start <= at)
+                };
+                check_no_step_lost(&old, &new, is_reread).map_err(|problem| {
+                    let remedy = "An update needs all of the data: add a source of further steps with --append";
+                    self.refuse(format!("{} {problem}: the source shrank. {remedy}", title(array)))
+                })?;
+            }
             if !base.is_recast && array.lossy_codec().is_none() && new.starts_with_items_of(&old) {
-                base.reread = None;
+                bases[number].iter_mut().for_each(|base| base.reread = None);
             }
         }
         Ok(warnings)
@@ -146,4 +173,9 @@ impl Checker<'_> {
         let stores = if is_cut { &stores[..] } else { &stores[stores.len() - 1..] };
         (is_as_in_source && !has_hole && examined.lost[number].is_none()).then_some(stores)
     }
+}
+
+fn is_time(names: &Names, array: &Array, axis: usize) -> bool {
+    let has_dates = || Coordinate::of(names.array(names.coordinate(array, axis)?))?.time();
+    ["time", "t"].contains(&axis_name(array, axis).to_lowercase().as_str()) || has_dates().is_some()
 }
