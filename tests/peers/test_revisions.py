@@ -127,6 +127,53 @@ def test_times_are_converted_exactly_or_refused(rechunk, tmp_path):
     assert zarr.open_array(tmp_path / "t.zarr/time")[:].tolist() == [0, 1, 4]
 
 
+@pytest.mark.parametrize("netcdf", ["NETCDF4", "NETCDF3_64BIT"])
+@pytest.mark.parametrize("zarr_format", [2, 3])
+def test_text_is_converted_exactly_or_refused(netcdf, zarr_format, rechunk, tmp_path):
+    """xarray stores the strings that it read from a file with a fixed size, and NetCDF-3 has only characters."""
+
+    def written(start, versions):
+        values = ("time", "site"), np.full((len(versions), 2), start, "f4")
+        labels = {"time": np.arange(start, start + len(versions), dtype="i4")}
+        return xr.Dataset({"v": values, "expver": ("time", versions), "name": ("site", ["Győr", "Ås"])}, labels)
+
+    old, new = written(0, ["0001", "0001"]), written(2, ["5", "é05"])
+    old.to_zarr(tmp_path / "t.zarr", zarr_format=zarr_format)
+    append = "--source", "new.nc", "--target", "t.zarr", "--append", "time"
+    before = contents(tmp_path / "t.zarr")
+    written(2, ["00005"]).to_netcdf(tmp_path / "new.nc", format=netcdf)
+    assert "'expver' has" in rechunk(*append, status=2).stderr
+    new.assign(name=("site", ["Győr", "Bø"])).to_netcdf(tmp_path / "new.nc", format=netcdf)
+    assert "'name' has other values" in rechunk(*append, status=2).stderr
+    assert contents(tmp_path / "t.zarr") == before
+
+    new.to_netcdf(tmp_path / "new.nc", format=netcdf)
+    rechunk(*append)
+    rechunk("verify", *append)
+    xr.testing.assert_identical(opened(tmp_path / "t.zarr"), xr.concat([old, new], "time", data_vars="minimal"))
+
+
+@pytest.mark.parametrize("later", [["2.nc", "3.nc"], ["3.nc", "4.nc"], ["1.nc", "3.nc"]])
+def test_a_folder_that_keeps_only_some_files_does_not_replace_the_history(later, rechunk, tmp_path):
+    (tmp_path / "nc").mkdir()
+    job = "--source", "nc", "--target", "t.zarr", "--chunks", "time=8", "--update"
+
+    def hold(names):
+        for number in range(4):
+            file = tmp_path / f"nc/{number + 1}.nc"
+            if file.name not in names:
+                file.unlink(missing_ok=True)
+            elif not file.exists():
+                weather(6 * number, 6).to_netcdf(file)
+
+    hold(["1.nc", "2.nc"])
+    rechunk(*job)
+    before = contents(tmp_path / "t.zarr")
+    hold(later)
+    assert "no longer has 2026-01-01" in rechunk(*job, status=2).stderr
+    assert contents(tmp_path / "t.zarr") == before
+
+
 def test_an_archive_that_grows_and_is_reprocessed(rechunk, tmp_path):
     (tmp_path / "nc").mkdir()
     job = "--source", "nc/*.nc", "--target", "t.zarr", "--chunks", "time=8,lat=2", "--sel", "lon=2..5", "--update"

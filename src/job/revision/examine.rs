@@ -187,6 +187,6 @@ fn check_no_others(target: &TargetStore, contents: &Contents) -> Result<()> {
 fn in_the_way(store: &Store, problem: String) -> Error {
     Error::TargetInTheWay {
         target: store.url(""),
-        problem: format!("{problem}. Move that away, or start afresh with --overwrite"),
+        problem: format!("{problem}. Move that away, or start afresh with --overwrite in place of --update"),
     }
 }

@@ -48,8 +48,8 @@ impl Checker<'_> {
         if let Some(loss) = was.loss(now).filter(|_| like_now == *now) {
             return Err(self.refuse(format!("the source shrank: {loss}")));
         }
-        let remedy =
-            "An update keeps the target's layout: repeat the recorded options, or start afresh with --overwrite";
+        let remedy = "An update keeps the target's layout: repeat the recorded options, or start afresh with \
+                      --overwrite in place of --update";
         like_now
             .difference(now)
             .or_else(layout)

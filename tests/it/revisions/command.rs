@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::ops::Range;
 use std::time::SystemTime;
 
 use fastrand::Rng;
@@ -124,6 +125,8 @@ fn bad_sources_are_refused_with_the_target_untouched() {
         (dense(9), "the source shrank: 'a' was (10, 6) and is now (9, 6)"),
         (edited(10, &|model| drop(model.0.remove("a"))), "the array 'a' is no longer part of it"),
         (dense(14).cut(2..14), "'t' no longer has 1, and later steps have moved up"),
+        (dense(20).cut(10..20), "'t' no longer has 1, and has 11 in its place: the source shrank"),
+        (dense(24).cut(10..24), "add a source of further steps with --append"),
         (edited(12, &|model| model.0.get_mut("t").unwrap().values[11] = 3), "'t' goes backwards, from 11 to 3"),
         (edited(12, &lagging), "'a' lacks the new steps"),
         (
@@ -171,13 +174,55 @@ fn bad_sources_are_refused_with_the_target_untouched() {
 }
 
 #[test]
-fn steps_without_labels_are_appended_once() {
+fn corrected_labels_are_no_lost_steps() {
     let sandbox = Sandbox::new();
-    let unlabelled = |steps| {
-        let mut model = dense(12).cut(steps);
-        model.0.remove("t");
+    let labelled = |label: &dyn Fn(u32) -> u32, first_value: u32| {
+        let mut model = dense(10);
+        model.0.get_mut("t").unwrap().values = (1..=10).map(label).collect();
+        model.0.get_mut("a").unwrap().values[0] = first_value;
         model
     };
+    let history = [
+        labelled(&|step| step * 10, 1),
+        // To the middle of each step, with other data; then to another origin, with the same data.
+        labelled(&|step| step * 10 - 5, 2),
+        labelled(&|step| step * 10 + 1000, 2),
+    ];
+    for model in history {
+        write(&sandbox, "in", &model);
+        sandbox.run(&format!("{JOB} --update")).succeeds();
+        assert_eq!(shown(&sandbox), Some(model));
+    }
+}
+
+fn unlabelled(steps: Range<usize>) -> Model {
+    let mut model = dense(12).cut(steps);
+    model.0.remove("t");
+    model
+}
+
+#[test]
+fn a_part_without_labels_is_known_among_others() {
+    let sandbox = Sandbox::new();
+    for (name, steps) in [("out", 0..5), ("one", 5..7), ("two", 7..9), ("three", 9..12)] {
+        write(&sandbox, name, &unlabelled(steps));
+    }
+    let append = |sources: &str| sandbox.run(&format!("--source {sources} --target out --append t"));
+    append("one two").succeeds();
+    for sources in ["two", "two three", "one two three"] {
+        append(sources).exits(2).says("it was appended before, and 't' has no labels");
+    }
+    append("three").succeeds();
+    assert_eq!(Model::arrays(&snapshot(sandbox.path(""), "out"), "out"), unlabelled(0..12));
+    for _ in 0..2 {
+        append("two --overlap all").succeeds();
+        assert_eq!(sandbox.read_json("out/a/.zarray")["shape"][0], 14);
+    }
+}
+
+#[test]
+fn steps_without_labels_are_appended_once() {
+    let sandbox = Sandbox::new();
     write(&sandbox, "out", &unlabelled(0..5));
     write(&sandbox, "one", &unlabelled(5..7));
     write(&sandbox, "two", &unlabelled(7..12));
