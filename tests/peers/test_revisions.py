@@ -174,6 +174,15 @@ def test_a_folder_that_keeps_only_some_files_does_not_replace_the_history(later,
     assert contents(tmp_path / "t.zarr") == before
 
 
+def test_a_corrected_origin_of_time_is_an_edited_attribute(rechunk, tmp_path):
+    weather(0, 6)[["tas"]].to_zarr(tmp_path / "in.zarr", consolidated=False)
+    for origin in "2026-01-01", "2026-01-01 01:00", "2027-01-01":
+        zarr.open_array(tmp_path / "in.zarr/time").attrs["units"] = f"hours since {origin}"
+        run = rechunk("--source", "in.zarr", "--target", "t.zarr", "--chunks", "time=4", "--update")
+        assert "closed" not in run.stderr
+        assert opened(tmp_path / "t.zarr")["time"][0] == pd.Timestamp(origin)
+
+
 def test_an_archive_that_grows_and_is_reprocessed(rechunk, tmp_path):
     (tmp_path / "nc").mkdir()
     job = "--source", "nc/*.nc", "--target", "t.zarr", "--chunks", "time=8,lat=2", "--sel", "lon=2..5", "--update"

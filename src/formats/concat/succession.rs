@@ -72,13 +72,13 @@ pub fn check_follows(old: &Labels, held: u64, new: &Labels, added: Range<u64>) -
 }
 
 /// Checks the labels that a source has now against the `old` ones of its target, in the same way. Single labels may
-/// have been corrected, and steps put in between.
-pub fn check_updated(old: &Labels, new: &Labels) -> Result<Option<String>, String> {
+/// have been corrected, as may all whose data is not `reread`, and steps put in between.
+pub fn check_updated(old: &Labels, new: &Labels, is_reread: impl Fn(u64) -> bool) -> Result<Option<String>, String> {
     let finder = Finder::new(new);
     let mut lost = None;
     for position in (0..old.len()).filter(|&at| old.get(at).is_some() && old.get(at) != new.get(at)) {
         match (finder.find(&old.get(position), 0), lost) {
-            (None, _) => lost = lost.or(Some(position)),
+            (None, _) => lost = lost.or(is_reread(position).then_some(position)),
             (Some(now), Some(lost)) if now < position => {
                 return Err(format!(
                     "no longer has {}, and later steps have moved up: the source shrank",

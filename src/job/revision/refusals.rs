@@ -9,7 +9,7 @@ use crate::formats::{OpenDataset, check_no_step_lost, check_updated};
 use crate::grid::{Base, merged};
 use crate::key;
 use crate::record::{Fingerprint, Record};
-use crate::request::cf::Coordinate;
+use crate::request::cf::{Coordinate, TimeScale};
 use crate::request::names::{Names, axis_name, is_dimension_coordinate, title};
 use crate::setup::Setup;
 use crate::store::Store;
@@ -122,7 +122,7 @@ impl Checker<'_> {
         merged(ranges, usize::MAX)
     }
 
-    /// Compares the labels of each coordinate that has any fresh, and returns warnings. One that has only got longer
+    /// Compares the labels of each coordinate that may have others, and returns warnings. One that has only got longer
     /// need not be read again.
     pub async fn check_labels(&self, examined: &Examined, bases: &mut [Option<Base>]) -> Result<Vec<String>> {
         let mut warnings = Vec::new();
@@ -132,25 +132,27 @@ impl Checker<'_> {
         let names = &new.names;
         for number in 0..bases.len() {
             let (array, choice) = (source.array(number), &source.resolved.choices[number]);
-            let base = bases[number].as_ref().filter(|base| !base.fresh_boxes(&choice.shape()).is_empty());
             let (Some(base), Some(index), Some(stores)) =
-                (base, old.names.at(&array.path), self.labelled_stores(examined, number))
+                (&bases[number], old.names.at(&array.path), self.labelled_stores(examined, number))
             else {
                 continue;
             };
+            // Files that each count from their own start hold the same numbers for other dates.
+            if base.fresh_boxes(&choice.shape()).is_empty() && time_scale(array) == time_scale(old.array(index)) {
+                continue;
+            }
             let reading = async {
                 let held = old.labels_in(index, stores, memory).await?;
                 Ok(held.zip(new.labels(choice.array, &choice.ranges[0], memory).await?))
             };
             let Some((old, new)) = reading.await.map_err(|error| self.setup.limits.restate(error))? else { continue };
-            let gap =
-                check_updated(&old, &new).map_err(|problem| self.refuse(format!("{} {problem}", title(array))))?;
+            let reread = self.reread_along(names, choice.array, bases);
+            let is_reread =
+                |at| reread.get(reread.partition_point(|range| range.end <= at)).is_some_and(|range| range.start <= at);
+            let gap = check_updated(&old, &new, is_reread)
+                .map_err(|problem| self.refuse(format!("{} {problem}", title(array))))?;
             warnings.extend(gap.map(|gap| format!("{} {gap}", title(array))));
             if self.counts_steps(names, array, 0) || new.len() > old.len() {
-                let reread = self.reread_along(names, choice.array, bases);
-                let is_reread = |at| {
-                    reread.get(reread.partition_point(|range| range.end <= at)).is_some_and(|range| range.start <= at)
-                };
                 check_no_step_lost(&old, &new, is_reread).map_err(|problem| {
                     let remedy = "An update needs all of the data: add a source of further steps with --append";
                     self.refuse(format!("{} {problem}: the source shrank. {remedy}", title(array)))
@@ -175,7 +177,11 @@ impl Checker<'_> {
     }
 }
 
+fn time_scale(coordinate: &Array) -> Option<TimeScale> {
+    Coordinate::of(coordinate)?.time()
+}
+
 fn is_time(names: &Names, array: &Array, axis: usize) -> bool {
-    let has_dates = || Coordinate::of(names.array(names.coordinate(array, axis)?))?.time();
+    let has_dates = || time_scale(names.array(names.coordinate(array, axis)?));
     ["time", "t"].contains(&axis_name(array, axis).to_lowercase().as_str()) || has_dates().is_some()
 }
