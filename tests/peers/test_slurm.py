@@ -23,7 +23,8 @@ def slurm_conf(rigs, need, free_port):
         pytest.skip("the Slurm rig needs root")
     # munged wants a short socket path that everyone can reach, which pytest's folders are not.
     rig, folder = rigs / "slurm.sh", Path(tempfile.mkdtemp(prefix="slurm-", dir="/tmp"))
-    subprocess.run(["bash", rig, "up", folder], env=os.environ | {"RIG_PORT": str(free_port())}, check=True)
+    ports = {name: str(free_port()) for name in ("RIG_PORT", "RIG_NODE_PORT")}
+    subprocess.run(["bash", rig, "up", folder], env=os.environ | ports, check=True)
     yield str(folder / "slurm.conf")
     subprocess.run(["bash", rig, "down", folder], check=True)
     shutil.rmtree(folder)

@@ -1,12 +1,12 @@
 #!/usr/bin/env bash
 # One-node Slurm for tests. Needs root and: apt-get install slurm-wlm munge
 #   e=$(slurm.sh up DIR) && eval "$e" && sbatch --array=0-3 --wait job.sh; slurm.sh down DIR
-# Knobs: RIG_PORT (16817, and the next one), RIG_CPUS (4), RIG_MEM_MB (4000).
+# Knobs: RIG_PORT (16817), RIG_NODE_PORT (16818), RIG_CPUS (4), RIG_MEM_MB (4000).
 # --mem is enforced by polling RSS each second, not by cgroups.
 set -euo pipefail
 die() { echo "slurm-rig: $*" >&2; exit 1; }
 [ $# -eq 2 ] || die "usage: up DIR | down DIR"
-dir=$(realpath -m "$2"); port=${RIG_PORT:-16817}
+dir=$(realpath -m "$2")
 export SLURM_CONF=$dir/slurm.conf
 
 # Prints the daemon's pid only if it is alive and was started for this DIR.
@@ -39,8 +39,8 @@ up() {
   cat >"$SLURM_CONF" <<CONF
 ClusterName=rig
 SlurmctldHost=$host($addr)
-SlurmctldPort=$port
-SlurmdPort=$((port + 1))
+SlurmctldPort=${RIG_PORT:-16817}
+SlurmdPort=${RIG_NODE_PORT:-16818}
 CommunicationParameters=NoCtldInAddrAny,NoInAddrAny
 SlurmUser=root
 AuthInfo=socket=$dir/munge.sock,cred_expire=10
