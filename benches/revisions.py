@@ -104,6 +104,8 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=3)
     args = parser.parse_args()
     os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+    if args.work:
+        args.work.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=args.work) as folder, ExitStack() as servers:
         work = Path(folder)
         sides = [max(20, round(side * args.scale)) for side in (360, 720)]
