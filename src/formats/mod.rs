@@ -22,9 +22,7 @@ mod spec;
 mod stamps;
 
 pub use archive::Archive;
-pub use concat::{
-    AppendSpec, Appended, Joined, OpenDataset, alike, append, check_no_step_lost, check_updated, differs,
-};
+pub use concat::{AppendSpec, Appended, Joined, OpenDataset, alike, append, check_updated, differs};
 pub use open::{Opened, join_parts, open};
 pub use part::{Part, Variable};
 pub use pattern::{could_match, folder_of, numbered_pieces};

@@ -26,4 +26,4 @@ pub use append::{AppendSpec, Appended, append};
 pub use holder::differs;
 pub use join::{Joined, join};
 pub use opened::OpenDataset;
-pub use succession::{check_no_step_lost, check_updated};
+pub use succession::check_updated;

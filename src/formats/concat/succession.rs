@@ -72,11 +72,17 @@ pub fn check_follows(old: &Labels, held: u64, new: &Labels, added: Range<u64>) -
 }
 
 /// Checks the labels that a source has now against the `old` ones of its target, in the same way. Single labels may
-/// have been corrected, as may all whose data is not `reread`, and steps put in between.
-pub fn check_updated(old: &Labels, new: &Labels, is_reread: impl Fn(u64) -> bool) -> Result<Option<String>, String> {
+/// have been corrected, as may all whose data is not `reread`, and steps put in between. Labels that grow count as steps,
+/// as do those that `are_steps`.
+pub fn check_updated(
+    old: &Labels,
+    new: &Labels,
+    are_steps: bool,
+    is_reread: impl Fn(u64) -> bool,
+) -> Result<Option<String>, String> {
     let finder = Finder::new(new);
     let mut lost = None;
-    for position in (0..old.len()).filter(|&at| old.get(at).is_some() && old.get(at) != new.get(at)) {
+    for position in changed(old, new) {
         match (finder.find(&old.get(position), 0), lost) {
             (None, _) => lost = lost.or(is_reread(position).then_some(position)),
             (Some(now), Some(lost)) if now < position => {
@@ -88,18 +94,26 @@ pub fn check_updated(old: &Labels, new: &Labels, is_reread: impl Fn(u64) -> bool
             (Some(_), _) => {}
         }
     }
-    check_follows(new, old.len(), new, old.len()..new.len())
+    let gap = check_follows(new, old.len(), new, old.len()..new.len())?;
+    if are_steps || new.len() > old.len() {
+        check_no_step_lost(old, &finder, is_reread)?;
+    }
+    Ok(gap)
+}
+
+/// The positions at which `old` has a label that `new` does not have there.
+fn changed(old: &Labels, new: &Labels) -> impl Iterator<Item = u64> {
+    (0..old.len()).filter(|&at| old.get(at).is_some() && old.get(at) != new.get(at))
 }
 
 /// Checks that no other step has taken the place of one that the target has, as when a source holds only the latest
 /// steps. A label that is gone was merely corrected, if the data at its position is not `reread`, or if the new one is
 /// within a step of the target's range and no other has moved.
-pub fn check_no_step_lost(old: &Labels, new: &Labels, is_reread: impl Fn(u64) -> bool) -> Result<(), String> {
-    let finder = Finder::new(new);
+fn check_no_step_lost(old: &Labels, finder: &Finder, is_reread: impl Fn(u64) -> bool) -> Result<(), String> {
+    let new = finder.labels;
     let is_kept = |at: &u64| finder.find(&old.get(*at), 0).is_some();
-    let changed = || (0..old.len()).filter(|&at| old.get(at).is_some() && old.get(at) != new.get(at));
-    let has_moved = changed().any(|at| is_kept(&at));
-    let is_all_gone = changed().count() as u64 == old.len();
+    let has_moved = changed(old, new).any(|at| is_kept(&at));
+    let is_all_gone = changed(old, new).count() as u64 == old.len();
     let range = old.span().filter(|_| old.len() > 1).zip(old.len().checked_sub(1).and_then(|last| old.number(last)));
     let is_another_step = |at: u64| match range.zip(new.number(at)) {
         Some(((span, last), label)) => {
@@ -108,6 +122,12 @@ pub fn check_no_step_lost(old: &Labels, new: &Labels, is_reread: impl Fn(u64) ->
         }
         None => is_all_gone,
     };
-    let lost = changed().find(|&at| !is_kept(&at) && is_reread(at) && (has_moved || is_another_step(at)));
-    lost.map_or(Ok(()), |at| Err(format!("no longer has {}, and has {} in its place", old.show(at), new.show(at))))
+    let lost = changed(old, new).find(|&at| !is_kept(&at) && is_reread(at) && (has_moved || is_another_step(at)));
+    let Some(at) = lost else { return Ok(()) };
+    Err(format!(
+        "no longer has {}, and has {} in its place: the source shrank. An update needs all of the data: add a source \
+         of further steps with --append",
+        old.show(at),
+        new.show(at)
+    ))
 }

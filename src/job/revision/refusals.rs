@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::examine::Examined;
 use crate::error::{Error, Result};
-use crate::formats::{OpenDataset, check_no_step_lost, check_updated};
+use crate::formats::{OpenDataset, check_updated};
 use crate::grid::{Base, merged};
 use crate::key;
 use crate::record::{Fingerprint, Record};
@@ -149,15 +149,9 @@ impl Checker<'_> {
             let reread = self.reread_along(names, choice.array, bases);
             let is_reread =
                 |at| reread.get(reread.partition_point(|range| range.end <= at)).is_some_and(|range| range.start <= at);
-            let gap = check_updated(&old, &new, is_reread)
+            let gap = check_updated(&old, &new, self.counts_steps(names, array, 0), is_reread)
                 .map_err(|problem| self.refuse(format!("{} {problem}", title(array))))?;
             warnings.extend(gap.map(|gap| format!("{} {gap}", title(array))));
-            if self.counts_steps(names, array, 0) || new.len() > old.len() {
-                check_no_step_lost(&old, &new, is_reread).map_err(|problem| {
-                    let remedy = "An update needs all of the data: add a source of further steps with --append";
-                    self.refuse(format!("{} {problem}: the source shrank. {remedy}", title(array)))
-                })?;
-            }
             if !base.is_recast && array.lossy_codec().is_none() && new.starts_with_items_of(&old) {
                 bases[number].iter_mut().for_each(|base| base.reread = None);
             }
