@@ -189,6 +189,8 @@ impl Converter<'_> {
         let mut recoder = Recoder::new(storage, &moved, array.format);
         if self.compressor.is_some() {
             recoder.remove_compressors();
+        } else if !translating {
+            recoder.drop_respelt_checksums();
         }
         recoder.keep_exact(is_packed, &choice.chunks);
         if translating {
@@ -311,7 +313,9 @@ impl Array {
     pub fn describe_as_v2(&self, dataset: &Dataset) -> Result<(Object, Object), String> {
         let storage = self.storage().map_err(|error| error.to_string())?;
         if self.format == ZarrFormat::V2 {
-            return Ok((self.fields.clone(), self.attributes.clone()));
+            let mut fields = self.fields.clone();
+            Recoder::new(storage, &storage.stored_type, self.format).write_v2(&mut fields);
+            return Ok((fields, self.attributes.clone()));
         }
         if storage.is_sharded_whole() || !(storage.order.is_sorted() || storage.order.iter().rev().is_sorted()) {
             return Err("Zarr v2 has no nested shards, and no order of axes but C and F".to_owned());

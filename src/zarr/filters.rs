@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::cast::{CastValue, ScaleOffset};
 use super::codec::Decoder;
 use super::number::NumberType;
 
@@ -24,19 +25,45 @@ pub enum Packing {
         item: usize,
         labels: Vec<Vec<u8>>,
     },
+    ScaleOffset(ScaleOffset),
+    CastValue(CastValue),
+}
+
+/// The stored item that reads as exactly `item` through `packings`, which are in the order of encoding.
+pub fn pack_exactly(packings: &[&Packing], item: &[u8]) -> Option<Vec<u8>> {
+    let packed = packings.iter().try_fold(item.to_vec(), |item, packing| packing.pack(&item))?;
+    let back = packings.iter().try_rfold(packed.clone(), |item, packing| {
+        let mut value = vec![0; packing.sizes().1];
+        (item.len() == packing.sizes().0).then(|| packing.unpack(&item, &mut value))?.map(|()| value)
+    });
+    (back? == item).then_some(packed)
 }
 
 impl Packing {
-    /// Bytes of a stored item and of a value.
-    fn sizes(&self) -> (usize, usize) {
+    pub fn stored(&self) -> NumberType {
         match self {
-            Self::Cast { stored, value } | Self::Scale { stored, value, .. } => (stored.size, value.size),
-            Self::Categories { stored, item, .. } => (stored.size, *item),
+            Self::Cast { stored, .. } | Self::Scale { stored, .. } | Self::Categories { stored, .. } => *stored,
+            Self::ScaleOffset(codec) => codec.number,
+            Self::CastValue(codec) => codec.stored,
         }
     }
 
-    fn unpack(&self, item: &[u8], out: &mut [u8]) {
+    /// Bytes of a stored item and of a value.
+    fn sizes(&self) -> (usize, usize) {
+        let value = match self {
+            Self::Cast { value, .. } | Self::Scale { value, .. } => value.size,
+            Self::Categories { item, .. } => *item,
+            Self::ScaleOffset(codec) => codec.number.size,
+            Self::CastValue(codec) => codec.value.size,
+        };
+        (self.stored().size, value)
+    }
+
+    /// `None` if the item stands for no value.
+    fn unpack(&self, item: &[u8], out: &mut [u8]) -> Option<()> {
         match self {
+            Self::ScaleOffset(codec) => codec.decode(item, out)?,
+            Self::CastValue(codec) => codec.decode(item, out)?,
             Self::Cast { stored, value } => stored.cast(item, *value, out),
             Self::Scale { stored, value, scale, offset } => {
                 let scaled = stored.round(stored.read_float(item) / stored.round(*scale));
@@ -48,14 +75,16 @@ impl Packing {
                 out.iter_mut().zip(label.into_iter().flatten()).for_each(|(out, byte)| *out = *byte);
             }
         }
+        Some(())
     }
 
-    /// The stored item that reads as exactly `item`, if there is one.
-    pub fn pack(&self, item: &[u8]) -> Option<Vec<u8>> {
+    fn pack(&self, item: &[u8]) -> Option<Vec<u8>> {
         let (stored_size, value_size) = self.sizes();
         (item.len() == value_size).then_some(())?;
-        let (mut packed, mut back) = (vec![0; stored_size], vec![0; value_size]);
+        let mut packed = vec![0; stored_size];
         match self {
+            Self::ScaleOffset(codec) => codec.encode(item, &mut packed)?,
+            Self::CastValue(codec) => codec.encode(item, &mut packed)?,
             Self::Cast { stored, value } => value.cast(item, *stored, &mut packed),
             Self::Scale { stored, value, scale, offset } => {
                 stored.write_float(((value.read_float(item) - offset) * scale).round_ties_even(), &mut packed);
@@ -66,8 +95,7 @@ impl Packing {
                 stored.write_integer(labels.iter().position(is_item).map_or(0, |at| at as i128 + 1), &mut packed);
             }
         }
-        self.unpack(&packed, &mut back);
-        (back == item).then_some(packed)
+        Some(packed)
     }
 }
 
@@ -77,6 +105,8 @@ impl Decoder for Packing {
             Self::Cast { .. } => "astype",
             Self::Scale { .. } => "fixedscaleoffset",
             Self::Categories { .. } => "categorize",
+            Self::ScaleOffset(_) => "scale_offset",
+            Self::CastValue(_) => "cast_value",
         }
     }
 
@@ -88,10 +118,9 @@ impl Decoder for Packing {
     fn decode(&self, encoded: &[u8], decoded: &mut [u8]) -> Result<Option<usize>, String> {
         let Some(decoded) = room(encoded, decoded, self.sizes())? else { return Ok(None) };
         let (stored, value) = self.sizes();
-        encoded
-            .chunks_exact(stored)
-            .zip(decoded.chunks_exact_mut(value))
-            .for_each(|(item, out)| self.unpack(item, out));
+        for (item, out) in encoded.chunks_exact(stored).zip(decoded.chunks_exact_mut(value)) {
+            self.unpack(item, out).ok_or_else(|| format!("the item {} stands for no value", self.stored().read(item)))?;
+        }
         Ok(Some(decoded.len()))
     }
 }

@@ -1,6 +1,7 @@
 //! Zarr v2 and v3: what a dataset's metadata means, and the metadata of its rechunked copy.
 
 mod array;
+mod cast;
 pub mod codec;
 mod consolidated;
 mod convert;

@@ -27,7 +27,25 @@ pub struct Recoder<'a> {
 
 impl<'a> Recoder<'a> {
     pub fn new(source: &'a Storage, moved: &'a DataType, format: ZarrFormat) -> Self {
-        Self { source, moved, steps: source.steps.clone(), format, changed: false, notes: Vec::new() }
+        let respelt: Vec<_> = source.steps.iter().map(|step| step.respelt(format)).collect();
+        let changed = respelt.iter().any(Option::is_some);
+        let steps = respelt.into_iter().zip(&source.steps).map(|(usual, step)| usual.unwrap_or_else(|| step.clone()));
+        Self { source, moved, steps: steps.collect(), format, changed, notes: Vec::new() }
+    }
+
+    /// TensorStore refuses zstd's checksum in v2. One that numcodecs asked for, in its own words, stays.
+    pub fn drop_respelt_checksums(&mut self) {
+        let (format, mut has_dropped) = (self.format, false);
+        for (step, written) in self.steps.iter_mut().zip(&self.source.steps).filter(|_| format == ZarrFormat::V2) {
+            if let Some(&Codec::Zstd { level, checksum: true }) = step.lossless()
+                && step.written.get() != written.written.get()
+                && let Some(plain) = Step::new(Codec::Zstd { level, checksum: false }, format)
+            {
+                (*step, has_dropped) = (plain, true);
+            }
+        }
+        let note = "zstd's checksum is left out, as some readers of Zarr v2 refuse it; --zarr-format 3 keeps it";
+        self.notes.extend(has_dropped.then(|| note.to_owned()));
     }
 
     fn leave_out(&mut self, step: &Step, reason: &str) {
@@ -41,7 +59,7 @@ impl<'a> Recoder<'a> {
         let mut retyped = false;
         for step in std::mem::take(&mut self.steps) {
             let reason = match step.role {
-                Role::Packing(..) if !packed => "not every value can be packed again",
+                Role::Packing(..) if !packed => "not every value can be packed again, or the format lacks it",
                 Role::Dropped(_) => "applied to other chunks it would change them",
                 Role::Serializer(_) => "it might change them when applied again (--compressor adds another)",
                 Role::Layout | Role::Framing => "",

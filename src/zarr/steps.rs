@@ -2,7 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::codec::Codec;
+use super::cast::{CastValue, ScaleOffset};
+use super::codec::{Codec, bare_name, is_usual};
 use super::data_type::{DataType, Kind};
 use super::filters::{Packing, RunningSum};
 use super::format::ZarrFormat;
@@ -18,6 +19,9 @@ pub struct Step {
     pub written: Raw,
     pub role: Role,
 }
+
+/// The settings of filters that are numbers, which some writers put in quotes.
+const NUMBERS: [&str; 4] = ["keepbits", "digits", "scale", "offset"];
 
 #[derive(Debug, Clone)]
 pub enum Role {
@@ -82,14 +86,20 @@ impl Step {
 
     /// `None`: it is not a codec that this crate runs itself.
     pub fn parse(written: &Raw, flow: &mut Flow) -> Result<Option<Self>, String> {
-        let (full_name, config) = name_and_config(written, flow.format)?;
-        let name = full_name.strip_prefix("numcodecs.").unwrap_or(&full_name);
+        let (full_name, mut config) = name_and_config(written, flow.format)?;
+        let name = bare_name(&full_name);
+        config.iter_mut().filter(|(name, _)| NUMBERS.contains(&name.as_str())).for_each(|(_, value)| unquote(value));
+        let width = config.get("elementsize").unwrap_or(&Value::Null);
         let role = match name {
             "vlen-utf8" | "vlen-bytes" | "vlen-array" if flow.data_type.size == 0 && !flow.serialised => {
                 Some(Role::Framing)
             }
-            "shuffle" if flow.format == ZarrFormat::V3 && config.get("elementsize").is_none_or(Value::is_null) => {
+            // netCDF writes 0 for the size of an item.
+            "shuffle" if width == 0 || width == "0" || width.is_null() && flow.format == ZarrFormat::V3 => {
                 flow.lossless(name, &Config::from_iter([("elementsize".into(), flow.data_type.size.into())]), true)?
+            }
+            "scale_offset" | "cast_value" if flow.format == ZarrFormat::V3 && !flow.serialised => {
+                Some(flow.registered_packing(name, config).map_err(|problem| registry::unusable(name, problem))?)
             }
             "bitround" => Some(Role::Rounding(config)),
             "quantize" | "astype" | "fixedscaleoffset" | "categorize" | "delta" => {
@@ -98,7 +108,8 @@ impl Step {
             _ => flow.lossless(&full_name, &config, true)?,
         };
         let Some(role) = role else { return Ok(None) };
-        let step = Self { name: name.to_owned(), written: written.clone(), role };
+        let name = if let Role::Lossless { codec, .. } = &role { codec.name() } else { name }.to_owned();
+        let step = Self { name, written: written.clone(), role };
         flow.serialised |= step.section() > Section::Array;
         Ok(Some(step))
     }
@@ -136,6 +147,26 @@ impl Step {
         self.lossless().is_some_and(Codec::is_checksum)
     }
 
+    /// The same step as all readers of `format` know it, if its writer has another way to say it.
+    pub fn respelt(&self, format: ZarrFormat) -> Option<Self> {
+        let written: Value = serde_json::from_str(self.written.get()).ok()?;
+        let settings = if format == ZarrFormat::V2 { &written } else { &written["configuration"] };
+        match &self.role {
+            Role::Lossless { codec: Codec::Registered(_) | Codec::Delta(_) | Codec::Pcodec(_), .. } => None,
+            Role::Lossless { .. } => self.translate(format).filter(|usual| {
+                serde_json::from_str(usual.written.get()).is_ok_and(|usual| !is_usual(&written, &usual))
+            }),
+            Role::Rounding(_) | Role::Packing(..) if NUMBERS.iter().any(|name| settings[name].is_string()) => {
+                self.translate(format)
+            }
+            Role::Layout if self.name == "bytes" && written["name"] != "bytes" => {
+                let endian = settings["endian"].as_str().unwrap_or("little");
+                Some(Self::layout("bytes", raw(&json!({"name": "bytes", "configuration": {"endian": endian}}))))
+            }
+            _ => None,
+        }
+    }
+
     /// The same step as the other format spells it, if that has one.
     pub fn translate(&self, to: ZarrFormat) -> Option<Self> {
         let spell = |prefix: &str, config: &Config| match to {
@@ -144,7 +175,7 @@ impl Step {
         };
         let written = match &self.role {
             Role::Framing if self.name != "vlen-array" => spell("", &Config::new()),
-            Role::Packing(Packing::Categories { .. }, _) => return None,
+            Role::Packing(Packing::Categories { .. } | Packing::ScaleOffset(_) | Packing::CastValue(_), _) => return None,
             Role::Rounding(config) | Role::Packing(_, config) => spell("numcodecs.", config),
             Role::Lossless { codec, .. } if to == ZarrFormat::V2 => codec.to_v2()?,
             Role::Lossless { codec, typed: true, .. } => codec.to_v3()?,
@@ -165,6 +196,15 @@ impl Flow {
             _ => config.get("dtype").and_then(|dtype| DataType::from_v2(dtype).ok()).map_or(1, |named| named.size),
         } as u64;
         Ok(Some(Role::Lossless { codec, width, typed }))
+    }
+
+    fn registered_packing(&mut self, name: &str, config: Config) -> Result<Role, String> {
+        if name == "scale_offset" {
+            return Ok(Role::Packing(Packing::ScaleOffset(ScaleOffset::parse(&config, &self.data_type)?), config));
+        }
+        let (cast, stored_type) = CastValue::parse(&config, &self.data_type, self.big_endian == Some(true))?;
+        self.data_type = stored_type;
+        Ok(Role::Packing(Packing::CastValue(cast), config))
     }
 
     /// A filter that names the type that it takes and the type that it stores.
@@ -211,6 +251,12 @@ impl Flow {
             _ => Packing::Cast { stored, value: value()? },
         };
         Ok(Some(Role::Packing(packing, config)))
+    }
+}
+
+fn unquote(value: &mut Value) {
+    if let Some(number) = value.as_str().and_then(|text| text.trim().parse().ok()) {
+        *value = Value::Number(number);
     }
 }
 

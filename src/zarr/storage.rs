@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use super::codec::{Chain, Codec};
 use super::data_type::{DataType, Kind};
 use super::encoding::Encoding;
+use super::filters::pack_exactly;
 use super::format::ZarrFormat;
 use super::keys::Keys;
 use super::nested::WholeShard;
@@ -259,17 +260,16 @@ impl Storage {
     /// packed item reads as the fill value, so it then takes an array that is `complete`.
     pub fn packed(&self, complete: bool) -> Option<(Encoding, DataType)> {
         let last = self.steps.iter().rposition(|step| matches!(step.role, Role::Packing(..)))?;
-        let (mut fill, mut data_type) = (Some(self.fill.clone()), None);
+        let mut packings = Vec::new();
         for step in &self.steps[..=last] {
             match &step.role {
-                Role::Packing(packing, config) => {
-                    fill = fill.and_then(|item| packing.pack(&item));
-                    data_type = DataType::from_v2(config.get("encode_dtype").or(config.get("astype"))?).ok();
-                }
+                Role::Packing(packing, _) => packings.push(packing),
                 Role::Layout | Role::Rounding(_) => {}
                 _ => return None,
             }
         }
+        let fill = pack_exactly(&packings, &self.fill);
+        let data_type = DataType::from_numpy(&packings.last()?.stored().to_string());
         let data_type = data_type.filter(|_| self.whole_shard.is_none() && (complete || fill.is_some()))?;
         let encoding = Encoding {
             item: data_type.item(),

@@ -11,7 +11,7 @@ use super::kinds::Codec;
 use super::lzma::Lzma;
 use super::pcodec::Pcodec;
 use super::settings::Settings;
-use super::zstd;
+use super::{dialects, zstd};
 use crate::zarr::data_type::DataType;
 use crate::zarr::format::ZarrFormat;
 
@@ -22,13 +22,14 @@ impl Codec {
     /// Reads a v2 `id` or a v3 `name` with its configuration. `dtype` is the numpy type of the items that the codec is
     /// given. `None`: no codec here has that name.
     pub fn parse(name: &str, config: &Map<String, Value>, dtype: &str) -> Result<Option<Self>, String> {
-        let id = name.strip_prefix("numcodecs.").unwrap_or(name);
-        Self::from_settings(id, Settings(config), dtype).map_err(|problem| format!("in the codec '{name}', {problem}"))
+        let (id, config) = dialects::in_numcodecs(name, config)?;
+        Self::from_settings(&id, Settings(&config), dtype)
     }
 
     fn from_settings(id: &str, settings: Settings, dtype: &str) -> Result<Option<Self>, String> {
-        // zlib reads -1 as its default level.
-        let deflate_level = || settings.integer("level", -1..=9, 1).map(|level| u32::try_from(level).unwrap_or(6));
+        // zlib reads -1 as its default level, and libdeflate has levels up to 12.
+        let deflate_level =
+            || settings.integer("level", -1..=12, 1).map(|level| u32::try_from(level).unwrap_or(6).min(9));
         let checksum = |algorithm: Algorithm| {
             let at_start = match settings.text("location")? {
                 None => algorithm.usually_at_start(),
@@ -42,7 +43,7 @@ impl Codec {
             "blosc" => Self::Blosc(Blosc::parse(settings, DataType::from_numpy(dtype).map_or(1, |items| items.size))?),
             "zstd" => Self::Zstd {
                 level: settings.clamped("level", zstd::LEVELS, 0)? as i32,
-                checksum: settings.integer("checksum", 0..=1, 0)? == 1,
+                checksum: settings.flag("checksum")?,
             },
             "gzip" => Self::Gzip { level: deflate_level()? },
             "zlib" => Self::Zlib { level: deflate_level()? },

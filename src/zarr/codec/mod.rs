@@ -8,6 +8,7 @@ mod chain;
 mod checksum;
 mod compressor;
 mod deflate;
+mod dialects;
 mod filters;
 mod kept;
 mod kinds;
@@ -27,6 +28,7 @@ mod zstd;
 
 pub use chain::Chain;
 pub use compressor::Compressor;
+pub use dialects::{bare_name, is_usual};
 pub use kinds::Codec;
 pub use read_only::Decoder;
 pub use registered::Registered;
