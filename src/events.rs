@@ -11,6 +11,8 @@ use tokio_util::sync::CancellationToken;
 use crate::budget::lock;
 use crate::version::VERSION;
 
+const NAMED: usize = 100;
+
 /// Stops a run from another thread or task. Clones stop the same runs.
 #[derive(Debug, Clone, Default)]
 pub struct Cancel(pub(crate) CancellationToken);
@@ -63,6 +65,14 @@ pub struct Report {
     pub objects_resumed: u64,
     /// Target objects that an update or an append compared with the source, and did not need to write.
     pub objects_unchanged: u64,
+    /// Files that are not Zarr, which this run copied or compared.
+    pub files: u64,
+    /// Their size.
+    pub file_bytes: u64,
+    /// The first hundred of the source's files and folders that the target does not get.
+    pub left_out: Vec<String>,
+    /// How many of those there are.
+    pub left_out_count: u64,
     /// Whether the whole target is finished and opens.
     pub complete: bool,
 }
@@ -143,6 +153,8 @@ pub(crate) struct Meter {
     pub source: Traffic,
     pub target: Traffic,
     pub scratch: Traffic,
+    /// Attachments, each as one request.
+    pub files: Traffic,
     pub scratch_in_use: Counter,
     pub peak_scratch: Counter,
     pub retries: Counter,
@@ -157,6 +169,7 @@ pub(crate) struct Meter {
     pub empty: Counter,
     pub resumed: Counter,
     pub unchanged: Counter,
+    left_out: Mutex<(Vec<String>, u64)>,
     stage: Mutex<&'static str>,
     trouble: Mutex<Option<(Instant, String)>>,
 }
@@ -164,6 +177,10 @@ pub(crate) struct Meter {
 impl Meter {
     pub fn enter(&self, stage: &'static str) {
         *lock(&self.stage) = stage;
+    }
+
+    pub fn leave_out<'a>(&self, paths: impl Iterator<Item = &'a String> + Clone) {
+        *lock(&self.left_out) = (paths.clone().take(NAMED).cloned().collect(), paths.count() as u64);
     }
 
     /// Counts a retry, and shows its cause until shortly after `pause` has passed.
@@ -186,6 +203,7 @@ impl Meter {
 
     pub fn progress(&self, started: Instant) -> Progress {
         let (memory_bytes, peak_memory_bytes) = crate::machine::resident_memory();
+        let (left_out, left_out_count) = lock(&self.left_out).clone();
         Progress {
             stage: *lock(&self.stage),
             done: self.done.get(),
@@ -210,6 +228,10 @@ impl Meter {
                 objects_empty: self.empty.get(),
                 objects_resumed: self.resumed.get(),
                 objects_unchanged: self.unchanged.get(),
+                files: self.files.requests.get(),
+                file_bytes: self.files.bytes.get(),
+                left_out,
+                left_out_count,
                 complete: false,
             },
         }

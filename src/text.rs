@@ -35,6 +35,16 @@ pub fn join(items: impl IntoIterator<Item = impl Display>, separator: &str) -> S
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(separator)
 }
 
+/// `'a', 'b' and 3 more`.
+pub fn some_names(names: &[impl Display]) -> String {
+    const SHOWN: usize = 5;
+    let shown = join(names.iter().take(SHOWN).map(|name| format!("'{name}'")), ", ");
+    match names.len().saturating_sub(SHOWN) {
+        0 => shown,
+        more => format!("{shown} and {more} more"),
+    }
+}
+
 /// `(744, 24, 24)`.
 pub fn tuple(items: impl IntoIterator<Item = impl Display>) -> String {
     format!("({})", join(items, ", "))

@@ -4,6 +4,7 @@
 //! then [`fill`]s each store, one [`turn`] after another.
 
 mod action;
+mod attachments;
 mod claiming;
 mod execute;
 mod explain;

@@ -21,6 +21,7 @@ use crate::store::Pacer;
 use crate::target::{Claim, Destination, Recorder, Revising, TargetStore, Targets};
 use crate::units::Rate;
 use crate::version::VERSION;
+use crate::zarr::LeftOut;
 
 pub struct Prepared {
     pub setup: Setup,
@@ -111,7 +112,8 @@ impl Prepared {
             Some(revision) => division.revised(&revision.change, revision.is_done()),
             None => division,
         };
-        division.warnings.extend(course.warnings);
+        division.warnings.extend(course.warnings.into_iter().chain(LeftOut::warnings(&survey.left_out)));
+        meter.leave_out(setup.source.dataset.left_out.iter().chain(&survey.left_out).map(|left_out| &left_out.path));
         fingerprint.revision = revision.as_ref().map(Revision::id);
         let division = Arc::new(division);
         Ok(Self { setup, division, survey, surveyed_for, fingerprint, revision, is_needless, claim, folder, targets })

@@ -7,9 +7,10 @@ use tracing::warn;
 use super::prepared::Prepared;
 use super::resume::kept_objects;
 use crate::error::Result;
-use crate::record::{Done, Presence, Revised, Revision, Turn, worker};
+use crate::record::{Done, Presence, Revision, Turn, worker};
 use crate::setup::Output;
 use crate::target::{Contents, TargetStore};
+use crate::text::some_names;
 
 /// Finds how far a store is, closes it if it opens but lacks something, and records what is to be published.
 pub async fn review(
@@ -19,7 +20,14 @@ pub async fn review(
     tasks: &Range<u32>,
 ) -> Result<Contents> {
     prepared.setup.policy.meter.enter("checking");
-    let (contents, part) = (target.contents(tasks).await?, output.part);
+    let (mut contents, part) = (target.contents(tasks).await?, output.part);
+    let rewritten = rewritten_attachments(target, output, tasks.start, &contents).await?;
+    if !rewritten.is_empty() && contents.published && target.revising.is_none() {
+        warn!("the source has rewritten {} since it was copied; --update takes that over", some_names(&rewritten));
+    } else if !rewritten.is_empty() && target.revising.as_ref().is_none_or(|revising| !revising.is_publishing) {
+        target.ledger.remove_markers(&[Turn::gather(tasks.start)]).await?;
+        contents = target.contents(tasks).await?;
+    }
     if let Some(revision) = prepared.open_revision() {
         return review_revision(prepared, revision, target, output, tasks, contents).await;
     }
@@ -31,11 +39,30 @@ pub async fn review(
     match target.ledger.manifest(part).await? {
         Some(recorded) if recorded == *target.manifest => {}
         Some(_) if contents.finished && contents.published => {
-            warn!("the source's attributes have changed since the target was published; --update takes them over");
+            warn!(
+                "the source's attributes have changed since the target was published, or it has other files; --update \
+                 takes them over"
+            );
         }
         _ => target.ledger.put_manifest(part, &target.manifest).await?,
     }
     Ok(contents)
+}
+
+/// The attachments that the source has rewritten since `task` was done.
+async fn rewritten_attachments<'a>(
+    target: &TargetStore,
+    output: &'a Output,
+    task: u32,
+    contents: &Contents,
+) -> Result<Vec<&'a String>> {
+    let attachments = output.attachments_of(task);
+    if attachments.is_empty() || !contents.done.contains_key(&task) {
+        return Ok(Vec::new());
+    }
+    let copied = target.ledger.attachments(output.part).await?;
+    let rewritten = attachments.iter().filter(|file| copied.get(&file.key).is_some_and(|then| *then != file.version));
+    Ok(rewritten.map(|file| &file.key).collect())
 }
 
 /// The store stays open. Those of `tasks` that have nothing to write are marked as done, and so need no turn.
@@ -61,11 +88,9 @@ async fn review_revision(
         if contents.done.insert(task, 0).is_none() {
             let covers = prepared.division.owned(output, task);
             let written = kept_objects(output, &covers, &contents, revision).written;
-            let (worker, blocks, revised) = (worker(&presence), Default::default(), Revised::default());
-            target
-                .ledger
-                .put_marker(Turn::gather(task), &Done { worker, written, covers: Some(covers), blocks, revised })
-                .await?;
+            let (blocks, attachments, revised) = Default::default();
+            let done = Done { worker: worker(&presence), written, covers: Some(covers), blocks, attachments, revised };
+            target.ledger.put_marker(Turn::gather(task), &done).await?;
         }
     }
     Ok(contents)

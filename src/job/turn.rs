@@ -8,6 +8,7 @@ use std::time::Duration;
 use tokio::time::{sleep, timeout};
 use tracing::{debug, info};
 
+use super::attachments::{Attachments, Before, Copied};
 use super::execute::{Execution, StepArray};
 use super::explain::explain;
 use super::resume::{kept_objects, left_whole_files, settle_revision, settled_objects, skip_blocks};
@@ -63,6 +64,7 @@ struct Begun {
     scratch: Option<Store>,
     outcomes: BTreeMap<usize, Arc<Mutex<Outcome>>>,
     blocks: BTreeMap<usize, Range<u64>>,
+    doubts: bool,
 }
 
 impl TurnRunner<'_> {
@@ -189,25 +191,29 @@ impl TurnRunner<'_> {
         {
             self.target.clear_attempt(file, Some(self.store()), self.temporaries()).await?;
         }
-        Ok(Begun { heartbeat, plan, scratch, outcomes, blocks })
+        Ok(Begun { heartbeat, plan, scratch, outcomes, blocks, doubts })
     }
 
     async fn work(&self, begun: &Begun) -> Result<()> {
         let (ledger, heartbeat) = (&self.target.ledger, &begun.heartbeat);
         let moving = async {
             self.watch.note_reading();
+            let copied = Box::pin(self.copy_attachments(begun)).await?;
             self.run_engine(begun).await?;
             self.policy.meter.enter("syncing");
             self.store().sync().await?;
-            if self.is_last { self.watch.check(self.record).await } else { Ok(()) }
+            if self.is_last {
+                self.watch.check(self.record).await?;
+            }
+            Ok::<_, Error>(copied)
         };
-        tokio::select! {
+        let copied = tokio::select! {
             outcome = moving => outcome?,
             replaced = self.keep_beating(heartbeat) => return Err(replaced),
             failure = self.keep_checkpoints(begun) => return Err(failure),
-        }
+        };
         self.recorder.check_stands(self.record).await?;
-        ledger.put_marker(self.turn, &self.marker(begun)?).await?;
+        ledger.put_marker(self.turn, &self.marker(begun, copied)?).await?;
 
         // A twin elsewhere that loses its files now finds the task done.
         for file in ledger.attempts(|turn| turn == self.turn).await? {
@@ -219,7 +225,7 @@ impl TurnRunner<'_> {
     }
 
     /// The marker of this turn, once every object that it owns is settled.
-    fn marker(&self, Begun { heartbeat, outcomes, blocks, .. }: &Begun) -> Result<Done> {
+    fn marker(&self, Begun { heartbeat, outcomes, blocks, .. }: &Begun, copied: Copied) -> Result<Done> {
         let covers = (self.turn.stage == Stage::Gather).then(|| self.division.owned(self.output, self.turn.task));
         for (array, cells) in covers.iter().flatten() {
             let (grid, outcome) = (&self.output.manifest.arrays[*array], lock(&outcomes[array]));
@@ -239,12 +245,29 @@ impl TurnRunner<'_> {
             emptied.keep_only(&self.output.transfers[array].fresh_objects());
             revised.emptied.extend((!emptied.is_empty()).then_some((array, emptied)));
         }
-        Ok(Done { worker: heartbeat.worker(), written, covers, blocks: blocks.clone(), revised })
+        revised.attachments = copied.waiting;
+        let (blocks, attachments) = (blocks.clone(), copied.versions);
+        Ok(Done { worker: heartbeat.worker(), written, covers, blocks, attachments, revised })
+    }
+
+    /// Comes before the engine, whose pools then have the memory.
+    async fn copy_attachments(&self, Begun { heartbeat, doubts, .. }: &Begun) -> Result<Copied> {
+        let files = self.output.attachments_of(self.turn.task);
+        if files.is_empty() || self.turn.stage == Stage::Scatter {
+            return Ok(Copied::default());
+        }
+        let revising = self.target.revising.as_ref();
+        let versions = match self.record.origin.as_ref().filter(|_| revising.is_some()) {
+            Some(origin) => self.recorder.folder.ledger(&origin.fingerprint).attachments(self.output.part).await?,
+            None => BTreeMap::new(),
+        };
+        let target = for_attempt(&self.target.store, heartbeat);
+        let attachments = Attachments::new(files, self.source, &target, &self.policy.meter);
+        attachments.copy(&Before { revising, versions, doubts: *doubts }).await
     }
 
     async fn run_engine(&self, Begun { heartbeat, plan, scratch, outcomes, .. }: &Begun) -> Result<()> {
-        let uploads = Arc::new(OpenUploads(Arc::downgrade(heartbeat)));
-        let own = |store: &Store| store.with_attempt(heartbeat.id()).with_upload_log(uploads.clone());
+        let own = |store: &Store| for_attempt(store, heartbeat);
         let step_array = |&number: &usize| StepArray {
             number,
             transfer: self.output.transfers[number].clone(),
@@ -296,6 +319,11 @@ impl TurnRunner<'_> {
         begun.heartbeat.update(|attempt| attempt.checkpoint = checkpoint);
         Ok(())
     }
+}
+
+/// `store`, with its temporary files and open uploads known as this attempt's.
+fn for_attempt(store: &Store, heartbeat: &Arc<Heartbeat>) -> Store {
+    store.with_attempt(heartbeat.id()).with_upload_log(Arc::new(OpenUploads(Arc::downgrade(heartbeat))))
 }
 
 /// What the engine has settled so far.

@@ -37,11 +37,14 @@ pub struct Revised {
     pub emptied: BTreeMap<usize, ChunkSet>,
     /// The arrays in which values that readers see are to change.
     pub replaced: BTreeSet<usize>,
+    /// The keys of the attachments that wait under temporary ones.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub attachments: BTreeSet<String>,
 }
 
 impl Revised {
     fn is_empty(&self) -> bool {
-        self.pending.is_empty() && self.emptied.is_empty() && self.replaced.is_empty()
+        self.pending.is_empty() && self.emptied.is_empty() && self.replaced.is_empty() && self.attachments.is_empty()
     }
 
     pub fn add(&mut self, other: &Self) {
@@ -51,6 +54,7 @@ impl Revised {
             }
         }
         self.replaced.extend(&other.replaced);
+        self.attachments.extend(other.attachments.iter().cloned());
     }
 }
 
@@ -112,6 +116,9 @@ pub struct Done {
     pub covers: Option<Cells>,
     /// Blocks of the intermediate, by array number.
     pub blocks: BTreeMap<usize, Range<u64>>,
+    /// The version of each attachment that it copied, by key.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub attachments: BTreeMap<String, String>,
     #[serde(default, skip_serializing_if = "Revised::is_empty")]
     pub revised: Revised,
 }

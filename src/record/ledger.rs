@@ -1,5 +1,7 @@
 //! The files of one job under `<record>/<fingerprint>/`.
 
+use std::collections::BTreeMap;
+
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 use serde::de::DeserializeOwned;
@@ -159,6 +161,12 @@ impl Ledger {
     pub async fn visit_markers(&self, turns: Vec<Turn>, mut visit: impl FnMut(Turn, Done) + Send) -> Result<()> {
         let each = |turn, done: Option<Done>| done.into_iter().for_each(|done| visit(turn, done));
         self.read_each(turns, |turn| done_key(*turn), each).await
+    }
+
+    /// The versions of the attachments that one `{task}` part has, or else the whole target.
+    pub async fn attachments(&self, part: Option<u32>) -> Result<BTreeMap<String, String>> {
+        let done: Option<Done> = read_json(&self.store, &done_key(Turn::gather(part.unwrap_or(0)))).await?.flatten();
+        Ok(done.map(|done| done.attachments).unwrap_or_default())
     }
 
     /// The finished turns that stored any target object.

@@ -8,12 +8,15 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
 use crate::key;
-use crate::zarr::{self, Keys, Transfer};
+use crate::zarr::{self, Attachment, Keys, Transfer};
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub struct Manifest {
     pub arrays: Vec<ObjectGrid>,
     pub documents: Vec<Document>,
+    /// Their keys, sorted.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub attachments: Vec<String>,
 }
 
 /// The keys that an array's objects may have.
@@ -69,7 +72,7 @@ impl ObjectGrid {
 }
 
 impl Manifest {
-    pub fn new(transfers: &[Arc<Transfer>], documents: Vec<zarr::Document>) -> Self {
+    pub fn new(transfers: &[Arc<Transfer>], documents: Vec<zarr::Document>, attachments: &[Attachment]) -> Self {
         let arrays = transfers.iter().map(|transfer| ObjectGrid {
             path: transfer.path.clone(),
             grid: transfer.target.objects(),
@@ -77,7 +80,15 @@ impl Manifest {
         });
         let mut documents: Vec<Document> = documents.into_iter().map(Document::new).collect();
         documents.sort_by_key(|document| document.level);
-        Self { arrays: arrays.collect(), documents }
+        Self {
+            arrays: arrays.collect(),
+            documents,
+            attachments: attachments.iter().map(|file| file.key.clone()).collect(),
+        }
+    }
+
+    pub fn attachment_at(&self, key: &str) -> Option<usize> {
+        self.attachments.binary_search_by(|own| own.as_str().cmp(key)).ok()
     }
 
     /// The arrays are sorted by path.

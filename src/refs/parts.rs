@@ -32,7 +32,7 @@ pub async fn join_parts(
         keep_apart(spec, found)
     };
     let joined = formats::join_parts(&source, check).await?;
-    warnings.extend(joined.dataset.warnings.iter().cloned().chain(check_against_records(&places, policy).await?));
+    warnings.extend(joined.dataset.all_warnings().into_iter().chain(check_against_records(&places, policy).await?));
     if !joined.parts.iter().any(|part| part.place.is_file() || part.store.is_indexed()) {
         numbering::check(&joined.parts, &joined.runs_on)?;
     }

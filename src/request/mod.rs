@@ -1,6 +1,7 @@
 //! What the user asks for, and what that means for one dataset: which arrays, which part of them, in which chunks.
 
 mod advice;
+mod attachments;
 pub(crate) mod cf;
 mod chunking;
 mod chunks;
@@ -22,6 +23,7 @@ mod syntax;
 mod tests;
 pub(crate) mod vars;
 
+pub(crate) use attachments::choose_attachments;
 pub(crate) use chunking::cut_short;
 pub use chunks::Chunks;
 pub(crate) use joining::Joining;

@@ -39,11 +39,17 @@ pub fn meant_by(names: &Names, name: &str) -> Vec<usize> {
     let name = if names.at(name).is_some() { name } else { plain(name) };
     names.under(name).unwrap_or_else(|_| {
         let Ok(pattern) = Pattern::new(name) else { return Vec::new() };
-        let matches = |index: &usize| {
-            key::lineage(&names.array(*index).path).any(|path| !path.is_empty() && pattern.matches(path))
-        };
-        (0..names.dataset.arrays.len()).filter(matches).collect()
+        (0..names.dataset.arrays.len()).filter(|&index| matches(&pattern, &names.array(index).path)).collect()
     })
+}
+
+/// Whether `name` means what is at `path`, or a folder that it lies in.
+pub fn names_path(name: &str, path: &str) -> bool {
+    key::is_within(path, plain(name)) || Pattern::new(plain(name)).is_ok_and(|pattern| matches(&pattern, path))
+}
+
+fn matches(pattern: &Pattern, path: &str) -> bool {
+    key::lineage(path).any(|path| !path.is_empty() && pattern.matches(path))
 }
 
 /// The arrays in `vars` with all that describes them, or everything if it is empty, without those in `drop`. They are

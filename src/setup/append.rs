@@ -57,10 +57,12 @@ pub async fn onto_target(
         earlier_part: earlier_part(earlier.record.as_ref(), &parts, start),
         only_finds,
     };
-    let Appended { dataset, choices, bases, warnings } = formats::append(&joining, opening).await?;
+    let Appended { mut dataset, choices, bases, warnings } = formats::append(&joining, opening).await?;
 
     let append = Append { end: length(&dataset, dim), ..append };
-    let warnings = [opened.dataset.warnings.clone(), selected.warnings, warnings, unused_layout(request)].concat();
+    // The target's other files stay as they are.
+    (dataset.attachments, dataset.left_out) = (Vec::new(), opened.dataset.left_out.clone());
+    let warnings = [opened.dataset.all_warnings(), selected.warnings, warnings, unused_layout(request)].concat();
     let mut resolved = Resolved { choices, warnings, ..selected };
     resolved.split(&dataset, request, is_in_parts)?;
     let parts = resolved.slabs.as_ref().filter(|_| is_in_parts).map_or(0, |slabs| slabs.count);

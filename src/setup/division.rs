@@ -11,13 +11,15 @@ use crate::grid::{Base, Region};
 use crate::plan::{self, ArraySpec, Budget, Route, Share, SharedGrid, SharedStaging, Shares, TaskPlan};
 use crate::record::{Cells, Change, Manifest, Stage, Turn, stages};
 use crate::request::Slabs;
-use crate::zarr::{self, Choice, Compressor, Transfer};
+use crate::zarr::{self, Attachment, Choice, Compressor, Transfer};
 
 /// One store that the job writes: the target, or a part.
 pub struct Output {
     /// The task that writes it, if it is a part.
     pub part: Option<u32>,
     pub transfers: Vec<Arc<Transfer>>,
+    /// Its first task copies them.
+    pub attachments: Arc<[Attachment]>,
     pub manifest: Arc<Manifest>,
 }
 
@@ -28,7 +30,13 @@ impl Output {
             .iter()
             .zip(bases)
             .map(|(transfer, base)| Arc::new(Transfer { base, ..(**transfer).clone() }));
-        Self { part: self.part, transfers: based.collect(), manifest: self.manifest.clone() }
+        let (attachments, manifest) = (self.attachments.clone(), self.manifest.clone());
+        Self { part: self.part, transfers: based.collect(), attachments, manifest }
+    }
+
+    /// The attachments that `task` copies.
+    pub fn attachments_of(&self, task: u32) -> &[Attachment] {
+        if task == self.part.unwrap_or(0) { &self.attachments } else { &[] }
     }
 
     pub fn specs(&self, stored: Option<&[Arc<Stored>]>) -> Vec<ArraySpec> {
@@ -94,7 +102,8 @@ impl Division {
 
     /// Whether `task` has nothing fresh to write to `output`.
     pub fn is_idle(&self, output: &Output, task: u32) -> bool {
-        self.shares(output, task).iter().all(|share| work_in(&output.transfers[share.array], &share.region).is_none())
+        let has_work = |share: &Share| work_in(&output.transfers[share.array], &share.region).is_some();
+        output.attachments_of(task).is_empty() && !self.shares(output, task).iter().any(has_work)
     }
 
     /// What `task` writes of `output`.
@@ -260,8 +269,9 @@ fn convert(
         Some(_) => zarr::extend(&source.dataset, choices)?,
         None => zarr::convert(&source.dataset, choices, source.resolved.format, compressor)?,
     };
-    let manifest = Arc::new(Manifest::new(&target.transfers, target.documents));
-    Ok((Output { part, manifest, transfers: target.transfers }, target.warnings))
+    let attachments: Arc<[Attachment]> = source.dataset.attachments[..].into();
+    let manifest = Arc::new(Manifest::new(&target.transfers, target.documents, &attachments));
+    Ok((Output { part, manifest, attachments, transfers: target.transfers }, target.warnings))
 }
 
 /// The smallest box of whole objects that holds what is fresh in a share, if anything is.

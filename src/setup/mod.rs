@@ -27,6 +27,7 @@ pub use division::{Division, Output, TurnPlan};
 pub use fit::{fit, within_cap};
 pub use limits::{Limits, blame_default, upload_rate};
 pub use open::{Setup, Unopened};
+pub use overhead::{ATTACHMENTS_AT_ONCE, attachment_buffers};
 pub use recall::read_replaceable;
 pub use scratch::Scratch;
 pub use source::open_dataset;

@@ -11,8 +11,8 @@ use crate::error::Result;
 use crate::grid::{ChunkSet, Region, Tiling, product};
 use crate::key;
 use crate::record::{Segments, SlabDigests};
-use crate::store::{Entry, SMALL_REQUESTS, Store};
-use crate::zarr::{Encoding, Transfer};
+use crate::store::{Entry, SMALL_REQUESTS, Store, is_temporary};
+use crate::zarr::{Encoding, Transfer, is_chunk_name, is_metadata_key};
 
 /// Objects are asked for one by one if the selection holds no more than one in this many.
 const SMALL_SHARE: u64 = 100;
@@ -21,6 +21,7 @@ const MAX_HEADS: u64 = 50_000;
 pub const SAMPLE: u64 = 1_000;
 /// The fewest objects in a segment.
 const LEAST_SEGMENT: u64 = 64;
+const MOST_STRAYS: usize = 8;
 
 /// Of what lies inside an array's selection. It stays the same when the array grows outside it.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -44,6 +45,8 @@ pub struct Tally {
     pub digest: Digest,
     pub segments: Option<Segments>,
     pub slabs: Option<SlabDigests>,
+    /// Some of the keys that a listing showed, and that are neither objects nor documents.
+    pub strays: Vec<String>,
 }
 
 impl Tally {
@@ -120,13 +123,15 @@ impl<'a> Objects<'a> {
 
     fn nothing_found(&self) -> Tally {
         let stored = Stored { present: Some(ChunkSet::new(&self.encoding.objects())), ..Stored::default() };
-        Tally { stored, digest: Digest::default(), segments: None, slabs: self.slabs.clone().map(SlabDigests::Objects) }
+        let slabs = self.slabs.clone().map(SlabDigests::Objects);
+        Tally { stored, digest: Digest::default(), segments: None, slabs, strays: Vec::new() }
     }
 
     /// Lists the array, unless no more than one object in `share` is selected.
     async fn list_or_ask(&self, tally: &mut Tally, share: u64) -> Result<()> {
-        let count = self.selected.len();
-        let few = count <= (product(&self.encoding.objects()) / share).clamp(1, MAX_HEADS);
+        let (count, all) = (self.selected.len(), product(&self.encoding.objects()));
+        // A listing also shows what else the folder holds, and a local one of one object costs nothing.
+        let few = count <= (all / share).clamp(1, MAX_HEADS) && (all > 1 || self.store.is_remote());
         if !few && self.store.try_list(self.path, &mut |entry| self.note(&entry, tally)).await? {
             return Ok(());
         }
@@ -161,9 +166,11 @@ impl<'a> Objects<'a> {
     }
 
     fn note(&self, entry: &Entry, tally: &mut Tally) -> ControlFlow<()> {
-        let index = key::relative(self.path, &entry.key).and_then(|key| self.encoding.index_of(key));
-        if let Some(index) = index.filter(|index| self.selected.contains(index)) {
+        let Some(name) = key::relative(self.path, &entry.key) else { return ControlFlow::Continue(()) };
+        if let Some(index) = self.encoding.index_of(name).filter(|index| self.selected.contains(index)) {
             tally.add(&index, entry);
+        } else if tally.strays.len() < MOST_STRAYS && is_stray(name, entry) {
+            tally.strays.push(entry.key.clone());
         }
         ControlFlow::Continue(())
     }
@@ -181,6 +188,12 @@ impl<'a> Objects<'a> {
         }
         Ok(())
     }
+}
+
+/// Some stores list a folder as an empty file.
+fn is_stray(name: &str, entry: &Entry) -> bool {
+    let is_document = is_metadata_key(name) && !name.contains('/');
+    entry.size > 0 && !is_chunk_name(name) && !is_document && !is_temporary(name)
 }
 
 /// Cuts `rows` where their numbers get another digit.

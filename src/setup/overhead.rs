@@ -6,13 +6,15 @@
 use std::ops::Range;
 
 use super::spec::{JobSpec, Purpose};
+use crate::budget::footprint;
 use crate::engine::Work;
 use crate::grid::{ChunkSet, product};
 use crate::plan::{ArraySpec, Share, Step};
 use crate::request::Resolved;
+use crate::store::{Location, part_len};
 use crate::units::{KIB, MIB};
 use crate::zarr::codec::Codec;
-use crate::zarr::{Array, Choice, Dataset, Document, Encoding};
+use crate::zarr::{Array, Attachment, Choice, Dataset, Document, Encoding};
 
 /// The source's objects, and the target's: as listed, to do, finished earlier, and written.
 const SETS: u64 = 5;
@@ -40,6 +42,16 @@ const REVISION_CODE: u64 = 2 * MIB;
 const DENSE_SETS: u64 = 32 * MIB;
 /// Even compressed, the sets of a target take a byte for this many objects.
 const OBJECTS_PER_BYTE: u64 = 256;
+
+/// An attachment is also in outputs, manifests and markers, parsed and as text.
+const ATTACHMENT_COPIES: u64 = 8;
+pub const ATTACHMENTS_AT_ONCE: usize = 4;
+
+/// The buffers through which `files` are copied or compared: two parts of the largest, or a few small ones.
+pub fn attachment_buffers(files: &[Attachment], whole_uploads: bool) -> u64 {
+    let part = files.iter().map(|file| part_len(file.size, whole_uploads)).max();
+    part.map_or(0, |part| footprint(part.max(256 * KIB)).saturating_mul(2))
+}
 
 /// What is known of a job's overhead before its cap is.
 #[derive(Clone, Copy)]
@@ -87,11 +99,15 @@ impl Overhead {
             // The target as it should be, as it is, and as its consolidated metadata has it.
             Purpose::Verify => (2, 4, 0),
         };
-        let held = dataset.resident_bytes() + outputs * output + besides + u64::from(tasks) * task;
+        let attachments = ATTACHMENT_COPIES * dataset.attachments.iter().map(Attachment::resident_bytes).sum::<u64>();
+        let held = dataset.resident_bytes() + outputs * output + besides + u64::from(tasks) * task + attachments;
+        let target = spec.target.as_ref();
+        let copying = attachment_buffers(&dataset.attachments, target.is_some_and(Location::takes_whole_objects))
+            .saturating_mul(if target.is_some_and(Location::is_custom) { 2 } else { 1 });
         let passing = (datasets - 1) * dataset.resident_bytes() + PASSING_DOCUMENTS * documents;
         let opening = dataset.opening_bytes.max(dataset.resident_bytes() + resolved.reading_bytes);
         Self {
-            setting_up: opening.max(held + passing + each(|sizes| 2 * sizes.set)),
+            setting_up: opening.max(passing.max(copying).saturating_add(held + each(|sizes| 2 * sizes.set))),
             working: held
                 + each(Sizes::in_engine)
                 + if may_stage { SHARED_GRIDS * each(|sizes| sizes.spec) } else { 0 },

@@ -46,10 +46,13 @@ impl Source {
             let is_renewed = purpose.writes() && spec.options.request.append.is_none();
             let saved = Saved { index: earlier.index.as_ref(), scans: earlier.scans.as_ref(), is_renewed };
             let mut opened = open_dataset(spec, Usage::Job(saved), limits, policy).await?;
-            let (mut request, Opened { store, dataset, archive }) = (spec.options.request.clone(), &opened);
-            if archive.is_some() {
+            let mut request = spec.options.request.clone();
+            if opened.archive.is_some() {
                 (request.vars, request.drop) = Default::default();
             }
+            check_has_arrays(&opened)?;
+            request::choose_attachments(&mut opened.dataset, &mut request)?;
+            let Opened { store, dataset, .. } = &opened;
             let memory =
                 memory.saturating_sub(store.resident_bytes()).max(memory / 2).saturating_sub(dataset.resident_bytes());
             let Some(dim) = &request.append else {
@@ -139,6 +142,15 @@ pub async fn open_dataset(spec: &JobSpec, usage: Usage<'_>, limits: &Limits, pol
         opened.dataset.warnings.extend(check_against_records(&archive.places, policy).await?);
     }
     Ok(opened)
+}
+
+fn check_has_arrays(Opened { store, dataset, .. }: &Opened) -> Result<()> {
+    if !dataset.arrays.is_empty() {
+        return Ok(());
+    }
+    let causes = dataset.all_warnings().into_iter().map(|warning| format!(" ({warning})")).collect::<String>();
+    let problem = format!("it holds no array{causes}. Give an array, or a group that has some");
+    Err(Error::invalid("--source", store.url(""), problem))
 }
 
 fn task_count(spec: &JobSpec, resolved: &Resolved) -> Result<u32> {

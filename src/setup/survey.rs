@@ -25,8 +25,8 @@ use crate::grid::product;
 use crate::record::{SlabFile, SurveyFile};
 use crate::store::{Part, SMALL_REQUESTS, Store};
 use crate::units::KIB;
-use crate::zarr::Transfer;
 use crate::zarr::members::Places;
+use crate::zarr::{LeftOut, Reason, Transfer};
 
 /// To see whether its version is steady, an object is watched for over a second, the unit of HTTP's times.
 const VERSION_CHECKS: u32 = 8;
@@ -38,6 +38,7 @@ const SEGMENTS_A_TASK: u64 = 8;
 /// The slabs of all axes of all arrays together, and of one axis. Each takes about this much on its way to the record.
 const MOST_SLABS: (u64, u64) = (1 << 17, 1 << 12);
 const SLAB_BYTES: u64 = 128;
+const MOST_LEFT_OUT: usize = 1000;
 /// A source of no more objects than a page of a listing has, in few arrays, is surveyed whole by every task.
 const SMALL_SOURCE: (u64, usize) = (1000, 16);
 
@@ -54,6 +55,8 @@ pub enum Scope {
 pub struct Survey {
     pub stored: Vec<Arc<Stored>>,
     pub digests: Vec<Digest>,
+    /// Some of the other files in the arrays' folders.
+    pub left_out: Vec<LeftOut>,
     scopes: Vec<Scope>,
     /// What lets later tasks survey their own rows alone.
     pub file: Option<SurveyFile>,
@@ -102,7 +105,7 @@ impl Survey {
         let names = places.filter(|_| slabs > 0).map(|place| place_name(&place.location)).collect();
         let surveyor =
             Surveyor { source, transfers, scopes: &scopes, segments, slabs, stamps, names, room: Room::new(memory) };
-        let (mut stored, mut digests) = (Vec::new(), Vec::new());
+        let (mut stored, mut digests, mut left_out) = (Vec::new(), Vec::new(), Vec::new());
         let mut file = SurveyFile { format: SurveyFile::FORMAT, arrays: BTreeMap::new() };
         let mut slab_file = SlabFile { format: SlabFile::FORMAT, arrays: BTreeMap::new() };
         let mut tallies = surveyor.each();
@@ -111,11 +114,14 @@ impl Survey {
             slab_file.arrays.extend(tally.slabs.map(|slabs| (transfers[stored.len()].path.clone(), slabs)));
             stored.push(Arc::new(tally.stored));
             digests.push(tally.digest);
+            let strays = tally.strays.into_iter().take(MOST_LEFT_OUT - left_out.len());
+            left_out.extend(strays.map(|key| LeftOut::new(key, Reason::InArray)));
         }
         drop(tallies);
         Ok(Self {
             stored,
             digests,
+            left_out,
             scopes,
             file: (segments > 0).then_some(file),
             slabs: Mutex::new((slabs > 0).then_some(slab_file)),
@@ -241,7 +247,7 @@ impl Surveyor<'_> {
     async fn survey(&self, number: usize) -> Result<Tally> {
         let (store, array, transfer) = (&self.source.store, self.source.array(number), &*self.transfers[number]);
         let objects = Objects::new(store, &array.path, &transfer.source, &transfer.ranges);
-        let only = |stored, digest| Tally { stored, digest, segments: None, slabs: None };
+        let only = |stored, digest| Tally { stored, digest, segments: None, slabs: None, strays: Vec::new() };
         let tally = match (&self.scopes[number], &transfer.members) {
             (Scope::Nothing, _) => return Ok(only(Stored::default(), Digest::default())),
             (Scope::Rows(rows), _) => return objects.survey_rows(rows).await,

@@ -143,6 +143,11 @@ impl Store {
         self.backend.writes_in_place()
     }
 
+    /// Whether an object can only be written in one piece.
+    pub fn takes_whole_objects(&self) -> bool {
+        self.backend.takes_whole_objects()
+    }
+
     /// Memory held for as long as the store is open.
     pub fn resident_bytes(&self) -> u64 {
         self.backend.resident_bytes()

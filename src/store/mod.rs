@@ -4,6 +4,7 @@
 
 mod access;
 mod backend;
+mod copy;
 mod credentials;
 mod entry;
 mod fence;
@@ -35,6 +36,7 @@ mod zip;
 pub use access::Access;
 pub(crate) use backend::Caching;
 pub(crate) use backend::{Visit, VisitOrigin};
+pub(crate) use copy::{Object, part_len};
 pub(crate) use entry::{Children, Entry};
 pub(crate) use fence::Fence;
 pub(crate) use gather::Member as IndexMember;

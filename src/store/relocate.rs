@@ -1,12 +1,9 @@
 //! Giving an object another key.
 
+use super::copy::{LEAST_PART, Object, part_len};
 use super::handle::Store;
-use super::span::Part;
+use crate::budget::{Pool, footprint};
 use crate::error::{Error, Result};
-use crate::units::MIB;
-
-const LEAST_PART: u64 = 5 * MIB;
-const MOST_PARTS: u64 = 10_000;
 
 impl Store {
     /// About the most memory that [`Self::relocate`] takes.
@@ -21,22 +18,7 @@ impl Store {
         }
         let gone = || Error::chunk(self.url(from), "it was deleted during the run");
         let size = self.head(from).await?.ok_or_else(gone)?.size;
-        let read = async |range| self.get_part(from, Part::Range(range)).await?.ok_or_else(gone);
-        let part = size.div_ceil(MOST_PARTS).max(LEAST_PART);
-        if size <= part || self.backend.takes_whole_objects() {
-            return self.put(to, read(0..size).await?).await;
-        }
-        let upload = self.upload(to).await?;
-        let copying = async {
-            for (number, start) in (0..size).step_by(part as usize).enumerate() {
-                upload.put_part(number, start, read(start..size.min(start + part)).await?).await?;
-            }
-            upload.finish().await
-        };
-        let outcome = copying.await;
-        if outcome.is_err() {
-            upload.abort().await.ok();
-        }
-        outcome
+        let pool = Pool::new(footprint(part_len(size, self.takes_whole_objects())));
+        Object { store: self, key: from, size }.copy_to(self, to, &pool).await
     }
 }

@@ -1,17 +1,20 @@
 //! How far a target store has come: what it holds, and which done-markers still count.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::destination::Targets;
 use crate::error::{Error, Result};
 use crate::grid::{ChunkSet, Region, product, unravel};
 use crate::key;
 use crate::record::{Cells, Done, Fingerprint, Ledger, Manifest, Phase, Record, Revision, Stage, Turn};
-use crate::store::{Entry, Part, SMALL_REQUESTS, Store, is_temporary, temporary_number, temporary_owner};
+use crate::store::{
+    Entry, Part, SMALL_REQUESTS, Store, is_temporary, temporary_name, temporary_number, temporary_owner,
+};
 use crate::units::MIB;
 use crate::zarr::{Attributes, is_metadata_key};
 
@@ -50,6 +53,11 @@ impl Revising {
         let phase = revision.filter(|revision| !revision.is_done())?.phase;
         Some(Self { owner: format!("revision-{}", &fingerprint.id()[..16]), is_publishing: phase != Phase::Writing })
     }
+
+    /// Where the attachment `key` waits.
+    pub fn waiting_key(&self, key: &str) -> String {
+        key::join(key::parent(key), &temporary_name(&self.owner, xxh3_64(key.as_bytes())))
+    }
 }
 
 pub struct Contents {
@@ -59,6 +67,9 @@ pub struct Contents {
     pub pending: Vec<ChunkSet>,
     /// The job's own documents that exist.
     pub documents: HashSet<String>,
+    /// The numbers of the attachments that exist, and of those that wait under temporary keys.
+    pub attachments: BTreeSet<usize>,
+    pub waiting_attachments: BTreeSet<usize>,
     pub temporaries: Vec<String>,
     /// The tasks whose markers count, among those that were read, each with the number of objects that it wrote.
     pub done: BTreeMap<u32, u64>,
@@ -108,12 +119,14 @@ impl TargetStore {
     async fn look(&self, tasks: &Range<u32>) -> Result<Contents> {
         let marked = self.ledger.marked(|turn| turn.stage == Stage::Gather && tasks.contains(&turn.task)).await?;
         let mut contents = self.inventory().await?;
+        contents.published = contents.documents.len() == self.manifest.documents.len();
         let empty_sets = || self.manifest.arrays.iter().map(|array| ChunkSet::new(&array.grid)).collect::<Vec<_>>();
         let mut covered = (marked.len() == self.tasks.len()).then(empty_sets);
         let judge = |turn: Turn, done: Done| {
             let owned = self.owned.as_ref().map(|owned| owned(turn.task));
-            if !(self.is_all_there(&done, &contents.objects, &contents.pending) && self.is_sound(&done, owned.as_ref()))
-            {
+            let has_attachments = turn.task != self.tasks.start || self.has_attachments(&done, &contents);
+            let is_all_there = has_attachments && self.is_all_there(&done, &contents.objects, &contents.pending);
+            if !(is_all_there && self.is_sound(&done, owned.as_ref())) {
                 return contents.stale.push(turn);
             }
             contents.done.insert(turn.task, done.written.values().map(ChunkSet::len).sum());
@@ -131,8 +144,21 @@ impl TargetStore {
             contents.done.retain(|_, _| contents.hole.is_none());
         }
         contents.finished = contents.done.len() == self.tasks.len();
-        contents.published = contents.documents.len() == self.manifest.documents.len();
         Ok(contents)
+    }
+
+    /// A file that came to the source after the target was published is left to an update.
+    fn has_attachments(&self, done: &Done, contents: &Contents) -> bool {
+        self.manifest.attachments.iter().enumerate().all(|(number, key)| {
+            let exists = contents.attachments.contains(&number);
+            match &self.revising {
+                _ if !done.attachments.contains_key(key) => contents.published && self.revising.is_none(),
+                Some(revising) if done.revised.attachments.contains(key) => {
+                    contents.waiting_attachments.contains(&number) || revising.is_publishing && exists
+                }
+                _ => exists,
+            }
+        })
     }
 
     /// Whether a marker lies within the target's grids, and is for the objects that its task owns.
@@ -152,12 +178,17 @@ impl TargetStore {
 
     /// What the store holds, without a look at any marker.
     pub async fn inventory(&self) -> Result<Contents> {
-        let Manifest { arrays, documents } = &*self.manifest;
+        let Manifest { arrays, documents, attachments } = &*self.manifest;
+        let waiting_keys =
+            self.revising.iter().flat_map(|revising| attachments.iter().map(|key| revising.waiting_key(key)));
+        let waiting_keys: HashMap<String, usize> = waiting_keys.zip(0..).collect();
         let documents: HashSet<&str> = documents.iter().map(|document| document.key.as_str()).collect();
         let mut contents = Contents {
             objects: arrays.iter().map(|array| ChunkSet::new(&array.grid)).collect(),
             pending: self.revising.iter().flat_map(|_| arrays).map(|array| ChunkSet::new(&array.grid)).collect(),
             documents: HashSet::new(),
+            attachments: BTreeSet::new(),
+            waiting_attachments: BTreeSet::new(),
             temporaries: Vec::new(),
             done: BTreeMap::new(),
             stale: Vec::new(),
@@ -174,6 +205,10 @@ impl TargetStore {
                 contents.link.get_or_insert(key);
             } else if let Some((array, index)) = self.pending_at(&key).filter(|_| size > 0) {
                 contents.pending[array].insert(&index);
+            } else if let Some(number) = self.manifest.attachment_at(&key) {
+                contents.attachments.insert(number);
+            } else if let Some(&number) = waiting_keys.get(&key) {
+                contents.waiting_attachments.insert(number);
             } else if is_temporary(&key) {
                 contents.temporaries.extend((contents.temporaries.len() < MAX_NAMED).then_some(key));
             } else if size == 0 {

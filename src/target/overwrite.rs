@@ -28,6 +28,8 @@ pub struct Clearing {
     /// Relative to each store.
     arrays: BTreeSet<String>,
     documents: BTreeSet<String>,
+    #[serde(default)]
+    attachments: BTreeSet<String>,
 }
 
 impl Clearing {
@@ -56,7 +58,7 @@ impl Clearing {
     }
 
     /// Reads only: checks that everything in the stores of these task ids, and of the old record's, may be deleted.
-    /// The chunks of `arrays`, and the objects that `own` has, count as Zarr even without their metadata.
+    /// The chunks of `arrays`, and the objects and attachments that `own` has, count as Zarr even without their metadata.
     pub async fn prepare(
         folder: &RecordFolder,
         old: Option<&Record>,
@@ -68,6 +70,7 @@ impl Clearing {
     ) -> Result<Self> {
         let mut clearing = Self { format: FORMAT, ..Self::interrupted(folder).await?.unwrap_or_default() };
         clearing.arrays.extend(arrays);
+        clearing.attachments.extend(own.attachments.iter().cloned());
         let leftovers = old.and_then(|record| Some(record.revision.as_ref()?.leftovers.clone())).unwrap_or_default();
         let old_ids = old.map_or(0..0, |record| record.fingerprint.ids());
         let old_ids = old_ids.start..old_ids.end.max(old_ids.start.saturating_add(leftovers.parts));
@@ -83,10 +86,14 @@ impl Clearing {
             let parts = if record.fingerprint.parts.is_some() { record.fingerprint.tasks } else { 0 };
             for part in [None].into_iter().chain((0..parts).map(Some)) {
                 ledger.check_manifest_size(part, memory).await?;
-                if let Some(Manifest { documents, .. }) = ledger.manifest(part).await? {
+                if let Some(Manifest { documents, attachments, .. }) = ledger.manifest(part).await? {
                     clearing.documents.extend(documents.into_iter().map(|document| document.key));
+                    clearing.attachments.extend(attachments);
                     break;
                 }
+            }
+            if let Some(origin) = &record.origin {
+                clearing.attachments.extend(folder.ledger(&origin.fingerprint).attachments(None).await?.into_keys());
             }
         }
         for id in clearing.stores.clone() {
@@ -140,8 +147,10 @@ impl Clearing {
         Ok(())
     }
 
-    fn is_chunk(&self, key: &str) -> bool {
-        key::splits(key).any(|(path, rest)| is_chunk_name(rest) && self.arrays.contains(path))
+    /// Whether it goes once the metadata has.
+    fn is_data(&self, key: &str) -> bool {
+        let is_chunk = key::splits(key).any(|(path, rest)| is_chunk_name(rest) && self.arrays.contains(path));
+        is_chunk || is_temporary(key) || self.attachments.contains(key)
     }
 
     async fn check(&mut self, store: &Store, own: &Manifest) -> Result<()> {
@@ -149,7 +158,7 @@ impl Clearing {
         let mut visit = |Entry { key, through_link, .. }: Entry| {
             let what = if through_link {
                 "is, or lies behind, a symbolic link"
-            } else if self.documents.contains(&key) || self.is_chunk(&key) || is_temporary(&key) {
+            } else if self.documents.contains(&key) || self.is_data(&key) {
                 return ControlFlow::Continue(());
             } else if let Some((array, _)) = own.object_at(&key) {
                 orphaned.insert(array);
@@ -203,7 +212,7 @@ impl Clearing {
                 store.delete(level.to_vec()).await?;
             }
             store.sync().await?;
-            store.delete_where("", |key| self.is_chunk(key) || is_temporary(key)).await?;
+            store.delete_where("", |key| self.is_data(key)).await?;
             store.sync().await?;
         }
         folder.remove_ledgers(&[]).await?;

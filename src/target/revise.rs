@@ -13,10 +13,9 @@ use crate::grid::{ChunkSet, ravel};
 use crate::key;
 use crate::record::{Document, Revised, Stage, Turn};
 use crate::store::{SMALL_REQUESTS, Store, is_temporary, temporary_name};
-use crate::text::join;
+use crate::text::some_names;
 use crate::zarr::{Attributes, V3_NODE, ZarrFormat, is_chunk_name, is_supplement};
 
-const NAMED: usize = 5;
 const DELETED_AT_ONCE: usize = 1024;
 
 /// How the documents that a store has differ from its manifest's.
@@ -32,6 +31,11 @@ pub struct Outdated {
 impl Outdated {
     pub fn is_empty(&self) -> bool {
         self.differing.is_empty() && self.obsolete.is_empty()
+    }
+
+    /// Adds attachments that are to go.
+    pub fn remove_too(&mut self, keys: Vec<String>) {
+        self.obsolete.extend(keys);
     }
 }
 
@@ -104,6 +108,7 @@ impl TargetStore {
         let Outdated { differing, obsolete, .. } = outdated;
         let Due { waiting, doomed } = Due::new(revised, contents);
         self.move_into_place(waiting, rules.memory).await?;
+        self.move_attachments_into_place(contents, revised).await?;
         for (array, doomed) in doomed {
             let mut keys = stream::iter(doomed.into_indices())
                 .map(|index| self.manifest.arrays[array].key(&index))
@@ -133,12 +138,8 @@ impl TargetStore {
     async fn close(&self, arrays: &BTreeSet<usize>, memory: u64) -> Result<BTreeSet<usize>> {
         let paths: Vec<&str> =
             arrays.iter().filter_map(|&array| Some(self.manifest.arrays.get(array)?.path.as_str())).collect();
-        let more = paths.len().checked_sub(NAMED + 1).map(|more| format!(" and {} more", more + 1)).unwrap_or_default();
-        let named = join(paths.iter().take(NAMED).map(|path| format!("'{}'", key::shown(path))), ", ");
-        warn!(
-            "{} is closed to readers while values of {named}{more} are replaced",
-            self.store.url("").trim_end_matches('/')
-        );
+        let named = some_names(&paths.iter().map(|path| key::shown(path)).collect::<Vec<_>>());
+        warn!("{} is closed to readers while values of {named} are replaced", self.store.url("").trim_end_matches('/'));
 
         let nodes: BTreeSet<&str> = paths.iter().flat_map(|path| key::lineage(path)).collect();
         let opens =
@@ -164,6 +165,16 @@ impl TargetStore {
         Ok(())
     }
 
+    async fn move_attachments_into_place(&self, contents: &Contents, revised: &Revised) -> Result<()> {
+        let Some(revising) = &self.revising else { return Ok(()) };
+        for &number in &contents.waiting_attachments {
+            if let Some(key) = revised.attachments.get(&self.manifest.attachments[number]) {
+                self.store.relocate(&revising.waiting_key(key), key).await?;
+            }
+        }
+        Ok(())
+    }
+
     /// Removes what waited, what attempts left, objects beyond the arrays' ends, and those of `abandoned` arrays.
     async fn tidy(&self, contents: &Contents, abandoned: &BTreeSet<String>) -> Result<()> {
         let nodes: BTreeSet<&str> = self.manifest.documents.iter().map(|document| key::parent(&document.key)).collect();
@@ -173,8 +184,8 @@ impl TargetStore {
             self.manifest.object_at(key).is_none()
                 && key::splits(key).any(|(path, rest)| is_chunk_name(rest) && is_array(path))
         };
-        if contents.has_strays || !contents.temporaries.is_empty() || contents.pending.iter().any(|set| !set.is_empty())
-        {
+        let has_waited = !contents.waiting_attachments.is_empty() || contents.pending.iter().any(|set| !set.is_empty());
+        if contents.has_strays || !contents.temporaries.is_empty() || has_waited {
             self.store.delete_where("", |key| is_temporary(key) || is_stray(key)).await?;
         }
         for file in self.ledger.attempts(|turn| self.tasks.contains(&turn.task)).await? {

@@ -211,7 +211,8 @@ mod tests {
     #[test]
     fn casts_round_and_overflow_as_their_settings_say() {
         let modes = ["nearest-even", "nearest-away", "towards-zero", "towards-positive", "towards-negative"];
-        let rounded = |to: &str, number| modes.map(|mode| cast("<f8", json!({"data_type": to, "rounding": mode}), number));
+        let rounded =
+            |to: &str, number| modes.map(|mode| cast("<f8", json!({"data_type": to, "rounding": mode}), number));
         assert_eq!(rounded("int8", -2.5), [-2.0, -3.0, -2.0, -2.0, -3.0].map(Some));
         assert_eq!(rounded("float16", 2049.0), [2048.0, 2050.0, 2048.0, 2050.0, 2048.0].map(Some));
 

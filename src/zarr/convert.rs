@@ -150,7 +150,7 @@ pub fn convert(
         nodes.push(converted.node);
         converted.notes.into_iter().for_each(|note| notes.entry(note).or_default().push(key::shown(&array.path)));
     }
-    let mut warnings = dataset.warnings.clone();
+    let mut warnings = dataset.all_warnings();
     warnings.extend(notes.into_iter().map(|(note, paths)| match paths.len() {
         1 => format!("array '{}': {note}", paths[0]),
         count => format!("array '{}' and {} more: {note}", paths[0], count - 1),

@@ -4,6 +4,7 @@ use bytes::Bytes;
 use serde_json::json;
 
 use super::array::Array;
+use super::attachments::{Attachment, LeftOut};
 use super::format::ZarrFormat;
 use crate::json::Object;
 
@@ -25,11 +26,13 @@ pub struct Dataset {
     pub arrays: Vec<Array>,
     /// Sorted by path. There are none if the dataset is one array.
     pub groups: Vec<Group>,
-    /// Files that belong to the dataset without being Zarr, by key.
+    /// Documents that are not Zarr's, by key: OME's XML, unless it is large.
     pub files: Vec<(String, Bytes)>,
+    /// Sorted by key.
+    pub attachments: Vec<Attachment>,
+    pub left_out: Vec<LeftOut>,
     /// The least memory with which it opens.
     pub opening_bytes: u64,
-    /// What was found and is not part of the dataset.
     pub warnings: Vec<String>,
 }
 
@@ -55,6 +58,8 @@ impl Dataset {
             arrays: Vec::new(),
             groups: Vec::new(),
             files: Vec::new(),
+            attachments: Vec::new(),
+            left_out: Vec::new(),
             opening_bytes: 0,
             warnings: Vec::new(),
         }
@@ -67,7 +72,14 @@ impl Dataset {
             .map(Array::resident_bytes)
             .chain(self.groups.iter().map(Group::resident_bytes))
             .chain(files)
+            .chain(self.attachments.iter().map(Attachment::resident_bytes))
+            .chain(self.left_out.iter().map(LeftOut::resident_bytes))
             .sum()
+    }
+
+    /// With those on what is left out.
+    pub fn all_warnings(&self) -> Vec<String> {
+        [self.warnings.clone(), LeftOut::warnings(&self.left_out)].concat()
     }
 
     /// The length of the documents and files that go with these arrays, as they would be written.

@@ -1,15 +1,16 @@
-//! Finds the nodes of a dataset by walking its groups. It never looks inside an array.
+//! Finds the nodes and the attachments of a dataset by walking its folders. It never looks inside an array.
 
 use std::collections::BTreeSet;
 use std::ops::ControlFlow;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use bytes::Bytes;
-use futures::StreamExt;
 use futures::stream::FuturesUnordered;
+use futures::{StreamExt, TryStreamExt, stream};
 use tokio::sync::Mutex;
 
 use super::array::Array;
+use super::attachments::{Attachment, LeftOut, Reason, Sorted, sort_files, why_passed_over};
 use super::consolidated::{self, Consolidated};
 use super::dataset::{Dataset, Group};
 use super::format::ZarrFormat;
@@ -19,12 +20,14 @@ use crate::error::{Error, Result};
 use crate::grid::product;
 use crate::json::{Object, excerpt};
 use crate::key;
-use crate::store::{Children, Store};
+use crate::store::{Children, SMALL_REQUESTS, Store};
 use crate::units::Size;
 
 const CONCURRENCY: usize = 32;
 /// Documents up to this size are fetched side by side, larger ones one at a time.
 const SMALL_DOCUMENT: u64 = 64 << 10;
+/// OME's XML is a document up to this size, and an attachment above it.
+const LARGEST_XML: u64 = 1 << 20;
 /// From this many members on, a remote group is taken from consolidated metadata that names the same ones.
 /// Smaller groups are quick to read node by node, which cannot be out of date.
 const LARGE_GROUP: usize = 500;
@@ -43,14 +46,17 @@ struct Candidate {
     path: String,
     /// Whether its documents come from the consolidated metadata.
     consolidated: bool,
-    /// Whether it is a folder that a listing showed.
-    listed: bool,
+    /// If it is a folder that a listing showed: the length of the path of the nearest group above it.
+    listed_in: Option<usize>,
 }
 
+/// What one folder holds.
+#[derive(Default)]
 struct Visit {
-    found: Found,
+    found: Option<Found>,
     members: Vec<Candidate>,
     file: Option<(String, Bytes)>,
+    others: Sorted,
 }
 
 struct Walk<'a> {
@@ -66,6 +72,8 @@ struct Walk<'a> {
     parsing: AtomicU64,
     large_document: Mutex<()>,
     consolidated: Option<Consolidated>,
+    /// Whether the consolidated metadata is all that there is of the root.
+    is_only_consolidated: bool,
 }
 
 impl Dataset {
@@ -82,6 +90,7 @@ impl Dataset {
 
     async fn open_with(store: &Store, memory: u64, large_group: usize) -> Result<Self> {
         let mut dataset = discover(store, memory, large_group).await?;
+        add_implied_groups(&mut dataset);
         dataset.arrays.shrink_to_fit();
         dataset.arrays.sort_unstable_by(|a, b| a.path.cmp(&b.path));
         dataset.groups.sort_unstable_by(|a, b| a.path.cmp(&b.path));
@@ -111,18 +120,26 @@ async fn discover(store: &Store, memory: u64, large_group: usize) -> Result<Data
         parsing,
         large_document,
         consolidated: None,
+        is_only_consolidated: false,
     };
     let root = walk.root().await?;
 
     let mut dataset = Dataset::new(walk.format);
-    let (mut waiting, mut strays) = (Vec::new(), BTreeSet::new());
+    let (mut waiting, mut attachments, mut left_out) = (Vec::new(), Vec::new(), BTreeSet::new());
     let mut running = FuturesUnordered::new();
     let (mut next, mut nodes) = (Some(root), 0);
     loop {
         if let Some(visit) = next.take() {
+            nodes += usize::from(visit.found.is_some());
             walk.record(&mut dataset, visit.found, visit.file);
-            nodes += 1;
             waiting.extend(visit.members);
+            let key_bytes = |key: &String| Attachment::BYTES + key.len() as u64;
+            attachments.extend(visit.others.attachments.into_iter().filter(|key| walk.hold(key_bytes(key))));
+            for one in visit.others.left_out {
+                if !left_out.contains(&one) && walk.hold(one.resident_bytes()) {
+                    left_out.insert(one);
+                }
+            }
         }
         if nodes + waiting.len() > limits::NODES {
             return Err(Error::metadata(store.url(""), format!("it has over {} arrays and groups", limits::NODES)));
@@ -130,10 +147,9 @@ async fn discover(store: &Store, memory: u64, large_group: usize) -> Result<Data
         // Last in, first out, so that a loop of links soon meets the limit on depth.
         let starting = waiting.len().saturating_sub(CONCURRENCY - running.len());
         running.extend(waiting.drain(starting..).map(|candidate| walk.visit(candidate)));
-        match running.next().await.transpose()? {
-            Some((_, Some(visit))) => next = Some(visit),
-            Some((candidate, None)) => strays.extend(candidate.listed.then_some(candidate.path)),
-            None => break,
+        next = running.try_next().await?;
+        if next.is_none() {
+            break;
         }
     }
     if let (held, excess @ 1..) = (walk.held.load(Ordering::Relaxed), walk.excess.load(Ordering::Relaxed)) {
@@ -141,14 +157,32 @@ async fn discover(store: &Store, memory: u64, large_group: usize) -> Result<Data
     }
     let held = walk.held.load(Ordering::Relaxed);
     dataset.opening_bytes = (held * COPIES).max(held + walk.parsing.load(Ordering::Relaxed));
-    if let Some(first) = strays.first() {
-        let others = if strays.len() > 1 { format!(" (nor are {} more)", strays.len() - 1) } else { String::new() };
-        let format = walk.format;
-        dataset
-            .warnings
-            .push(format!("the folder '{first}' is no Zarr v{format} array or group{others}, and is left out"));
-    }
+    dataset.left_out.extend(left_out);
+    attach(store, attachments, &mut dataset).await?;
     Ok(dataset)
+}
+
+async fn attach(store: &Store, mut keys: Vec<String>, dataset: &mut Dataset) -> Result<()> {
+    keys.sort_unstable();
+    let head = |key: String| async move { store.head(&key).await.map(|entry| (key, entry)) };
+    let mut answers = stream::iter(keys).map(head).buffered(SMALL_REQUESTS);
+    while let Some((key, entry)) = answers.try_next().await? {
+        match entry {
+            Some(entry) => dataset.attachments.push(Attachment::new(entry)),
+            None => dataset.left_out.push(LeftOut::new(key, Reason::Unreadable)),
+        }
+    }
+    Ok(())
+}
+
+/// Some writers give no document to a folder that only leads to other nodes. Most readers need one.
+fn add_implied_groups(dataset: &mut Dataset) {
+    let groups: BTreeSet<&str> = dataset.groups.iter().map(|group| group.path.as_str()).collect();
+    let nodes = dataset.arrays.iter().map(|array| array.path.as_str()).chain(groups.iter().copied());
+    let implied: BTreeSet<String> =
+        nodes.flat_map(key::ancestors).filter(|path| !groups.contains(path)).map(str::to_owned).collect();
+    let format = dataset.format;
+    dataset.groups.extend(implied.into_iter().map(|path| Group::new(path, Object::default(), format)));
 }
 
 impl Walk<'_> {
@@ -166,7 +200,7 @@ impl Walk<'_> {
             found = if trusts_consolidated { None } else { self.node("", false).await? };
         }
         let (mut group, is_stored) = match found {
-            Some(found @ Found::Array(_)) => return Ok(Visit { found, members: Vec::new(), file: None }),
+            Some(found @ Found::Array(_)) => return Ok(Visit { found: Some(found), ..Visit::default() }),
             Some(Found::Group(group)) => (group, true),
             None => (Group::new(String::new(), Object::default(), self.format), false),
         };
@@ -186,6 +220,7 @@ impl Walk<'_> {
             let Some(Found::Group(consolidated)) = self.node("", true).await? else {
                 return Err(foreign::by_listing(self.store, children).await);
             };
+            self.is_only_consolidated = true;
             return self.enter(consolidated, None).await;
         }
         if children.is_none() && self.consolidated.is_none() && ome::members(&group.attributes).is_empty() {
@@ -196,15 +231,25 @@ impl Walk<'_> {
         self.enter(group, children).await
     }
 
-    async fn visit(&self, candidate: Candidate) -> Result<(Candidate, Option<Visit>)> {
-        let visit = match self.node(&candidate.path, candidate.consolidated).await? {
-            Some(Found::Group(group)) => {
-                let children = self.store.try_children(&group.path).await?;
-                Some(self.enter(group, children).await?)
-            }
-            found => found.map(|found| Visit { found, members: Vec::new(), file: None }),
-        };
-        Ok((candidate, visit))
+    async fn visit(&self, candidate: Candidate) -> Result<Visit> {
+        let Candidate { path, consolidated, listed_in } = &candidate;
+        match (self.node(path, *consolidated).await?, *listed_in) {
+            (Some(Found::Group(group)), _) if self.is_only_consolidated => self.enter(group, None).await,
+            (Some(Found::Group(group)), _) => self.enter(group, self.store.try_children(path).await?).await,
+            (None, Some(group)) => self.enter_folder(path, &path[..group]).await,
+            (found, _) => Ok(Visit { found, ..Visit::default() }),
+        }
+    }
+
+    /// A folder without a document, somewhere below `group`.
+    async fn enter_folder(&self, path: &str, group: &str) -> Result<Visit> {
+        let children = self.store.try_children(path).await?.unwrap_or_default();
+        if let Some(reason) = why_passed_over(path, &children, self.format) {
+            let others = Sorted { left_out: vec![LeftOut::new(path, reason)], ..Sorted::default() };
+            return Ok(Visit { others, ..Visit::default() });
+        }
+        let others = sort_files(path, group, &children, self.format);
+        Ok(Visit { members: self.members(path, children.folders, false, Some(group))?, others, ..Visit::default() })
     }
 
     async fn enter(&self, mut group: Group, children: Option<Children>) -> Result<Visit> {
@@ -213,12 +258,19 @@ impl Walk<'_> {
         group.is_consolidated |= self.format == ZarrFormat::V2 && children.as_ref().is_none_or(has_own_copy);
         let known = self.consolidated.as_ref().map(|consolidated| consolidated.members(&group.path));
         let xml = key::join(&group.path, OME_XML);
-        let may_have_xml = key::base_name(&group.path) == "OME";
-        let file = if may_have_xml { self.fetch(&xml).await?.map(|bytes| (xml, bytes)) } else { None };
+        let sort = |children| sort_files(&group.path, &group.path, children, self.format);
+        let (mut others, mut file) = (children.as_ref().map(sort).unwrap_or_default(), None);
+        if key::base_name(&group.path) == "OME" {
+            others.attachments.retain(|key| *key != xml);
+            match self.store.get(&xml, LARGEST_XML).await {
+                Err(Error::Chunk { .. }) => others.attachments.push(xml),
+                found => file = found?.map(|bytes| (xml, bytes)),
+            }
+        }
 
         let (names, consolidated, listed) = match (children, known) {
             (Some(Children { mut folders, .. }), known) => {
-                folders.retain(|name| !name.ends_with(".rechunk"));
+                folders.retain(|name| !is_record(name));
                 folders.sort_unstable();
                 let agrees = folders.len() >= self.large_group && known.as_ref() == Some(&folders);
                 (folders, agrees, true)
@@ -232,8 +284,19 @@ impl Walk<'_> {
                 (names.into_iter().map(str::to_owned).collect(), false, false)
             }
         };
+        let members = self.members(&group.path, names, consolidated, listed.then_some(&group.path))?;
+        Ok(Visit { found: Some(Found::Group(group)), members, file, others })
+    }
+
+    fn members(
+        &self,
+        folder: &str,
+        names: Vec<String>,
+        consolidated: bool,
+        listed_in: Option<&str>,
+    ) -> Result<Vec<Candidate>> {
         let member = |name: String| {
-            let path = key::join(&group.path, &name);
+            let path = key::join(folder, &name);
             if !key::is_contained(&path) {
                 return Err(Error::metadata(
                     self.store.url(""),
@@ -244,10 +307,9 @@ impl Walk<'_> {
                 let problem = format!("groups are nested deeper than the limit of {}", limits::GROUP_DEPTH);
                 return Err(Error::metadata(self.store.url(&path), problem));
             }
-            Ok(Candidate { path, consolidated, listed: listed && !name.starts_with('.') && !may_have_xml })
+            Ok(Candidate { path, consolidated, listed_in: listed_in.map(str::len) })
         };
-        let members = names.into_iter().map(member).collect::<Result<_>>()?;
-        Ok(Visit { found: Found::Group(group), members, file })
+        names.into_iter().filter(|name| !is_record(name)).map(member).collect()
     }
 
     async fn node(&self, path: &str, consolidated: bool) -> Result<Option<Found>> {
@@ -335,13 +397,19 @@ impl Walk<'_> {
         fits
     }
 
-    fn record(&self, dataset: &mut Dataset, found: Found, file: Option<(String, Bytes)>) {
+    fn record(&self, dataset: &mut Dataset, found: Option<Found>, file: Option<(String, Bytes)>) {
         dataset.files.extend(file.filter(|(_, bytes)| self.hold(bytes.len() as u64 / COPIES)));
         match found {
-            Found::Array(array) => dataset.arrays.extend(self.hold(array.resident_bytes()).then_some(*array)),
-            Found::Group(group) => dataset.groups.extend(self.hold(group.resident_bytes()).then_some(group)),
+            None => {}
+            Some(Found::Array(array)) => dataset.arrays.extend(self.hold(array.resident_bytes()).then_some(*array)),
+            Some(Found::Group(group)) => dataset.groups.extend(self.hold(group.resident_bytes()).then_some(group)),
         }
     }
+}
+
+/// Whether a folder is the record of a job that wrote one of the group's members.
+fn is_record(name: &str) -> bool {
+    name.ends_with(".rechunk") || name.starts_with(".rechunk-")
 }
 
 pub async fn has_every_chunk(store: &Store, array: &Array) -> Result<bool> {

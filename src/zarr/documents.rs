@@ -120,12 +120,15 @@ fn depth(path: &str) -> u32 {
     key::ancestors(path).count() as u32
 }
 
-/// Every group, or if arrays are left out, those that lead to the others.
+/// Every group but those that lead only to arrays that are left out.
 fn groups(dataset: &Dataset, arrays: &[Node], format: ZarrFormat) -> Result<Vec<Node>> {
-    let needed: HashSet<&str> = arrays.iter().flat_map(|array| key::ancestors(&array.path)).chain([""]).collect();
-    let everything = arrays.len() == dataset.arrays.len();
+    let with_arrays: HashSet<&str> = dataset.arrays.iter().flat_map(|array| key::ancestors(&array.path)).collect();
+    let bare = dataset.groups.iter().map(|group| &group.path).filter(|path| !with_arrays.contains(path.as_str()));
+    let attachments = dataset.attachments.iter().map(|attachment| &attachment.key);
+    let paths = arrays.iter().map(|array| &array.path).chain(bare).chain(attachments);
+    let needed: HashSet<&str> = paths.flat_map(|path| key::lineage(path)).collect();
     let is_ome = dataset.arrays.iter().any(|array| array.in_pyramid);
-    let kept = dataset.groups.iter().filter(|group| everything || needed.contains(group.path.as_str()));
+    let kept = dataset.groups.iter().filter(|group| needed.contains(group.path.as_str()));
     kept.map(|group| {
         let Group { path, fields, attributes, .. } = match format == dataset.format {
             true => group.clone(),

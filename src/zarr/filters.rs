@@ -119,7 +119,8 @@ impl Decoder for Packing {
         let Some(decoded) = room(encoded, decoded, self.sizes())? else { return Ok(None) };
         let (stored, value) = self.sizes();
         for (item, out) in encoded.chunks_exact(stored).zip(decoded.chunks_exact_mut(value)) {
-            self.unpack(item, out).ok_or_else(|| format!("the item {} stands for no value", self.stored().read(item)))?;
+            self.unpack(item, out)
+                .ok_or_else(|| format!("the item {} stands for no value", self.stored().read(item)))?;
         }
         Ok(Some(decoded.len()))
     }

@@ -68,7 +68,7 @@ impl Info {
             data_bytes: arrays.iter().filter_map(|array| array.data_bytes).fold(0, u64::saturating_add),
             groups: dataset.groups.iter().map(|group| group.path.clone()).collect(),
             arrays,
-            warnings: dataset.warnings.clone(),
+            warnings: dataset.all_warnings(),
         }
     }
 }

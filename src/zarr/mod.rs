@@ -1,6 +1,7 @@
 //! Zarr v2 and v3: what a dataset's metadata means, and the metadata of its rechunked copy.
 
 mod array;
+mod attachments;
 mod cast;
 pub mod codec;
 mod consolidated;
@@ -39,6 +40,7 @@ mod xarray;
 
 pub use crate::json::Object as Attributes;
 pub use array::Array;
+pub use attachments::{Attachment, LeftOut, Reason};
 pub use codec::Compressor;
 pub use consolidated::graft;
 pub use convert::{Choice, Rewrite, Transfer, convert};

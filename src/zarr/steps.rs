@@ -175,7 +175,9 @@ impl Step {
         };
         let written = match &self.role {
             Role::Framing if self.name != "vlen-array" => spell("", &Config::new()),
-            Role::Packing(Packing::Categories { .. } | Packing::ScaleOffset(_) | Packing::CastValue(_), _) => return None,
+            Role::Packing(Packing::Categories { .. } | Packing::ScaleOffset(_) | Packing::CastValue(_), _) => {
+                return None;
+            }
             Role::Rounding(config) | Role::Packing(_, config) => spell("numcodecs.", config),
             Role::Lossless { codec, .. } if to == ZarrFormat::V2 => codec.to_v2()?,
             Role::Lossless { codec, typed: true, .. } => codec.to_v3()?,

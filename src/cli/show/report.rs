@@ -4,14 +4,34 @@ use rechunk::{Rate, Report, Size};
 
 use super::format::{counted, duration};
 
+const NAMES_SHOWN: usize = 20;
+
 pub fn time_and_memory(report: &Report) -> String {
     let rate = Rate((report.data_bytes as f64 / report.seconds.max(0.001)) as u64);
     let (data, peak) = (Size(report.data_bytes), Size(report.peak_memory_bytes));
     format!("{data} in {} ({rate}), peak memory {peak}", duration(report.seconds))
 }
 
+/// `, and 2 other files of 3 MB`, or nothing.
+pub fn other_files(report: &Report) -> String {
+    match report.files {
+        0 => String::new(),
+        count => format!(", and {} of {}", counted(count, "other file", "other files"), Size(report.file_bytes)),
+    }
+}
+
 pub fn summary(report: &Report) -> String {
-    if report.objects_written + report.objects_empty == 0 && report.bytes_read == 0 && report.scratch_requests == 0 {
+    let named = &report.left_out[..report.left_out.len().min(NAMES_SHOWN)];
+    match report.left_out_count - named.len() as u64 {
+        _ if named.is_empty() => work(report),
+        0 => format!("{}\nleft out: {}", work(report), named.join(", ")),
+        more => format!("{}\nleft out: {} and {more} more", work(report), named.join(", ")),
+    }
+}
+
+fn work(report: &Report) -> String {
+    let objects = report.objects_written + report.objects_empty + report.files;
+    if objects == 0 && report.bytes_read == 0 && report.scratch_requests == 0 {
         return "already done: nothing was left to write".to_owned();
     }
     let mut text = format!("done: {}", time_and_memory(report));
@@ -35,5 +55,5 @@ pub fn summary(report: &Report) -> String {
             text += &format!(", {}", counted(count, one, many));
         }
     }
-    text
+    text + &other_files(report)
 }

@@ -16,7 +16,7 @@ use crate::key;
 use crate::units::MIB;
 use crate::zarr::codec::Codec;
 use crate::zarr::members::Members;
-use crate::zarr::{Array, DataType, Dataset, Description, Group, ZarrFormat};
+use crate::zarr::{Array, DataType, Dataset, Description, Group, LeftOut, Reason, ZarrFormat};
 
 /// They are in the units of the stored numbers.
 const RANGES: [&str; 3] = ["valid_range", "valid_min", "valid_max"];
@@ -141,6 +141,12 @@ pub async fn describe(
         }
         if formats.is_empty() {
             joined.files = dataset.files;
+        }
+        let attachments = dataset.attachments.into_iter().map(|file| LeftOut::new(file.key, Reason::InPart));
+        for LeftOut { path, reason } in attachments.chain(dataset.left_out) {
+            let left_out = LeftOut::new(key::join(&place.location.to_string(), &path), reason);
+            room.hold(left_out.resident_bytes())?;
+            joined.left_out.push(left_out);
         }
         joined.warnings.extend(dataset.warnings.into_iter().map(|warning| format!("in {}, {warning}", place.location)));
         formats.push(dataset.format);

@@ -85,7 +85,7 @@ impl Goal<'_> {
             || arrays.any(|(transfer, base)| base.as_ref().is_none_or(|base| is_fresh(&transfer.target.shape, base)))
     }
 
-    /// What an update has to do, whether the target's documents are current, and warnings.
+    /// What an update has to do, whether the target's documents and attachments are current, and warnings.
     async fn compare(&self, record: &Record) -> Result<(Change, bool, Vec<String>)> {
         let Self { setup, division, survey, fingerprint, folder, targets } = *self;
         let target = targets.destination.name();
@@ -100,6 +100,9 @@ impl Goal<'_> {
         let examined = Examiner { setup, division, targets, job, ledger: ledger.clone() }.examine().await?;
         checker.check_shapes(&examined)?;
 
+        let (copied, attachments) = (ledger.attachments(None).await?, &division.whole.attachments);
+        let has_attachments = copied.iter().eq(attachments.iter().map(|file| (&file.key, &file.version)));
+        let is_current = has_attachments && !examined.has_outdated_documents;
         let is_trusted =
             job.spoiled_by.is_none() && record.revision.as_ref().is_none_or(|revision| !revision.is_disturbed);
         let mut bases =
@@ -115,7 +118,7 @@ impl Goal<'_> {
                 key::shown(&sampled.path)
             ));
         }
-        Ok((Change { bases, new_parts: examined.unopened }, !examined.has_outdated_documents, warnings))
+        Ok((Change { bases, new_parts: examined.unopened }, is_current, warnings))
     }
 
     /// The recorded revision, if it is this one and can go on, and else the one after it.

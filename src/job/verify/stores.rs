@@ -7,6 +7,7 @@ use crate::engine::{Mode, Outcome, describe_check};
 use crate::error::{Error, Result};
 use crate::events::Meter;
 use crate::grid::Region;
+use crate::job::attachments::Attachments;
 use crate::job::execute::{Execution, StepArray};
 use crate::plan::{Route, TaskPlan};
 use crate::record::Change;
@@ -113,6 +114,8 @@ impl Check<'_> {
 
     async fn compare(&self, target: Store, (plan, arrays): (TaskPlan, Vec<StepArray>)) -> Result<()> {
         let Setup { policy, source, .. } = self.setup;
+        Box::pin(Attachments::new(&source.dataset.attachments, &source.store, &target, &policy.meter).compare())
+            .await?;
         let (meter, source, scratch) =
             (&policy.meter, &source.store, self.scratch.store_for(plan.scratch, policy).await?);
         Execution { mode: Mode::Verify, revision: None, meter, source, target, scratch, shared_scratch: None }

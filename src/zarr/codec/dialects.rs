@@ -42,10 +42,9 @@ fn from_imagecodecs(name: &str, settings: Settings) -> Result<Option<(String, Co
         "zstd" | "bz2" | "gzip" => (name, &[("level", "level")]),
         "lz4" => (name, &[]),
         "lzma" => (name, &[("level", "preset")]),
-        "blosc" => (
-            name,
-            &[("compressor", "cname"), ("level", "clevel"), ("shuffle", "shuffle"), ("blocksize", "blocksize")],
-        ),
+        "blosc" => {
+            (name, &[("compressor", "cname"), ("level", "clevel"), ("shuffle", "shuffle"), ("blocksize", "blocksize")])
+        }
         _ => return Ok(None),
     };
     let given = renamed.iter().filter_map(|(theirs, ours)| Some(((*ours).to_owned(), settings.get(theirs)?.clone())));
