@@ -5,7 +5,7 @@ use super::select::length;
 use crate::grid::product;
 use crate::text::tuple;
 use crate::units::Size;
-use crate::zarr::Choice;
+use crate::zarr::{Array, Choice, Kind};
 
 /// Below this, a request or a file costs far more than the bytes in it.
 const SMALL_OBJECT: u64 = 16_000;
@@ -16,8 +16,14 @@ const NOTICEABLE_COUNT: u64 = 1_000;
 /// About what a shared file system's or a Ceph allocation's quota allows.
 const MANY_OBJECTS: u64 = 1_000_000;
 
-pub fn warnings(names: &Names, choices: &[Choice]) -> Vec<String> {
-    let (mut small, mut unsharded, mut objects) = (Vec::new(), Vec::new(), 0u64);
+/// zarr-python 3.1 cannot read shards of such items.
+pub fn has_records(array: &Array) -> bool {
+    array.data_type().is_ok_and(|data_type| matches!(data_type.kind, Kind::Structured(_) | Kind::Raw))
+}
+
+/// `asks_for_shards` says whether the user has thought of them.
+pub fn warnings(names: &Names, choices: &[Choice], asks_for_shards: bool) -> Vec<String> {
+    let (mut small, mut unsharded, mut records, mut objects) = (Vec::new(), Vec::new(), Vec::new(), 0u64);
     for choice in choices {
         let array = names.array(choice.array);
         let Ok(encoding) = &array.encoding else { continue };
@@ -35,7 +41,11 @@ pub fn warnings(names: &Names, choices: &[Choice]) -> Vec<String> {
                 })
             },
         ));
-        if let (Some(shards), None, false) = (&encoding.shards, &choice.shards, is_dimension_coordinate(array)) {
+        if choice.shards.is_some() && encoding.shards.is_none() && has_records(array) {
+            records.push(format!("{} has records or raw bytes as items", title(array)));
+        }
+        let is_meant = is_dimension_coordinate(array) || asks_for_shards && count(&choice.chunks) <= 1;
+        if let (Some(shards), None, false) = (&encoding.shards, &choice.shards, is_meant) {
             unsharded.push(format!("{} has shards of {} in the source", title(array), tuple(&shards.shape)));
         }
     }
@@ -44,7 +54,8 @@ pub fn warnings(names: &Names, choices: &[Choice]) -> Vec<String> {
     });
     let small = summary(&small, "such small pieces are slow to write and to read; aim for 1 MB or more");
     let unsharded = summary(&unsharded, "the target is not sharded unless --shards says so");
-    [small, many, unsharded].into_iter().flatten().collect()
+    let records = summary(&records, "zarr-python 3.1 cannot read shards of those. --shards auto leaves them unsharded");
+    [small, many, unsharded, records].into_iter().flatten().collect()
 }
 
 /// One line however many arrays it concerns.

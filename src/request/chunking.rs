@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use super::advice::has_records;
 use super::chunks::{Chunks, Length, Spec};
 use super::fill::{Room, fill};
 use super::names::{Names, axis_name, is_dimension_coordinate, title};
@@ -141,7 +142,10 @@ pub fn apply(names: &Names, request: &Request, slabs: Option<&Slabs>, choices: &
         choice.chunks =
             shape.chunks(&wanted, wanted_shards.as_deref(), request.chunk_size.unwrap_or(DEFAULT_CHUNK_SIZE));
         let shard_size = request.chunk_size.filter(|_| !auto_chunks).unwrap_or(DEFAULT_SHARD_SIZE);
+        let is_free = wanted_shards.as_ref().is_some_and(|wanted| wanted.iter().all(|&length| length == Length::Auto));
         choice.shards = wanted_shards.map(|wanted| shape.shards(&wanted, &choice.chunks, shard_size)).transpose()?;
+        // A shard of one chunk only adds an index.
+        choice.shards.take_if(|shards| is_free && (*shards == choice.chunks || has_records(array)));
     }
     let unused = request.chunk_size.is_some() && !size_used;
     Ok(Vec::from_iter(unused.then(|| "--chunk-size has no effect, since no length is auto".to_owned())))

@@ -11,7 +11,7 @@ mod joining;
 mod labels;
 mod longitude;
 pub(crate) mod names;
-mod ome;
+mod objections;
 mod resolve;
 mod select;
 mod selection;

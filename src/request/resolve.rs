@@ -6,7 +6,7 @@ use super::names::Names;
 use super::slabs::Slabs;
 use super::source::Source;
 use super::spec::Request;
-use super::{advice, chunking, ome, select, vars};
+use super::{advice, chunking, objections, select, vars};
 use crate::error::{Error, Result};
 use crate::store::Store;
 use crate::zarr::{Choice, Dataset, ZarrFormat};
@@ -23,6 +23,11 @@ pub(crate) struct Resolved {
 }
 
 impl Resolved {
+    /// A slab that does not start where the whole does, if there is one.
+    pub fn later_part(&self) -> Option<u32> {
+        self.slabs.as_ref().filter(|slabs| slabs.count > 1).map(|_| 1)
+    }
+
     /// The choices of one `{task}` store. Every part has the same chunks.
     pub fn part(&self, task: u32) -> Vec<Choice> {
         let mut choices = self.choices.clone();
@@ -66,7 +71,6 @@ pub(crate) async fn resolve(
     let names = Names::new(dataset);
     let Resolved { mut choices, mut warnings, reading_bytes, .. } = choose(source, &names, request, memory).await?;
     let mut slabs = request.split.as_ref().map(|split| Slabs::new(&names, split, &choices, parts)).transpose()?;
-    ome::check(&names, request, &choices, slabs.as_ref().filter(|_| parts))?;
     warnings.extend(chunking::apply(&names, request, slabs.as_ref(), &mut choices)?);
     for choice in &mut choices {
         let shape = choice.shape();
@@ -80,8 +84,13 @@ pub(crate) async fn resolve(
     if let Some(slabs) = &mut slabs {
         warnings.extend(slabs.settle(&names, &choices, parts)?);
     }
-    warnings.extend(advice::warnings(&names, &choices));
-    Ok(Resolved { choices, format, slabs, warnings, reading_bytes })
+    warnings.extend(advice::warnings(&names, &choices, !request.shards.is_empty()));
+    objections::check_whole(dataset, request, &choices)?;
+    let resolved = Resolved { choices, format, slabs, warnings, reading_bytes };
+    if let Some(task) = resolved.later_part().filter(|_| parts) {
+        objections::check_part(dataset, request, &resolved.part(task))?;
+    }
+    Ok(resolved)
 }
 
 /// The first half of that: which arrays, and which part of them.

@@ -12,6 +12,7 @@ use super::source::Source;
 use super::vars::BOUNDS;
 use crate::error::{Error, Result};
 use crate::zarr::Choice;
+use crate::zarr::conventions::uneven_levels;
 
 /// Narrows each choice's ranges, and returns warnings.
 pub async fn apply(
@@ -38,10 +39,9 @@ pub async fn apply(
                         let length = array.shape[axis];
                         let range = Some(indices.within(length)).filter(|range| !range.is_empty());
                         Vec::from([range.ok_or_else(|| {
-                            invalid(format!(
-                                "it selects nothing: in {}, '{dim}' has the indices 0:{length}",
-                                title(array)
-                            ))
+                            invalid(uneven_levels(names.dataset, array, axis).unwrap_or_else(|| {
+                                format!("it selects nothing: in {}, '{dim}' has the indices 0:{length}", title(array))
+                            }))
                         })?])
                     }
                     Interval::Labels(labels) => {

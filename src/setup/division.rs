@@ -76,6 +76,11 @@ impl Division {
         let mut shares = if slabs.is_some() { Vec::new() } else { plan::divide(&whole.specs(None), tasks) };
         shares.iter_mut().for_each(Vec::shrink_to_fit);
         let mut warnings = [source.resolved.warnings.clone(), converting].concat();
+        if let Some(task) = source.resolved.later_part().filter(|_| source.one_store_per_task) {
+            let mut of_parts = convert(source, &source.resolved.part(task), compressor.as_ref(), Some(task))?.1;
+            of_parts.retain(|warning| !warnings.contains(warning));
+            warnings.extend(of_parts);
+        }
         let idle = shares.iter().filter(|shares| shares.is_empty()).count();
         if idle > 0 && tasks > 1 && !spec.revises() {
             warnings

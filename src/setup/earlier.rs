@@ -53,8 +53,12 @@ fn kept_chunks(spec: &JobSpec, job: &Record, is_revised: bool) -> BTreeMap<Strin
     let arrays = &job.fingerprint.arrays;
     // Version 0.1.0 cut the chunks of a lone slab to its length, and such a job still resumes.
     let is_lone_slab = job.fingerprint.split.is_some() && job.fingerprint.tasks == 1;
+    // Earlier versions made shards where `auto` now makes none.
+    let has_shards = !job.options.request.shards.is_empty();
     let has_node = |node: &str| arrays.keys().any(|path| key::is_within(path, node));
-    if !(is_revised || is_lone_slab) || !spec.options.request.has_same_chunking(&job.options.request, has_node) {
+    if !(is_revised || is_lone_slab || has_shards)
+        || !spec.options.request.has_same_chunking(&job.options.request, has_node)
+    {
         return BTreeMap::new();
     }
     let kept = arrays.iter().filter_map(|(path, print)| {

@@ -4,42 +4,28 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
-use indexmap::IndexMap;
 use serde_json::{Value, json};
 
 use super::array::Array;
+use super::choice::{Choice, Rewrite};
 use super::codec::{Chain, Codec, Compressor};
+use super::conventions::{Draft, Notes, Selected, mend, xarray};
 use super::data_type::{DataType, Kind};
 use super::dataset::Dataset;
-use super::documents::{Document, Node, documents};
+use super::documents::{Document, documents, groups};
 use super::encoding::Encoding;
+use super::fill;
 use super::filters::SwapFields;
 use super::format::ZarrFormat;
 use super::members::Members;
+use super::node::Node;
 use super::recode::Recoder;
 use super::steps::{Role, Step};
 use super::storage::{Storage, sharding_codec};
-use super::{fill, xarray};
 use crate::error::{Error, Result};
 use crate::grid::{Base, ChunkSet, Region, SourceAxis, cells_met, source_boxes};
 use crate::json::{Object, raw};
 use crate::key;
-
-/// Changes a decoded source chunk, given the index of its first item, its shape, and its axes from the slowest on. The
-/// items are of the array's `dtype`.
-pub type Rewrite = Arc<dyn Fn(&[u64], &[u64], &[usize], &mut [u8]) + Send + Sync>;
-
-/// What to make of one array.
-#[derive(Clone)]
-pub struct Choice {
-    /// Its position in [`Dataset::arrays`].
-    pub array: usize,
-    /// For each axis one range of the source, or two across a seam.
-    pub ranges: Vec<Vec<Range<u64>>>,
-    pub chunks: Vec<u64>,
-    pub shards: Option<Vec<u64>>,
-    pub rewrite: Option<Rewrite>,
-}
 
 /// The move of one array's items, which are the same bytes on both sides.
 #[derive(Clone)]
@@ -98,25 +84,6 @@ pub struct Target {
     pub warnings: Vec<String>,
 }
 
-impl Choice {
-    /// All of an array, in its own chunks and unsharded.
-    pub fn whole(index: usize, array: &Array) -> Self {
-        let ranges = array.shape.iter().map(|&length| std::iter::once(0..length).collect()).collect();
-        Self { array: index, ranges, chunks: array.chunks.clone(), shards: None, rewrite: None }
-    }
-
-    pub fn shape(&self) -> Vec<u64> {
-        self.ranges.iter().map(|axis| axis.iter().map(|range| range.end - range.start).sum()).collect()
-    }
-}
-
-impl fmt::Debug for Choice {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { array, ranges, chunks, shards, .. } = self;
-        write!(f, "array {array}, {ranges:?}, in chunks {chunks:?} and shards {shards:?}")
-    }
-}
-
 impl fmt::Debug for Transfer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { path, source, target, ranges, .. } = self;
@@ -141,20 +108,18 @@ pub fn convert(
         ));
     }
     let converter = Converter { format, compressor, has_names: dataset.has_names() };
-    let (mut transfers, mut nodes) = (Vec::new(), Vec::new());
-    let mut notes: IndexMap<String, Vec<&str>> = IndexMap::new();
+    let (mut transfers, mut nodes, mut notes) = (Vec::new(), Vec::new(), Notes::default());
     for choice in choices {
-        let array = &dataset.arrays[choice.array];
-        let converted = converter.array(array, choice)?;
+        let converted = converter.array(&dataset.arrays[choice.array], choice)?;
+        converted.notes.into_iter().for_each(|note| notes.add(&converted.node, note));
         transfers.push(Arc::new(converted.transfer));
         nodes.push(converted.node);
-        converted.notes.into_iter().for_each(|note| notes.entry(note).or_default().push(key::shown(&array.path)));
     }
-    let mut warnings = dataset.all_warnings();
-    warnings.extend(notes.into_iter().map(|(note, paths)| match paths.len() {
-        1 => format!("array '{}': {note}", paths[0]),
-        count => format!("array '{}' and {} more: {note}", paths[0], count - 1),
-    }));
+    nodes.extend(groups(dataset, &nodes, format)?);
+    let selected = &Selected::new(dataset, choices);
+    mend(&mut Draft { selected, format, nodes: &mut nodes, notes: &mut notes });
+    let warnings =
+        dataset.all_warnings().into_iter().chain(notes.into_warnings()).chain(selected.uncut_files()).collect();
     Ok(Target { transfers, documents: documents(dataset, nodes, format)?, warnings })
 }
 
@@ -198,6 +163,9 @@ impl Converter<'_> {
         }
         if let Some(compressor) = self.compressor {
             recoder.compress(compressor).map_err(|problem| refuse("--compressor", compressor, problem))?;
+        }
+        if self.format == ZarrFormat::V3 && (translating || self.compressor.is_some()) {
+            recoder.note_unportable(translating);
         }
 
         let mut attributes = array.attributes.clone();
@@ -258,7 +226,9 @@ impl Converter<'_> {
     ) -> Result<Object, String> {
         let fill = xarray::to_v2(array, storage, self.has_names, attributes);
         if array.dims.contains(&None) && array.dims.iter().any(Option::is_some) {
-            notes.push("its dimension names are lost: Zarr v2 cannot name only some".to_owned());
+            notes.push(
+                "its dimension names are lost: Zarr v2 cannot name only some. To keep them, keep Zarr v3".to_owned(),
+            );
         }
         let fortran = storage.order.len() > 1 && storage.order.iter().rev().is_sorted();
         let mut fields = Object::default();

@@ -77,6 +77,10 @@ impl Dataset {
             .sum()
     }
 
+    pub fn group(&self, path: &str) -> Option<&Group> {
+        self.groups.binary_search_by(|group| group.path.as_str().cmp(path)).ok().map(|at| &self.groups[at])
+    }
+
     /// With those on what is left out.
     pub fn all_warnings(&self) -> Vec<String> {
         [self.warnings.clone(), LeftOut::warnings(&self.left_out)].concat()

@@ -6,12 +6,12 @@ use serde_json::{Value, json};
 
 use super::array::Array;
 use super::codec::Codec;
+use super::conventions::xarray::{MASK, encode_mask};
 use super::data_type::{DataType, Kind};
 use super::dimensions::DIMENSIONS;
 use super::fill;
 use super::format::ZarrFormat;
 use super::members::Members;
-use super::xarray::{MASK, encode_mask};
 use crate::error::Error;
 use crate::json::Object;
 use crate::key;

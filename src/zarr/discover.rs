@@ -12,10 +12,11 @@ use tokio::sync::Mutex;
 use super::array::Array;
 use super::attachments::{Attachment, LeftOut, Reason, Sorted, sort_files, why_passed_over};
 use super::consolidated::{self, Consolidated};
+use super::conventions::{name_axes, ome};
 use super::dataset::{Dataset, Group};
 use super::format::ZarrFormat;
 use super::keys::{OME_XML, V2_ARRAY, V2_ATTRIBUTES, V2_CONSOLIDATED, V2_GROUP, V3_NODE};
-use super::{foreign, limits, ome};
+use super::{foreign, limits};
 use crate::error::{Error, Result};
 use crate::grid::product;
 use crate::json::{Object, excerpt};
@@ -95,7 +96,7 @@ impl Dataset {
         dataset.arrays.sort_unstable_by(|a, b| a.path.cmp(&b.path));
         dataset.groups.sort_unstable_by(|a, b| a.path.cmp(&b.path));
         dataset.files.sort();
-        dataset.groups.iter().for_each(|group| ome::name_axes(group, &mut dataset.arrays));
+        name_axes(&mut dataset);
         for array in &mut dataset.arrays {
             if array.packing_needs_every_chunk() && has_every_chunk(store, array).await? {
                 array.set_complete();

@@ -5,10 +5,12 @@ use std::collections::HashSet;
 use bytes::Bytes;
 
 use super::consolidated;
+use super::conventions::ome;
 use super::dataset::{Dataset, Group};
 use super::format::ZarrFormat;
 use super::keys::{self, V2_ARRAY, V2_ATTRIBUTES, V2_CONSOLIDATED, V2_GROUP, V3_NODE};
-use super::{limits, ome};
+use super::limits;
+use super::node::Node;
 use crate::error::{Error, Result};
 use crate::json::{Object, raw};
 use crate::key;
@@ -21,57 +23,43 @@ pub struct Document {
     pub level: u32,
 }
 
-/// An array or a group, as its documents have it.
-#[derive(Debug, Clone, Default)]
-pub struct Node {
-    pub path: String,
-    pub fields: Object,
-    pub attributes: Object,
-}
-
 const ATTRIBUTES_LEVEL: u32 = 0;
 const ARRAY_LEVEL: u32 = 1;
 const ROOT_LEVEL: u32 = 2 + limits::GROUP_DEPTH as u32;
 
-impl Node {
-    /// Its `zarr.json`.
-    pub fn into_v3(mut self) -> Object {
-        self.fields.set_raw("attributes", raw(&self.attributes));
-        self.fields
-    }
+/// The documents of `nodes`, which were made from some of the dataset's.
+pub fn documents(dataset: &Dataset, nodes: Vec<Node>, format: ZarrFormat) -> Result<Vec<Document>> {
+    consolidating(dataset, nodes, format, &[""])
 }
 
-/// The documents of `arrays`, which were made from some of the dataset's, and of the groups that go with them.
-pub fn documents(dataset: &Dataset, arrays: Vec<Node>, format: ZarrFormat) -> Result<Vec<Document>> {
-    consolidating(dataset, arrays, format, &[""])
-}
-
-/// The same for all of a dataset's arrays, with consolidated metadata wherever it has some.
-pub fn documents_as_found(dataset: &Dataset, arrays: Vec<Node>) -> Result<Vec<Document>> {
+/// The same for all of a dataset's nodes, with consolidated metadata wherever it has some.
+pub fn documents_as_found(dataset: &Dataset, nodes: Vec<Node>) -> Result<Vec<Document>> {
     let holders = dataset.groups.iter().filter(|group| group.is_consolidated).map(|group| group.path.as_str());
-    consolidating(dataset, arrays, dataset.format, &holders.collect::<Vec<_>>())
+    consolidating(dataset, nodes, dataset.format, &holders.collect::<Vec<_>>())
 }
 
 /// The groups at the paths `holders` get consolidated metadata.
-fn consolidating(dataset: &Dataset, arrays: Vec<Node>, format: ZarrFormat, holders: &[&str]) -> Result<Vec<Document>> {
-    let groups = groups(dataset, &arrays, format)?;
+fn consolidating(
+    dataset: &Dataset,
+    mut nodes: Vec<Node>,
+    format: ZarrFormat,
+    holders: &[&str],
+) -> Result<Vec<Document>> {
     let mut documents = Vec::new();
     for (key, bytes) in &dataset.files {
-        if groups.iter().any(|group| group.path == key::parent(key)) {
+        if nodes.iter().any(|group| group.path == key::parent(key)) {
             documents.push(Document { key: key.clone(), bytes: bytes.clone(), level: ATTRIBUTES_LEVEL });
         }
     }
 
-    let mut nodes: Vec<(Node, bool)> = groups.into_iter().map(|group| (group, true)).collect();
-    nodes.extend(arrays.into_iter().map(|array| (array, false)));
-    nodes.sort_by(|(a, _), (b, _)| consolidated::order(&a.path).cmp(&consolidated::order(&b.path)));
+    nodes.sort_by(|a, b| consolidated::order(&a.path).cmp(&consolidated::order(&b.path)));
 
     let (mut members, mut holding) = (Object::default(), Vec::new());
     let mut add = |key: String, document: &Object, level| {
         documents.push(Document { key, bytes: document.to_bytes().into(), level })
     };
-    for (node, is_group) in nodes {
-        let path = node.path.clone();
+    for node in nodes {
+        let (path, is_group) = (node.path.clone(), !node.is_array());
         if keys::is_metadata_key(&path) {
             return Err(Error::metadata(
                 &path,
@@ -121,18 +109,21 @@ fn depth(path: &str) -> u32 {
 }
 
 /// Every group but those that lead only to arrays that are left out.
-fn groups(dataset: &Dataset, arrays: &[Node], format: ZarrFormat) -> Result<Vec<Node>> {
+pub fn groups(dataset: &Dataset, arrays: &[Node], format: ZarrFormat) -> Result<Vec<Node>> {
     let with_arrays: HashSet<&str> = dataset.arrays.iter().flat_map(|array| key::ancestors(&array.path)).collect();
     let bare = dataset.groups.iter().map(|group| &group.path).filter(|path| !with_arrays.contains(path.as_str()));
     let attachments = dataset.attachments.iter().map(|attachment| &attachment.key);
     let paths = arrays.iter().map(|array| &array.path).chain(bare).chain(attachments);
     let needed: HashSet<&str> = paths.flat_map(|path| key::lineage(path)).collect();
     let is_ome = dataset.arrays.iter().any(|array| array.in_pyramid);
+    let has_ome_version = |group: &Group| group.attributes.object("ome").is_some_and(|ome| ome.contains("version"));
     let kept = dataset.groups.iter().filter(|group| needed.contains(group.path.as_str()));
     kept.map(|group| {
         let Group { path, fields, attributes, .. } = match format == dataset.format {
             true => group.clone(),
-            false if is_ome => Group::new(group.path.clone(), ome::convert(group, format)?, format),
+            false if is_ome || has_ome_version(group) => {
+                Group::new(group.path.clone(), ome::convert(group, format)?, format)
+            }
             false => Group::new(group.path.clone(), group.attributes.clone(), format),
         };
         Ok(Node { path, fields, attributes })

@@ -5,10 +5,13 @@ use std::sync::Arc;
 use serde_json::json;
 
 use super::array::Array;
+use super::choice::Choice;
 use super::codec::Codec;
-use super::convert::{Choice, Target, Transfer};
+use super::conventions::mend_lists;
+use super::convert::{Target, Transfer};
 use super::dataset::Dataset;
-use super::documents::{Node, documents_as_found};
+use super::documents::{documents_as_found, groups};
+use super::node::Node;
 use crate::error::{Error, Result};
 use crate::key;
 
@@ -30,6 +33,8 @@ pub fn extend(dataset: &Dataset, choices: &[Choice]) -> Result<Target> {
         let (path, ranges) = (array.path.clone(), choice.ranges.clone());
         transfers.push(Arc::new(Transfer { path, source, target, ranges, rewrite: None, members, base: None }));
     }
+    nodes.extend(groups(dataset, &nodes, dataset.format)?);
+    mend_lists(&mut nodes);
     Ok(Target { transfers, documents: documents_as_found(dataset, nodes)?, warnings: Vec::new() })
 }
 

@@ -3,8 +3,10 @@
 mod array;
 mod attachments;
 mod cast;
+mod choice;
 pub mod codec;
 mod consolidated;
+pub mod conventions;
 mod convert;
 mod data_type;
 mod dataset;
@@ -24,8 +26,8 @@ mod keys;
 mod limits;
 pub mod members;
 mod nested;
+mod node;
 mod number;
-mod ome;
 mod read;
 mod recode;
 mod registry;
@@ -36,14 +38,14 @@ mod storage;
 #[cfg(test)]
 mod tests;
 mod write;
-mod xarray;
 
 pub use crate::json::Object as Attributes;
 pub use array::Array;
 pub use attachments::{Attachment, LeftOut, Reason};
+pub use choice::{Choice, Rewrite};
 pub use codec::Compressor;
 pub use consolidated::graft;
-pub use convert::{Choice, Rewrite, Transfer, convert};
+pub use convert::{Transfer, convert};
 pub use data_type::{DataType, Kind};
 pub use dataset::{Dataset, Group};
 pub use description::Description;

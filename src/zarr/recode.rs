@@ -6,7 +6,7 @@ use super::codec::{Codec, Compressor};
 use super::data_type::DataType;
 use super::format::ZarrFormat;
 use super::registry::Config;
-use super::steps::{Role, Section, Step};
+use super::steps::{Role, Section, Step, name_and_config};
 use super::storage::Storage;
 use crate::grid::product;
 use crate::json::{Object, Raw, raw};
@@ -131,7 +131,10 @@ impl<'a> Recoder<'a> {
                 None if matches!(step.role, Role::Framing | Role::Packing(..)) => {
                     return Err(format!("Zarr v{to} has no '{}' codec", step.name));
                 }
-                None => self.leave_out(&step, &format!("it has no standard place in Zarr v{to}")),
+                None => self.leave_out(
+                    &step,
+                    &format!("it has no standard place in Zarr v{to}, and the source's format keeps it"),
+                ),
             }
         }
         if to == ZarrFormat::V3 && !self.source.order.is_sorted() {
@@ -139,6 +142,18 @@ impl<'a> Recoder<'a> {
             self.steps.insert(0, Step::layout("transpose", raw(&transpose)));
         }
         Ok(())
+    }
+
+    /// Notes the compressors of a v3 array that are numcodecs' own, and if `with_filters`, the other such codecs.
+    pub fn note_unportable(&mut self, with_filters: bool) {
+        for step in self.steps.iter().filter(|step| with_filters || step.is_compressor()) {
+            let name = name_and_config(&step.written, ZarrFormat::V3).map(|(name, _)| name).unwrap_or_default();
+            let remedy =
+                if step.is_compressor() { "All have --compressor zstd, gzip and blosc" } else { "Zarr v2 has it" };
+            if name.starts_with("numcodecs.") {
+                self.notes.push(format!("GDAL, TensorStore and other readers of Zarr v3 lack '{name}'. {remedy}"));
+            }
+        }
     }
 
     fn replace(&mut self, step: &Step, name: &str, level: i64) -> Option<Step> {

@@ -16,6 +16,20 @@ use super::steps::{Flow, Role, Section, Step, name_and_config};
 use super::{fill, limits};
 use crate::json::{Object, Raw, excerpt};
 
+/// Those of an array's document, without its attributes.
+pub const V3_FIELDS: [&str; 10] = [
+    "zarr_format",
+    "node_type",
+    "shape",
+    "data_type",
+    "chunk_grid",
+    "chunk_key_encoding",
+    "fill_value",
+    "codecs",
+    "dimension_names",
+    "storage_transformers",
+];
+
 #[derive(Debug, Clone)]
 pub struct Storage {
     pub shape: Vec<u64>,
@@ -299,24 +313,12 @@ fn check_count(codecs: &[Raw]) -> Result<(), String> {
 
 /// A v3 array may be read only by those who know every extension that it does not mark as optional.
 fn check_extensions(fields: &Object) -> Result<(), String> {
-    const KNOWN: [&str; 10] = [
-        "zarr_format",
-        "node_type",
-        "shape",
-        "data_type",
-        "chunk_grid",
-        "chunk_key_encoding",
-        "fill_value",
-        "codecs",
-        "dimension_names",
-        "storage_transformers",
-    ];
     if let Some(first) = fields.optional::<Vec<Raw>>("storage_transformers")?.unwrap_or_default().first() {
         return Err(format!("its storage transformer {} is not supported", excerpt(first.get())));
     }
     let optional =
         |name: &str| fields.object(name).is_some_and(|field| field.get("must_understand") == Some(json!(false)));
-    match fields.names().find(|name| !KNOWN.contains(name) && !optional(name)) {
+    match fields.names().find(|name| !V3_FIELDS.contains(name) && !optional(name)) {
         Some(name) => Err(format!("its extension '{}' is not supported", excerpt(name))),
         None => Ok(()),
     }

@@ -4,8 +4,9 @@ use bytes::Bytes;
 use serde_json::{Value, json};
 
 use super::array::Array;
+use super::choice::Choice;
 use super::codec::Compressor;
-use super::convert::{Choice, convert};
+use super::convert::convert;
 use super::dataset::Dataset;
 use super::dimensions::DIMENSIONS;
 use super::encoding::Encoding;

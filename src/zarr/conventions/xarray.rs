@@ -7,13 +7,13 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde_json::{Value, json};
 
-use super::array::Array;
-use super::data_type::{DataType, Kind};
-use super::dimensions::{DIMENSIONS, dimension_names};
-use super::fill;
-use super::format::ZarrFormat;
-use super::storage::Storage;
 use crate::json::Object;
+use crate::zarr::array::Array;
+use crate::zarr::data_type::{DataType, Kind};
+use crate::zarr::dimensions::{DIMENSIONS, dimension_names};
+use crate::zarr::fill;
+use crate::zarr::format::ZarrFormat;
+use crate::zarr::storage::Storage;
 
 pub const MASK: &str = "_FillValue";
 
