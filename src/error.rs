@@ -39,9 +39,7 @@ pub enum Error {
     Metadata { key: String, problem: String },
 
     /// An array uses a data type or a codec that this version cannot read.
-    #[error(
-        "cannot read array '{array}': {problem}. To leave it out, give --drop {array}, or name the arrays that you want with --vars"
-    )]
+    #[error("cannot read array '{array}': {problem}{}", way_around(array))]
     #[non_exhaustive]
     Unsupported { array: String, problem: String },
 
@@ -176,6 +174,14 @@ pub enum Error {
     /// The run was cancelled.
     #[error("stopped before the end; run the same command again to resume")]
     Cancelled,
+}
+
+/// A dataset that is one array has no other.
+fn way_around(array: &str) -> String {
+    if array == "/" {
+        return ". Write it anew with its own library, with usual codecs and types".to_owned();
+    }
+    format!(". To leave it out, give --drop {array}, or name the arrays that you want with --vars")
 }
 
 fn listed(problems: &[Error], unlisted: u64) -> String {

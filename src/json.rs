@@ -111,7 +111,13 @@ impl Object {
 
     /// The name of a member that only one of the two has, or whose values differ in more than spelling.
     pub fn first_difference<'a>(&'a self, other: &'a Self) -> Option<&'a str> {
-        self.names().chain(other.names()).find(|name| match (self.raw(name), other.raw(name)) {
+        self.differences(other).next()
+    }
+
+    /// The names of all such members.
+    pub fn differences<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = &'a str> {
+        let names = self.names().chain(other.names().filter(|name| !self.contains(name)));
+        names.filter(|name| match (self.raw(name), other.raw(name)) {
             (Some(a), Some(b)) => a.get() != b.get() && self.get(name).is_none_or(|a| Some(a) != other.get(name)),
             _ => true,
         })

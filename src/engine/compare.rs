@@ -10,7 +10,8 @@ use super::shared::Shared;
 use super::tile::Sources;
 use crate::error::{Error, Result};
 use crate::grid::{Region, unravel};
-use crate::text::{join, tuple};
+use crate::text::tuple;
+use crate::zarr::show_item;
 
 pub async fn start(shared: &Arc<Shared>, array: &Arc<ArrayRun>, region: Region, sources: Sources) -> Result<()> {
     let slots = shared.writes.take(array.target.requests(region.cells_touched(&array.spec().chunks).len())).await?;
@@ -46,10 +47,8 @@ async fn compare(shared: &Shared, array: Arc<ArrayRun>, region: Region, sources:
                 }
                 if *expected != *found {
                     let items = expected.chunks_exact(array.item()).zip(found.chunks_exact(array.item()));
-                    let hex = |item: &[u8]| {
-                        format!("the bytes {}", join(item.iter().take(32).map(|b| format!("{b:02x}")), " "))
-                    };
-                    first_difference(&array, &index, encoded.is_some(), items, hex)?;
+                    let show = |item: &[u8]| show_item(item, &array.transfer.items);
+                    first_difference(&array, &index, encoded.is_some(), items, show)?;
                 }
             }
             array.count_moved(&region);

@@ -12,7 +12,7 @@ use crate::text::tuple;
 use crate::units::MIB;
 use crate::zarr::codec::Codec;
 use crate::zarr::members::{Member, Places};
-use crate::zarr::{Attributes, Encoding};
+use crate::zarr::{Attributes, Encoding, show_item};
 
 const RECHUNK: &str = "References cannot say that: rechunk the parts instead, by giving them as --source";
 /// What is stored in one piece is referred to in chunks of up to this size.
@@ -94,7 +94,8 @@ impl Share<'_> {
             return differ("the compressor and codecs", encodings.map(|encoding| encoding.codecs.to_string()));
         }
         if encodings[0].fill != encodings[1].fill {
-            return differ("a fill_value with the bytes", encodings.map(|encoding| format!("{:02x?}", encoding.fill)));
+            let show = |share: &Self| show_item(&share.encoding().fill, &share.variable.form.data_type);
+            return differ("the fill value", [self, first].map(show));
         }
         Ok(())
     }

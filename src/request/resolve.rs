@@ -48,6 +48,8 @@ pub(crate) struct KeptChunks {
     pub shards: Option<Vec<u64>>,
     /// The shape that the array must have for that, unless any will do.
     pub shape: Option<Vec<u64>>,
+    /// Whether it settles only the shards, of an array that gets these chunks anyway.
+    pub only_shards: bool,
 }
 
 /// Reads nothing but the coordinates that are selected by label. `parts` says that each slab gets a store of its own.
@@ -75,7 +77,8 @@ pub(crate) async fn resolve(
     for choice in &mut choices {
         let shape = choice.shape();
         let suits = |kept: &&KeptChunks| {
-            kept.chunks.len() == shape.len() && kept.shape.as_ref().is_none_or(|own| *own == shape)
+            let has_shape = kept.chunks.len() == shape.len() && kept.shape.as_ref().is_none_or(|own| *own == shape);
+            has_shape && (!kept.only_shards || kept.chunks == choice.chunks && choice.shards.is_none())
         };
         if let Some(kept) = kept.get(&names.array(choice.array).path).filter(suits) {
             (choice.chunks, choice.shards) = (kept.chunks.clone(), kept.shards.clone());

@@ -63,7 +63,7 @@ fn kept_chunks(spec: &JobSpec, job: &Record, is_revised: bool) -> BTreeMap<Strin
     }
     let kept = arrays.iter().filter_map(|(path, print)| {
         let ((chunks, shards), shape) = (print.chunking()?, print.shape().filter(|_| !is_revised));
-        Some((path.clone(), KeptChunks { chunks, shards, shape }))
+        Some((path.clone(), KeptChunks { chunks, shards, shape, only_shards: !is_revised && !is_lone_slab }))
     });
     kept.collect()
 }

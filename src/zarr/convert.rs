@@ -33,6 +33,8 @@ pub struct Transfer {
     pub path: String,
     pub source: Encoding,
     pub target: Encoding,
+    /// The type of its items, which is the packed one if they stay packed.
+    pub items: DataType,
     pub ranges: Vec<Vec<Range<u64>>>,
     pub rewrite: Option<Rewrite>,
     /// Where the items really are, if `source` is only the grid that the planner sees.
@@ -213,8 +215,9 @@ impl Converter<'_> {
             }
             source = members.grid(source);
         }
-        let transfer = Transfer { path, source, target, ranges, rewrite, members, base: None };
-        Ok(Converted { transfer, node, notes: recoder.notes })
+        let notes = recoder.notes;
+        let transfer = Transfer { path, source, target, items: moved, ranges, rewrite, members, base: None };
+        Ok(Converted { transfer, node, notes })
     }
 
     fn v2_fields(

@@ -77,6 +77,10 @@ impl Dataset {
             .sum()
     }
 
+    pub fn array(&self, path: &str) -> Option<&Array> {
+        self.arrays.binary_search_by(|array| array.path.as_str().cmp(path)).ok().map(|at| &self.arrays[at])
+    }
+
     pub fn group(&self, path: &str) -> Option<&Group> {
         self.groups.binary_search_by(|group| group.path.as_str().cmp(path)).ok().map(|at| &self.groups[at])
     }

@@ -30,8 +30,8 @@ pub fn extend(dataset: &Dataset, choices: &[Choice]) -> Result<Target> {
         let longer = array.reshaped(&shape).map_err(|problem| Error::metadata(key::shown(&array.path), problem))?;
         let (target, members) = (longer.values()?, array.members.clone());
         let source = members.as_ref().map_or_else(|| target.clone(), |members| members.grid(target.clone()));
-        let (path, ranges) = (array.path.clone(), choice.ranges.clone());
-        transfers.push(Arc::new(Transfer { path, source, target, ranges, rewrite: None, members, base: None }));
+        let (path, items, ranges) = (array.path.clone(), array.data_type()?.clone(), choice.ranges.clone());
+        transfers.push(Arc::new(Transfer { path, source, target, items, ranges, rewrite: None, members, base: None }));
     }
     nodes.extend(groups(dataset, &nodes, dataset.format)?);
     mend_lists(&mut nodes);

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::data_type::{DataType, Extension, FLOAT8_E4M3FN, Kind};
 use super::number::NumberType;
 use crate::json::excerpt;
+use crate::text::join;
 
 const NOT_A_TIME: i64 = i64::MIN;
 
@@ -188,6 +189,20 @@ pub fn to_json(item: &[u8], data_type: &DataType) -> Option<Value> {
         Kind::Raw | Kind::Structured(_) | Kind::Blob => json!(BASE64_STANDARD.encode(item)),
         Kind::Extension(_) => return None,
     })
+}
+
+/// An item in a message. No two are shown alike, but for long ones, which are cut.
+pub fn show(item: &[u8], data_type: &DataType) -> String {
+    let bytes = || format!("the bytes {}", join(item.iter().take(32).map(|byte| format!("{byte:02x}")), " "));
+    let is_plain = !matches!(data_type.kind, Kind::Raw | Kind::Structured(_) | Kind::Blob | Kind::FixedBytes);
+    let Some(value) = to_json(item, data_type).filter(|_| is_plain) else { return bytes() };
+    let float = |number: f64| if data_type.word() < 8 { format!("{:?}", number as f32) } else { format!("{number:?}") };
+    let text = match data_type.kind {
+        Kind::Float | Kind::Complex => join(floats(item, data_type).into_iter().map(float), " + i·"),
+        _ => excerpt(&value.to_string()),
+    };
+    // A NaN may have a payload.
+    if parse(&value, data_type).is_ok_and(|usual| usual == item) { text } else { format!("{text} ({})", bytes()) }
 }
 
 /// Whether an item is NaN or NaT, which mean "missing" with or without a mask.

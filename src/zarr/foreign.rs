@@ -58,13 +58,29 @@ pub async fn by_file(store: &Store) -> Option<Error> {
     Some(no_dataset(store, tokio::task::spawn_blocking(sniff).await.ok()??))
 }
 
+/// Version 1 has a file for each branch, and version 2 one for all.
+async fn is_icechunk(store: &Store, folders: Option<&Vec<String>>) -> bool {
+    let has = async |key| matches!(store.head(key).await, Ok(Some(_)));
+    let has_folder = |name: &str| folders.is_some_and(|folders| folders.iter().any(|folder| folder == name));
+    match folders {
+        Some(_) => has_folder("snapshots") && (has_folder("refs") || has_folder("manifests") || has("repo").await),
+        None => has("refs/branch.main/ref.json").await || has("repo").await,
+    }
+}
+
 /// The refusal of a location that has no Zarr metadata.
 pub async fn by_listing(store: &Store, children: Option<Children>) -> Error {
+    let is_listed = children.is_some();
     let Children { folders, files } = children.unwrap_or(Children { folders: Vec::new(), files: Vec::new() });
     let url = store.url("");
     let name = key::base_name(url.trim_end_matches('/'));
     if files.iter().any(|file| file == "attributes.json") || (name.ends_with(".n5") && !folders.is_empty()) {
         return no_dataset(store, "it is an N5 container; convert it with TensorStore".to_owned());
+    }
+    if is_icechunk(store, is_listed.then_some(&folders)).await {
+        let hint = "it is an Icechunk repository, which keeps no Zarr keys; open it with icechunk, and write a plain \
+                    Zarr store with xarray or zarr-python";
+        return no_dataset(store, hint.to_owned());
     }
     if let Some((_, _, what, remedy)) = recognise(name, &[]).filter(|_| store.local_path().is_none()) {
         return no_dataset(store, format!("by its name it is {what}; {remedy}"));

@@ -45,6 +45,12 @@ pub fn chunk<'a>(items: impl Iterator<Item = &'a [u8]> + Clone, count: u64) -> V
     chunk
 }
 
+/// What to say of a chunk whose strings do not fit in `room`.
+pub fn too_large(room: u64) -> String {
+    let room = crate::units::Size(room);
+    format!("it is too large for the memory cap: its strings need more than the {room} left for them. Raise --max-mem")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -52,6 +52,7 @@ pub use description::Description;
 pub use documents::Document;
 pub use encoding::Encoding;
 pub use extend::extend;
+pub use fill::show as show_item;
 pub use foreign::by_start as foreign_file;
 pub use format::ZarrFormat;
 pub use info::{ArrayInfo, Info};

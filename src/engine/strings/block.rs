@@ -15,9 +15,10 @@ use crate::engine::shared::Shared;
 use crate::error::{Error, Result};
 use crate::events::Counter;
 use crate::grid::{Region, Tiling, product};
-use crate::units::{KIB, Size};
+use crate::units::KIB;
+use crate::zarr::Transfer;
+use crate::zarr::framing::{self, too_large};
 use crate::zarr::members::read_strings;
-use crate::zarr::{Transfer, framing};
 
 /// A handle is a tile's number above an offset into it.
 const HANDLE: usize = 8;
@@ -158,14 +159,24 @@ pub async fn read_chunk(
 ) -> Result<Option<Bytes>> {
     let (reader, pool, meter) = (side(array), &shared.input, &*shared.meter);
     let (encoding, capacity) = (&reader.encoding, pool.capacity());
+    let stored_size =
+        async || Ok::<_, Error>(reader.store.head(&encoding.key(chunk)).await?.map_or(0, |entry| entry.size));
     let size = match (reader.largest(), &encoding.shards) {
-        (_, Some(_)) => capacity / 2,
-        (Some(largest), None) => largest,
-        (None, None) => reader.store.head(&encoding.key(chunk)).await?.map_or(0, |entry| entry.size),
+        (_, Some(_)) => {
+            let range = reader.range_in(&reader.shard_of(chunk, pool, meter).await?, chunk);
+            range.map_or(0, |range| range.end - range.start)
+        }
+        (Some(largest), None) if largest <= capacity / 2 => largest,
+        // A web server may give no length.
+        (Some(_), None) => Some(stored_size().await?).filter(|&size| size > 0).unwrap_or(capacity / 2),
+        (None, None) => stored_size().await?,
     };
+    if size > capacity / 2 {
+        return Err(reader.error(chunk, too_large(capacity / 2)));
+    }
     let mut growth = 8;
     loop {
-        let located = reader.locate(&[chunk.to_vec()], size.min(capacity / 2), pool, meter).await?;
+        let located = reader.locate(&[chunk.to_vec()], size, pool, meter).await?;
         let left = capacity.saturating_sub(footprint(located.len) + 2 * footprint(1));
         let wanted = (located.len + 4 * product(&encoding.chunks) + 8 * KIB).saturating_mul(growth).next_power_of_two();
         let mut len = wanted.min(left);
@@ -191,8 +202,4 @@ pub async fn read_chunk(
             decoded => return Ok(decoded),
         }
     }
-}
-
-pub fn too_large(room: u64) -> String {
-    format!("its strings need more than the {} that --max-mem leaves them; raise it", Size(room))
 }

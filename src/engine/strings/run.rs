@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::block::{StringBlock, too_large};
+use super::block::StringBlock;
 use super::chunk::StringChunk;
 use crate::budget::footprint;
 use crate::engine::array::ArrayRun;
@@ -32,7 +32,9 @@ pub async fn run(shared: &Arc<Shared>, arrays: Vec<Arc<ArrayRun>>) -> Result<()>
                 let Some(block) = StringBlock::load(shared, &array, &region).await?.map(Arc::new) else {
                     regions.extend(halves(&array, &region).ok_or_else(|| {
                         let chunk = region.cells_touched(&array.spec().chunks).start();
-                        array.target.error(&chunk, too_large(shared.hold.capacity()) + ", or choose smaller chunks")
+                        array
+                            .target
+                            .error(&chunk, framing::too_large(shared.hold.capacity()) + ", or choose smaller chunks")
                     })?);
                     continue;
                 };
@@ -65,7 +67,7 @@ fn fitting(array: &ArrayRun, chunk: &[u64], lens: &[u64], room: u64) -> Result<(
     if lens.iter().map(|&len| footprint(len)).sum::<u64>() <= room {
         return Ok(());
     }
-    Err(array.target.error(chunk, too_large(room) + ", or choose smaller chunks"))
+    Err(array.target.error(chunk, framing::too_large(room) + ", or choose smaller chunks"))
 }
 
 async fn write(

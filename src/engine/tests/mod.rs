@@ -69,7 +69,8 @@ fn random_transfer(random: &mut Rng) -> Transfer {
     if !selects && random.u8(..6) == 0 {
         target = Encoding { shards: source.shards.clone().filter(|_| random.bool()), ..source.clone() };
     }
-    Transfer { path: String::new(), source, target, ranges, rewrite: None, members: None, base: None }
+    let items = crate::zarr::DataType::from_numpy(&format!("V{}", source.fill.len().max(1))).unwrap();
+    Transfer { path: String::new(), source, target, items, ranges, rewrite: None, members: None, base: None }
 }
 
 struct Case {

@@ -6,12 +6,13 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use object_store::memory::InMemory;
+use xxhash_rust::xxh3::xxh3_64;
 
 use crate::error::{Error, Result};
 use crate::key;
 use crate::store::{Location, Policy, Store};
 use crate::text::tuple;
-use crate::zarr::{Array, Attributes, Dataset, ZarrFormat};
+use crate::zarr::{Array, Attributes, Dataset, ZarrFormat, show_item};
 
 const SHOWN_CHARACTERS: usize = 80;
 
@@ -61,11 +62,20 @@ fn compare(expected: &Dataset, found: &Dataset, sides: Sides) -> Result<()> {
 }
 
 /// What a reader sees of an array, whatever its layout.
-fn contents(array: &Array) -> Result<[(&'static str, String); 4]> {
+fn contents(array: &Array) -> Result<[(&'static str, String); 5]> {
     let values = array.values()?;
-    let fill = if values.has_fill { format!("the bytes {:02x?}", values.fill) } else { "null".to_owned() };
+    let fill = if values.has_fill { show_item(&values.fill, array.data_type()?) } else { "null".to_owned() };
     let dims = tuple(array.dims.iter().map(|name| name.as_deref().unwrap_or("unnamed")));
-    Ok([("shape", tuple(&array.shape)), ("data type", array.dtype.clone()), ("dimensions", dims), ("fill value", fill)])
+    // Long items are cut in a message.
+    let fill_digest = format!("one with the digest {:016x}", xxh3_64(if values.has_fill { &values.fill } else { &[] }));
+    let (shape, dtype) = (tuple(&array.shape), array.dtype.clone());
+    Ok([
+        ("shape", shape),
+        ("data type", dtype),
+        ("dimensions", dims),
+        ("fill value", fill),
+        ("fill value", fill_digest),
+    ])
 }
 
 fn layout(array: &Array) -> Result<[(&'static str, String); 3]> {

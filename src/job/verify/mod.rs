@@ -1,5 +1,6 @@
 //! Comparing a target with its source: first the metadata, then every value.
 
+mod drift;
 mod metadata;
 mod stores;
 

@@ -1,7 +1,10 @@
 //! Compares each store of a job with the part of the source that it should hold.
 
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
+use super::drift::take_recorded;
 use super::metadata::{compare_consolidated, compare_nodes, different, parse_documents};
 use crate::engine::{Mode, Outcome, describe_check};
 use crate::error::{Error, Result};
@@ -10,18 +13,21 @@ use crate::grid::Region;
 use crate::job::attachments::Attachments;
 use crate::job::execute::{Execution, StepArray};
 use crate::plan::{Route, TaskPlan};
-use crate::record::Change;
+use crate::record::{Change, Ledger, Record};
 use crate::runtime::until;
 use crate::setup::{Division, JobSpec, Purpose, Scratch, Setup, SurveyOnce, within_cap};
 use crate::store::Store;
 use crate::target::Targets;
 use crate::text::tuple;
-use crate::zarr::{self, Array, Choice, Dataset, Encoding, Transfer};
+use crate::zarr::{self, Array, Dataset, Encoding, Transfer};
 
 struct Check<'a> {
     setup: &'a Setup,
     scratch: &'a Scratch,
     survey: SurveyOnce,
+    /// That of the last job that read all of the source.
+    ledger: Option<Ledger>,
+    has_drifted: AtomicBool,
 }
 
 pub async fn verify(given: &JobSpec, meter: &Arc<Meter>) -> Result<()> {
@@ -35,17 +41,21 @@ async fn compare_all(given: &JobSpec, meter: &Arc<Meter>) -> Result<()> {
     };
     let (targets, setup) = opening.await.map_err(Error::into_refusal)?;
     let Setup { spec, limits, source, .. } = &setup;
-    let check = Check { setup: &setup, scratch: &Scratch::find(&spec.options).await?, survey: SurveyOnce::default() };
+    let (scratch, folder) = (&Scratch::find(&spec.options).await?, &setup.places()?.1);
+    let record = if setup.is_recorded { folder.read().await? } else { None };
+    let ledger = record.as_ref().and_then(Record::full_job).map(|job| folder.ledger(&job.fingerprint));
+    drop(record);
+    let check = Check { setup: &setup, scratch, survey: SurveyOnce::default(), ledger, has_drifted: false.into() };
     if let Some(appending) = &source.appending {
         return Box::pin(check.compare_appended(&targets, &appending.change)).await;
     }
     if targets.destination.template.is_none() {
-        let planned = check.prepare(&targets.store(0), source.resolved.choices.clone()).await?;
+        let planned = check.prepare(&targets.store(0), None).await?;
         return check.compare(targets.store(0), planned).await;
     }
     let (base, mut needed) = (spec.options.task_base.unwrap_or(0), None);
     for task in 0..source.tasks {
-        let compared = match check.prepare(&targets.store(base + task), source.resolved.part(task)).await {
+        let compared = match check.prepare(&targets.store(base + task), Some(task)).await {
             // The other parts are only planned, so that the advice serves them all.
             Err(Error::BudgetTooSmall { smallest, .. }) => {
                 needed = needed.max(Some(smallest));
@@ -67,9 +77,9 @@ async fn compare_all(given: &JobSpec, meter: &Arc<Meter>) -> Result<()> {
 
 impl Check<'_> {
     /// Compares the metadata of one store, and plans the comparison of its values.
-    async fn prepare(&self, target: &Store, choices: Vec<Choice>) -> Result<(TaskPlan, Vec<StepArray>)> {
+    async fn prepare(&self, target: &Store, part: Option<u32>) -> Result<(TaskPlan, Vec<StepArray>)> {
         self.setup.policy.meter.enter("checking");
-        let transfers = self.metadata(target, choices).await.map_err(|error| self.setup.limits.restate(error))?;
+        let transfers = self.metadata(target, part).await.map_err(|error| self.setup.limits.restate(error))?;
         crate::machine::release_free_heap();
         self.plan(&transfers).await
     }
@@ -124,8 +134,9 @@ impl Check<'_> {
     }
 
     /// Compares the metadata, and returns the transfers that would have made the target as it really is.
-    async fn metadata(&self, target: &Store, mut choices: Vec<Choice>) -> Result<Vec<Arc<Transfer>>> {
-        let source = &self.setup.source.dataset;
+    async fn metadata(&self, target: &Store, part: Option<u32>) -> Result<Vec<Arc<Transfer>>> {
+        let (source, resolved) = (&self.setup.source.dataset, &self.setup.source.resolved);
+        let mut choices = part.map_or_else(|| resolved.choices.clone(), |task| resolved.part(task));
         let memory =
             self.setup.limits.for_metadata(self.setup.spec.is_remote()).saturating_sub(source.resident_bytes());
         let found = Dataset::open(target, memory).await.map_err(|error| match error {
@@ -135,10 +146,9 @@ impl Check<'_> {
             Error::Metadata { key, problem } if !problem.contains("--max-mem") => different(&key, problem),
             other => other,
         })?;
-        let counterpart = |path: &str| found.arrays.binary_search_by(|array| array.path.as_str().cmp(path)).ok();
         for choice in &mut choices {
             let wanted = &source.arrays[choice.array];
-            let array = counterpart(&wanted.path).map(|at| &found.arrays[at]);
+            let array = found.array(&wanted.path);
             choice.shards = None;
             if let Some(array) = array.filter(|array| array.shape.len() == wanted.shape.len()) {
                 choice.chunks.clone_from(&array.chunks);
@@ -148,8 +158,14 @@ impl Check<'_> {
         let compressor = self.setup.spec.options.request.compressor.as_ref();
         let converted = zarr::convert(source, &choices, Some(found.format), compressor)
             .or_else(|_| zarr::convert(source, &choices, Some(found.format), Some(&"none".parse()?)))?;
-        let expected =
+        let mut expected =
             parse_documents(converted.documents.into_iter().map(|file| (file.key, file.bytes)), memory).await?;
+        if let Some(recorded) = self.recorded(part, memory).await?.filter(|recorded| recorded.format == found.format)
+            && let Some(drift) = take_recorded(&mut expected, &recorded, &found)
+            && !self.has_drifted.swap(true, Relaxed)
+        {
+            tracing::warn!("{drift}");
+        }
         compare_nodes(&expected, &found)?;
 
         // All three are sorted by path, and have the same paths.
@@ -163,22 +179,33 @@ impl Check<'_> {
         tracing::info!("the metadata agrees");
         Ok(transfers)
     }
+
+    /// The metadata that the job published, if it is on record.
+    async fn recorded(&self, part: Option<u32>, memory: u64) -> Result<Option<Dataset>> {
+        let Some(ledger) = &self.ledger else { return Ok(None) };
+        ledger.check_manifest_size(part, memory).await?;
+        let Some(manifest) = ledger.manifest(part).await? else { return Ok(None) };
+        let documents = manifest.documents.into_iter().filter_map(|file| Some((file.bytes().ok()?, file.key)));
+        parse_documents(documents.map(|(bytes, key)| (key, bytes)), memory).await.map(Some)
+    }
 }
 
 /// `transfer`, with the encoding of the array that was `found` for its target.
 fn as_found(source: &Array, transfer: &Transfer, expected: &Array, found: &Array) -> Result<Arc<Transfer>> {
     let (values, expected) = (found.values()?, expected.values()?);
     let is_packed = transfer.target.codecs != expected.codecs && transfer.members.is_none();
+    let mut items = transfer.items.clone();
     let (source, target) = if !is_packed {
         (transfer.source.clone(), values)
     } else if values.codecs == expected.codecs {
         let Encoding { shards, keys, order, .. } = values;
         (transfer.source.clone(), Encoding { shards, keys, order, ..transfer.target.clone() })
     } else {
+        items = source.data_type()?.clone();
         (source.values()?, values)
     };
     if source.item != target.item {
         return Err(different(&transfer.path, "its items are stored in another size"));
     }
-    Ok(Arc::new(Transfer { source, target, ..transfer.clone() }))
+    Ok(Arc::new(Transfer { source, target, items, ..transfer.clone() }))
 }

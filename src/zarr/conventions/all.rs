@@ -47,6 +47,6 @@ pub fn uneven_levels(dataset: &Dataset, array: &Array, axis: usize) -> Option<St
             other.dims.get(axis) == array.dims.get(axis) && other.shape.get(axis) != array.shape.get(axis)
         };
         (is_in_level(&array) && dataset.arrays.iter().filter(is_in_level).any(is_uneven))
-            .then(|| multiscales::uneven(group))
+            .then(|| multiscales::uneven(group, if array.in_pyramid { "an OME-Zarr" } else { "a" }))
     })
 }

@@ -27,9 +27,9 @@ fn level_path(group: &str, level: &str) -> String {
     key::join(group, level.trim_start_matches("./").trim_matches('/'))
 }
 
-pub fn uneven(group: &Group) -> String {
+pub fn uneven(group: &Group, kind: &str) -> String {
     format!(
-        "{} is a pyramid, and its levels have different scales, so the same indices are another place in each. To \
+        "{} is {kind} pyramid, and its levels have different scales, so the same indices are another place in each. To \
          work on one level, give that level as --source",
         title(group)
     )
@@ -56,7 +56,7 @@ fn are_aligned(extents: &[[[f64; 3]; 2]], cells: f64) -> bool {
 /// A selection by coordinates cuts each level at its own cells.
 pub fn check(selected: &Selected) -> Result<(), Objection> {
     match selected.groups().find(|group| !are_aligned(&extents(selected, group), 1.001)) {
-        Some(group) => Cause::Ranges.object(format!("{}, or select by coordinates with --sel", uneven(group))),
+        Some(group) => Cause::Ranges.object(format!("{}, or select by coordinates with --sel", uneven(group, "a"))),
         None => Ok(()),
     }
 }

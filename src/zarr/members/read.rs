@@ -11,7 +11,8 @@ use crate::block::{self, Layout};
 use crate::budget::{Pool, footprint};
 use crate::error::{Error, Result};
 use crate::grid::{Region, product};
-use crate::units::{KIB, MIB, Size};
+use crate::store::{Part, Read};
+use crate::units::{KIB, MIB};
 use crate::zarr::framing;
 
 const LOAD_CHUNKS: u64 = 256;
@@ -55,12 +56,7 @@ async fn fetch(member: &Member, load: &Load, limit: u64) -> Result<Vec<Option<By
 
 /// The strings of `region` as one decoded chunk in C order, with `fill` where it reaches past the array.
 pub async fn read_strings(members: &Members, region: &Region, fill: &[u8], memory: u64) -> Result<Vec<u8>> {
-    let too_large = |member: &Member, chunk: &[u64]| {
-        member.error(
-            chunk,
-            format!("its strings need more than the {} that --max-mem leaves them; raise it", Size(memory)),
-        )
-    };
+    let too_large = |member: &Member, chunk: &[u64]| member.error(chunk, framing::too_large(memory));
     let first = &members.stretches[0].member;
     let left = memory.checked_sub(region.len().saturating_mul(size_of::<Bytes>() as u64));
     let mut left = left.ok_or_else(|| too_large(first, &[]))?;
@@ -98,8 +94,15 @@ async fn string_chunk(member: &Member, load: &Load, limit: u64) -> Result<Option
         return Ok(Some(Bytes::from_owner(framed.clone())));
     }
     let count = product(&encoding.chunks);
-    let read = member.locate(&load.chunks(), limit, &Pool::new(footprint(member.index_len()))).await?.pop().flatten();
-    let stored = match read {
+    let indexes = Pool::new(footprint(member.index_len()));
+    let stored = match member.locate(&load.chunks(), u64::MAX, &indexes).await?.pop().flatten() {
+        Some(Read { key, part: Part::Whole { .. } }) => match member.store.get(&key, limit).await {
+            Err(Error::Chunk { .. }) if member.store.head(&key).await?.is_some_and(|entry| entry.size > limit) => {
+                return Ok(None);
+            }
+            stored => stored?,
+        },
+        Some(read) if read.part.room() > limit => return Ok(None),
         Some(read) => member.store.get_part(&read.key, read.part).await?,
         None => None,
     };
