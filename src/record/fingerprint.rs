@@ -53,10 +53,12 @@ impl ArrayPrint {
             ..=16 => join(source.fill.iter().map(|byte| format!("{byte:02x}")), ""),
             _ => format!("{:032x}", xxh3_128(&source.fill)),
         };
+        // Earlier versions took that for no shuffle, and what they wrote must not count as done.
+        let shuffle = if array.has_shuffle_of_zero() { ", shuffled by whole items" } else { "" };
         let layout = [
             ("chunks", tuple(&target.chunks)),
             ("shards", shards(target)),
-            ("codecs", coding(target)),
+            ("codecs", coding(target) + shuffle),
             ("data type", array.dtype.clone()),
             ("fill value", format!("0x{fill}{}", if source.has_fill { "" } else { " (null)" })),
             ("selection", tuple(transfer.ranges.iter().map(along))),

@@ -24,8 +24,9 @@ pub fn check_whole(dataset: &Dataset, request: &Request, choices: &[Choice]) -> 
 /// The same for the `choices` of one `{task}` store, where the whole has passed.
 pub fn check_part(dataset: &Dataset, request: &Request, choices: &[Choice]) -> Result<()> {
     check(&Selected::new(dataset, choices)).map_err(|Objection { problem, .. }| {
-        let problem =
-            format!("each part would be a selection, so leave {{task}} out of the target. In a part, {problem}");
+        let problem = format!(
+            "metadata would be wrong in each part: leave {{task}} out of the target. As a selection, {problem}"
+        );
         Error::invalid("--split", join(&request.split, ""), problem)
     })
 }

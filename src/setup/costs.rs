@@ -46,6 +46,10 @@ pub struct Plan {
     pub threads: usize,
     /// The decoded size of the target.
     pub data_bytes: u64,
+    /// The files beside the arrays, which are copied as they are. The other figures leave them out.
+    pub files: u64,
+    /// Their size.
+    pub file_bytes: u64,
     /// The arrays of the target.
     pub arrays: Vec<ArrayPlan>,
     /// What the user should know before running it.
@@ -223,6 +227,8 @@ fn add_up(source: &Source, division: &Division, stagings: &[Option<SharedStaging
         max_mem_bytes: budget.memory,
         threads,
         data_bytes: sum(&|array| whole[array].bytes(&whole[array].whole().shape())),
+        files: division.whole.attachments.len() as u64,
+        file_bytes: division.whole.attachments.iter().map(|file| file.size).sum(),
         arrays: (0..whole.len())
             .map(|array| array_plan(source.array(array), &division.whole.transfers[array], &totals[array]))
             .collect(),

@@ -12,7 +12,7 @@ use crate::grid::{ChunkSet, Region, Tiling, product};
 use crate::key;
 use crate::record::{Segments, SlabDigests};
 use crate::store::{Entry, SMALL_REQUESTS, Store, is_temporary};
-use crate::zarr::{Encoding, Transfer, is_chunk_name, is_metadata_key};
+use crate::zarr::{Encoding, Transfer, is_metadata_key};
 
 /// Objects are asked for one by one if the selection holds no more than one in this many.
 const SMALL_SHARE: u64 = 100;
@@ -169,10 +169,17 @@ impl<'a> Objects<'a> {
         let Some(name) = key::relative(self.path, &entry.key) else { return ControlFlow::Continue(()) };
         if let Some(index) = self.encoding.index_of(name).filter(|index| self.selected.contains(index)) {
             tally.add(&index, entry);
-        } else if tally.strays.len() < MOST_STRAYS && is_stray(name, entry) {
+        } else if tally.strays.len() < MOST_STRAYS && self.is_stray(name, entry) {
             tally.strays.push(entry.key.clone());
         }
         ControlFlow::Continue(())
+    }
+
+    /// Objects beyond the array's end are not, nor are the empty files as which some stores list folders.
+    fn is_stray(&self, name: &str, entry: &Entry) -> bool {
+        let is_object = self.encoding.keys.index(name, self.encoding.shape.len()).is_some();
+        let is_document = is_metadata_key(name) && !name.contains('/');
+        entry.size > 0 && !is_object && !is_document && !is_temporary(name)
     }
 
     /// Asks for every `step`th object by its key.
@@ -188,12 +195,6 @@ impl<'a> Objects<'a> {
         }
         Ok(())
     }
-}
-
-/// Some stores list a folder as an empty file.
-fn is_stray(name: &str, entry: &Entry) -> bool {
-    let is_document = is_metadata_key(name) && !name.contains('/');
-    entry.size > 0 && !is_chunk_name(name) && !is_document && !is_temporary(name)
 }
 
 /// Cuts `rows` where their numbers get another digit.

@@ -98,6 +98,10 @@ impl Array {
         self.storage().map(|storage| &storage.data_type)
     }
 
+    pub fn has_shuffle_of_zero(&self) -> bool {
+        self.storage.iter().flat_map(|storage| &storage.steps).any(|step| step.has_zero_width(self.format))
+    }
+
     /// Whether its items can stay packed only if no chunk is absent.
     pub(super) fn packing_needs_every_chunk(&self) -> bool {
         self.storage.as_ref().is_ok_and(|s| s.shards.is_none() && s.packed(false).is_none() && s.packed(true).is_some())

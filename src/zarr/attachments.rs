@@ -81,8 +81,10 @@ impl Reason {
                 "these are chunks without an array's metadata. If a job is writing them, let it finish"
             }
             Self::Hidden => "hidden folders and a desktop's own files are not copied",
-            Self::Unreadable => "a link that is broken or leads back cannot be copied",
-            Self::InArray => "an array's folder keeps only its chunks. Copy by hand what its reader needs",
+            Self::Unreadable => "they do not open as files, as a link that is broken or leads back does not",
+            Self::InArray => {
+                "they lie in an array, and have no name that its chunks can have. Copy by hand what its reader needs"
+            }
             Self::InPart => "the other files of a part cannot be joined or referred to. Copy by hand what is needed",
             Self::NotChosen => "--vars names neither them nor anything in their group",
         }
@@ -115,7 +117,7 @@ pub fn sort_files(path: &str, group: &str, Children { folders, files }: &Childre
         folders.binary_search_by(|folder| folder.as_str().cmp(name)).is_ok()
     };
     let (mut sorted, mut others) = (Sorted::default(), Vec::new());
-    for name in files.iter().filter(|name| !is_temporary(name) && !is_folder(name)) {
+    for name in files.iter().filter(|name| !name.is_empty() && !is_temporary(name) && !is_folder(name)) {
         let reason = if name == V3_NODE || is_v2_document(name) {
             let is_own = path == group && is_v2_document(name) == (format == ZarrFormat::V2);
             (!is_own).then_some(Reason::StrayMetadata)

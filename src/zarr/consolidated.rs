@@ -125,7 +125,7 @@ impl Consolidated {
 
     /// The names of a group's members, sorted.
     pub fn members(&self, path: &str) -> Vec<String> {
-        let prefix = key::join(path, "");
+        let prefix = key::prefix(path);
         let below = self.0.range(prefix.clone()..).map_while(|(key, _)| key.strip_prefix(&prefix));
         let mut names: Vec<String> = below.filter_map(|rest| Some(rest.split_once('/')?.0.to_owned())).collect();
         names.sort_unstable();

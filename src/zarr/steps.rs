@@ -94,8 +94,7 @@ impl Step {
             "vlen-utf8" | "vlen-bytes" | "vlen-array" if flow.data_type.size == 0 && !flow.serialised => {
                 Some(Role::Framing)
             }
-            // netCDF writes 0 for the size of an item.
-            "shuffle" if width == 0 || width == "0" || width.is_null() && flow.format == ZarrFormat::V3 => {
+            "shuffle" if is_zero(width) || width.is_null() && flow.format == ZarrFormat::V3 => {
                 flow.lossless(name, &Config::from_iter([("elementsize".into(), flow.data_type.size.into())]), true)?
             }
             "scale_offset" | "cast_value" if flow.format == ZarrFormat::V3 && !flow.serialised => {
@@ -141,6 +140,12 @@ impl Step {
 
     pub fn is_compressor(&self) -> bool {
         self.lossless().is_some_and(Codec::is_compressor)
+    }
+
+    /// Whether it is a shuffle that leaves its width to the items.
+    pub fn has_zero_width(&self, format: ZarrFormat) -> bool {
+        let width = || name_and_config(&self.written, format).ok()?.1.remove("elementsize");
+        self.name == "shuffle" && width().is_some_and(|width| is_zero(&width))
     }
 
     pub fn is_checksum(&self) -> bool {
@@ -254,6 +259,11 @@ impl Flow {
         };
         Ok(Some(Role::Packing(packing, config)))
     }
+}
+
+/// netCDF writes 0 for the size of an item.
+fn is_zero(width: &Value) -> bool {
+    width == 0 || width == "0"
 }
 
 fn unquote(value: &mut Value) {

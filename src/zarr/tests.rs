@@ -95,7 +95,7 @@ async fn groups_are_published_after_what_they_hold() {
     let keys: Vec<&str> = target.documents.iter().map(|document| document.key.as_str()).collect();
     assert_eq!(keys, ["g/é a/.zattrs", "g/é a/.zarray", "g/.zgroup", ".zgroup", ".zmetadata"]);
     assert_eq!(document(&target, ".zmetadata")["metadata"]["g/é a/.zarray"], v2(json!({"extra": 1})));
-    assert!(target.warnings[0].contains("'notes'"));
+    assert_eq!(dataset.attachments.iter().map(|file| &file.key).collect::<Vec<_>>(), ["notes/readme"]);
 }
 
 #[tokio::test]

@@ -43,6 +43,18 @@ fn assert_cap_grows_with_peak(sandbox: &Sandbox, small: &str, large: &str) {
 }
 
 #[test]
+fn large_and_many_other_files_are_counted_in_a_run_and_in_verify() {
+    let (sandbox, array) = (Sandbox::new(), Array::new(&[4, 8], &[2, 8]));
+    ["none", "files"].iter().for_each(|name| write_group(sandbox.path(name), &[("v", &array)]));
+    fs::File::create(sandbox.path("files/large")).unwrap().set_len(60 << 20).unwrap();
+    (0..1000).for_each(|number| fs::write(sandbox.path(&format!("files/{number}.txt")), "text").unwrap());
+    for verb in ["", "verify"] {
+        let line = |name: &str| format!("{verb} --source {name} --target {name}.out --chunks 4,2");
+        assert_cap_grows_with_peak(&sandbox, &line("none"), &line("files"));
+    }
+}
+
+#[test]
 fn many_arrays_are_counted_in_a_run_and_in_verify() {
     let (sandbox, array) = (Sandbox::new(), Array::new(&[4, 8], &[2, 8]));
     write_group(sandbox.path("one"), &[("v", &array)]);

@@ -81,6 +81,36 @@ async fn a_part_for_each_task() {
     survives_every_fault(source().await, "out/{task}", parts).await;
 }
 
+/// Until an update is published, readers see the files that the target had.
+#[tokio::test]
+async fn copying_other_files_and_updating_them() {
+    let start = Arc::new(source().await);
+    let put =
+        async |key: &str, text: &'static str| drop(start.put(&format!("in/{key}").into(), text.into()).await.unwrap());
+    put("table/0.parquet", "old").await;
+    put("table/1.parquet", "gone").await;
+    let job = |store: &Shared| job(store, "out", "keep").vars(["b"]);
+    survives_every_fault(start.fork(), "out", job).await;
+
+    job(&(start.clone() as Shared)).run_async().await.unwrap();
+    put("table/0.parquet", "new").await;
+    start.delete(&"in/table/1.parquet".into()).await.unwrap();
+    let clean = Faulty::new(Arc::new(start.fork()), None);
+    job(&(Arc::new(clean.clone()) as Shared)).update(true).run_async().await.unwrap();
+    let exact = files(&clean.inner, "out").await;
+    assert!(exact["out/table/0.parquet"] == "new" && !exact.contains_key("out/table/1.parquet"));
+    for at in 0..clean.operations() {
+        let faulty = Faulty::new(Arc::new(start.fork()), Some((at, Fault::Crash)));
+        job(&(Arc::new(faulty.clone()) as Shared)).update(true).run_async().await.ok();
+        let record = files(&faulty.inner, "out.rechunk").await.remove("out.rechunk/job.json").unwrap();
+        let is_writing =
+            serde_json::from_slice::<serde_json::Value>(&record).unwrap()["revision"]["phase"] == "writing";
+        assert!(!is_writing || files(&faulty.inner, "out").await["out/table/0.parquet"] == "old", "at {at}");
+        job(&(faulty.inner.clone() as Shared)).update(true).run_async().await.unwrap();
+        assert_eq!(files(&faulty.inner, "out").await, exact, "after a crash at operation {at}");
+    }
+}
+
 #[tokio::test]
 async fn overwriting_another_job() {
     let start = Arc::new(source().await);

@@ -10,6 +10,7 @@ mod disks;
 mod imports;
 mod large_chunks;
 mod library;
+mod others;
 mod overlap;
 #[cfg(target_os = "linux")]
 mod overwrite;

@@ -27,8 +27,37 @@ fn one_flipped_bit() {
     let sandbox = rechunked("");
     let mut chunk = fs::read(sandbox.path("out/w/0.2")).unwrap();
     chunk[4 * (5 * 4 + 1)] ^= 1;
+    fs::write(sandbox.path("out/w/0.2"), &chunk).unwrap();
+    let number = u32::from_le_bytes(chunk[4 * (5 * 4 + 1)..][..4].try_into().unwrap());
+    let said = sandbox.run(VERIFY).exits(1).says("'w'").says("(5, 9)");
+    said.says(&format!("the source has {}, and", number ^ 1)).says(&format!("0.2 has {number}"));
+}
+
+#[test]
+fn another_fill_value() {
+    let sandbox = rechunked("");
+    sandbox.edit_json("out/v/.zarray", |array| array["fill_value"] = 7.into());
+    sandbox.run(VERIFY).exits(1).says("fill value: the source has 0, and the target has 7");
+}
+
+#[test]
+fn attributes_that_the_source_changes_later_are_a_warning() {
+    let sandbox = rechunked("");
+    replace(&sandbox, "in/.zattrs", "\"maps\"", "\"charts\"");
+    sandbox.edit_json("in/v/.zattrs", |attributes| attributes["last_updated"] = "today".into());
+    sandbox.run(VERIFY).succeeds().says("warning").says("'title', 'v:last_updated'");
+    let chunk = fs::read(sandbox.path("out/w/0.2")).unwrap();
+    fs::copy(sandbox.path("out/w/0.1"), sandbox.path("out/w/0.2")).unwrap();
+    sandbox.run(VERIFY).exits(1).says("at index");
     fs::write(sandbox.path("out/w/0.2"), chunk).unwrap();
-    sandbox.run(VERIFY).exits(1).says("'w'").says("(5, 9)");
+    replace(&sandbox, "out/.zattrs", "\"maps\"", "\"plans\"");
+    sandbox.run(VERIFY).exits(1).says("'title'").says("plans");
+
+    sandbox.run("--source in --target out --chunks time=-1,x=4 --update").succeeds();
+    assert!(!sandbox.run(VERIFY).succeeds().stderr.contains("warning"));
+    replace(&sandbox, "in/.zattrs", "\"charts\"", "\"maps\"");
+    fs::remove_dir_all(sandbox.path("out.rechunk")).unwrap();
+    sandbox.run(VERIFY).exits(1).says("'title'");
 }
 
 #[test]

@@ -22,6 +22,10 @@ pub fn describe(plan: &Plan) -> String {
     if !others.is_empty() {
         sections.push(format!("also: {}", names(&others)));
     }
+    if plan.files > 0 {
+        let files = counted(plan.files, "other file", "other files");
+        sections.push(format!("copied byte for byte: {files}, {}", Size(plan.file_bytes)));
+    }
     sections.extend(changes(plan));
     sections.push(table("", &costs(plan).into_iter().map(|(name, cost)| [name.to_owned(), cost]).collect::<Vec<_>>()));
     sections.join("\n\n")

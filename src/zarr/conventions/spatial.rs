@@ -1,11 +1,13 @@
 //! GeoZarr's `spatial:` attributes, and their like: STAC's `proj:` ones, and the `transform` of rasterio.
 
+use std::ops::Range;
+
 use serde_json::json;
 
 use super::draft::{Draft, stale};
 use super::selected::Selected;
 use super::window::{Affine, Map, Window};
-use crate::json::Object;
+use crate::json::{Object, Raw};
 use crate::key;
 
 /// The names of a transform, a shape and a bounding box.
@@ -61,15 +63,15 @@ fn transform(attributes: &Object, name: &str) -> Option<Affine> {
 
 /// Mends what `attributes` say of `map`, and returns the names of those that stay untrue.
 pub fn mend_attributes(selected: &Selected, attributes: &mut Object, map: Map) -> Vec<&'static str> {
+    let inherited = || lineage(selected, &map.kept.array.path);
+    let registration = |attributes: &Object| attributes.get("spatial:registration");
+    let is_node = registration(attributes).or_else(|| inherited().find_map(registration)) == Some(json!("node"));
     let mut left = Vec::new();
     for &names @ [transform_name, shape, bbox] in families(attributes) {
-        let inherited =
-            |name| lineage(selected, &map.kept.array.path).find_map(|attributes| transform(attributes, name));
-        let registration = [&*attributes].into_iter().chain(lineage(selected, &map.kept.array.path));
-        let is_node =
-            { registration }.find_map(|own| own.get("spatial:registration")).is_some_and(|kind| kind == "node");
         let own = transform(attributes, transform_name);
-        let of_map = own.or_else(|| inherited(transform_name)).or_else(|| level_transform(attributes, map));
+        let of_map = own
+            .or_else(|| inherited().find_map(|above| transform(above, transform_name)))
+            .or_else(|| inherited().find_map(|above| level_transform(above, map)));
         for name in names.into_iter().filter(|name| attributes.contains(name)).collect::<Vec<_>>() {
             let mended = map.window().and_then(|window| match name {
                 _ if name == shape => Some(json!(window.shape())),
@@ -94,14 +96,14 @@ pub fn mend_attributes(selected: &Selected, attributes: &mut Object, map: Map) -
 
 /// A pyramid has one bounding box, and a transform for each level.
 fn level_transform(attributes: &Object, map: Map) -> Option<Affine> {
-    let layout: Vec<crate::json::Raw> = attributes.object("multiscales")?.field("layout").ok()?;
+    let layout: Vec<Raw> = attributes.object("multiscales")?.field("layout").ok()?;
     let mut levels = layout.iter().filter_map(|level| Object::from_raw(level));
     transform(&levels.find(|level| level.get("spatial:shape") == Some(json!(map.whole())))?, "spatial:transform")
 }
 
 /// A grid that is registered at its nodes ends at the middle of its last cell.
 fn bounds(affine: Affine, Window { rows, columns }: &Window, is_node: bool) -> [f64; 4] {
-    let ends = |range: &std::ops::Range<u64>| [range.start, range.end.saturating_sub(is_node.into())];
+    let ends = |range: &Range<u64>| [range.start, range.end.saturating_sub(is_node.into())];
     let corners = ends(rows).map(|row| ends(columns).map(|column| affine.place(row, column)));
     let along = |axis: usize| corners.as_flattened().iter().map(move |corner| corner[axis]);
     let least = |axis| along(axis).fold(f64::INFINITY, f64::min);
