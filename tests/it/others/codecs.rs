@@ -66,9 +66,10 @@ fn a_shuffle_of_zero_is_one_of_whole_items() {
         // As an earlier version recorded the target that it scrambled.
         let record = fs::read_to_string(sandbox.path("out.rechunk/job.json")).unwrap();
         put(&sandbox, "out.rechunk/job.json", record.replace(", shuffled by whole items", ""));
-        for options in ["", "--update"] {
-            sandbox.run(&format!("--source in --target out --chunks 2 {options}")).exits(2).says("--overwrite");
-        }
+        put(&sandbox, "out/1", [0, 0, 0, 0, 0, 0, 0, 9]);
+        sandbox.run("--source in --target out --chunks 2").exits(2).says("--overwrite");
+        sandbox.run("--source in --target out --chunks 2 --update").succeeds();
+        assert_eq!(fs::read(sandbox.path("out/1")).unwrap(), [3, 4, 0, 0, 0, 0, 0, 9]);
     }
 }
 
