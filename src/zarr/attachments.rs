@@ -11,6 +11,9 @@ use crate::text::some_names;
 /// What desktops leave in any folder that they show.
 const LITTER: [&str; 4] = [".DS_Store", "Thumbs.db", "desktop.ini", "__MACOSX"];
 
+/// SpatialData's, for servers that hide names with a dot.
+const UNDOTTED_CONSOLIDATED: &str = "zmetadata";
+
 /// A file inside a group that is not Zarr, such as a table of shapes. It is copied byte for byte.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Attachment {
@@ -31,6 +34,7 @@ pub struct LeftOut {
 pub enum Reason {
     OtherFormat,
     StrayMetadata,
+    Consolidated,
     StrayChunks,
     Hidden,
     Unreadable,
@@ -77,6 +81,7 @@ impl Reason {
         match self {
             Self::OtherFormat => "Zarr of another format than the root's needs a job of its own",
             Self::StrayMetadata => "such metadata describes no node of the root's format",
+            Self::Consolidated => "it gives the source's chunks. The target has consolidated metadata at its root",
             Self::StrayChunks => {
                 "these are chunks without an array's metadata. If a job is writing them, let it finish"
             }
@@ -118,7 +123,9 @@ pub fn sort_files(path: &str, group: &str, Children { folders, files }: &Childre
     };
     let (mut sorted, mut others) = (Sorted::default(), Vec::new());
     for name in files.iter().filter(|name| !name.is_empty() && !is_temporary(name) && !is_folder(name)) {
-        let reason = if name == V3_NODE || is_v2_document(name) {
+        let reason = if name == UNDOTTED_CONSOLIDATED || name == V2_CONSOLIDATED && !path.is_empty() {
+            Some(Reason::Consolidated)
+        } else if name == V3_NODE || is_v2_document(name) {
             let is_own = path == group && is_v2_document(name) == (format == ZarrFormat::V2);
             (!is_own).then_some(Reason::StrayMetadata)
         } else if LITTER.contains(&name.as_str()) || name.starts_with("._") {

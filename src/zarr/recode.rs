@@ -12,6 +12,7 @@ use crate::grid::product;
 use crate::json::{Object, Raw, raw};
 
 const CHECKSUM_BYTES: u64 = 4;
+const NO_ZSTD_CHECKSUM: &str = "zstd's checksum is left out, as TensorStore refuses it in Zarr v2; Zarr v3 keeps it";
 
 pub struct Recoder<'a> {
     source: &'a Storage,
@@ -33,7 +34,7 @@ impl<'a> Recoder<'a> {
         Self { source, moved, steps: steps.collect(), format, changed, notes: Vec::new() }
     }
 
-    /// TensorStore refuses zstd's checksum in v2. One that numcodecs asked for, in its own words, stays.
+    /// One that numcodecs asked for, in its own words, stays.
     pub fn drop_respelt_checksums(&mut self) {
         let (format, mut has_dropped) = (self.format, false);
         for (step, written) in self.steps.iter_mut().zip(&self.source.steps).filter(|_| format == ZarrFormat::V2) {
@@ -44,8 +45,7 @@ impl<'a> Recoder<'a> {
                 (*step, has_dropped) = (plain, true);
             }
         }
-        let note = "zstd's checksum is left out, as some readers of Zarr v2 refuse it; --zarr-format 3 keeps it";
-        self.notes.extend(has_dropped.then(|| note.to_owned()));
+        self.notes.extend(has_dropped.then(|| NO_ZSTD_CHECKSUM.to_owned()));
     }
 
     fn leave_out(&mut self, step: &Step, reason: &str) {
@@ -112,8 +112,9 @@ impl<'a> Recoder<'a> {
             let translated = match (to, step.name.as_str()) {
                 (_, "transpose" | "bytes") => continue,
                 (ZarrFormat::V2, "crc32c") if portable => None,
-                // TensorStore refuses zstd's checksum in v2.
                 (ZarrFormat::V2, "zstd") if portable => {
+                    let has_checksum = matches!(step.lossless(), Some(Codec::Zstd { checksum: true, .. }));
+                    self.notes.extend(has_checksum.then(|| NO_ZSTD_CHECKSUM.to_owned()));
                     let level = setting(&step, "/configuration/level").unwrap_or(0) as i32;
                     Step::new(Codec::Zstd { level, checksum: false }, to)
                 }

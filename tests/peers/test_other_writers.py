@@ -128,6 +128,8 @@ def test_gdal_s_overviews_are_not_cropped_by_index(rechunk, gdal, tool):
     assert "is a pyramid" in said
     rechunk("--source", "in.zarr", "--target", "out.zarr", "--chunks", "10,4")
     assert gdal.info("out.zarr")["bands"][0]["overviews"] == [{"size": [6, 5]}]
+    said = rechunk("--source", "in.zarr", "--target", "v2.zarr", "--chunks", "10,4", "--zarr-format", "2").stderr
+    assert "levels of its multiscales" in said and "overviews" not in gdal.info("v2.zarr")["bands"][0]
 
 
 def test_the_warning_s_way_to_keep_nodata_works(rechunk, gdal, tmp_path):

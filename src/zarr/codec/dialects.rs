@@ -62,6 +62,8 @@ pub fn is_usual(written: &Value, usual: &Value) -> bool {
         // numcodecs' own ways to say the default.
         "location" => true,
         "level" if value == -1 => true,
+        // zarr-python gives the size of any item, though Blosc takes one over 255 for 1.
+        "typesize" if usual.contains_key(name) && value.as_u64().is_some_and(|size| size > 255) => true,
         _ => usual.get(name).map_or(value.as_object().is_some_and(Map::is_empty), |usual| is_usual(value, usual)),
     })
 }

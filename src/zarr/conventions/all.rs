@@ -3,7 +3,8 @@
 use super::draft::Draft;
 use super::selected::{Objection, Selected};
 use super::{
-    anndata, cf_indexes, extensions, extents, gdal, geo_transform, multiscales, nczarr, offsets, ome, spatial, vcf,
+    anndata, cf_indexes, cf_references, extensions, extents, gdal, geo_transform, multiscales, nczarr, offsets, ome,
+    spatial, vcf,
 };
 use crate::key;
 use crate::zarr::array::Array;
@@ -24,6 +25,7 @@ pub fn mend(draft: &mut Draft) {
     let conventions = [
         anndata::mend,
         cf_indexes::warn,
+        cf_references::warn,
         extensions::warn,
         extents::warn,
         gdal::warn,

@@ -1,4 +1,4 @@
-//! GDAL's NoData, which is the fill value in both formats. xarray's mark is that only in v2, and a conversion follows it.
+//! What a conversion costs GDAL. Its NoData is the fill value in both formats, where xarray's mark is that only in v2.
 
 use super::draft::Draft;
 use crate::zarr::fill;
@@ -9,6 +9,13 @@ const MARKS: [&str; 3] = ["COLOR_INTERPRETATION", "AREA_OR_POINT", "_CRS"];
 
 pub fn warn(Draft { selected, format, nodes, notes }: &mut Draft) {
     for node in nodes.iter() {
+        let has_overviews = || node.attributes.object("multiscales").is_some_and(|pyramid| pyramid.contains("layout"));
+        if *format == ZarrFormat::V2 && selected.dataset.format != *format && has_overviews() {
+            notes.add(
+                node,
+                "GDAL finds the levels of its multiscales only in Zarr v3: for that reader, keep that format",
+            );
+        }
         let Some(array) = selected.at(&node.path).map(|kept| kept.array).filter(|array| array.format != *format) else {
             continue;
         };

@@ -5,6 +5,7 @@
 mod all;
 mod anndata;
 mod cf_indexes;
+mod cf_references;
 mod draft;
 mod extensions;
 mod extents;

@@ -76,7 +76,8 @@ fn each_part_lies_in_its_own_place() {
 fn what_no_simple_rule_mends_is_named_and_only_when_it_is_touched() {
     let sandbox = Sandbox::new();
     group(&sandbox, "in", json!({"time_coverage_end": "2020", "geospatial_bounds_crs": "EPSG:4326"}));
-    let own = json!({"spatial:bbox": [0, 0, 1, 1], "GRIB_Nx": 12, "_ChunkSizes": [2, 2, 2]});
+    let own =
+        json!({"spatial:bbox": [0, 0, 1, 1], "GRIB_Nx": 12, "_ChunkSizes": [2, 2, 2], "cell_measures": "area: land"});
     array(&sandbox, "in/a", &[("time", 4), ("lat", 10), ("lon", 12)], own);
     array(&sandbox, "in/land", &[("land", 4)], json!({"compress": "lat lon"}));
     array(&sandbox, "in/row_size", &[("station", 4)], json!({"sample_dimension": "obs"}));
@@ -84,6 +85,7 @@ fn what_no_simple_rule_mends_is_named_and_only_when_it_is_touched() {
     array(&sandbox, "in/mesh", &[], mesh);
     array(&sandbox, "in/node_x", &[("node", 4)], json!({"actual_range": [0, 9]}));
     run_quietly(&sandbox, "");
+    run(&sandbox, "--vars a").succeeds().says("its cell_measures attribute names 'land'");
     let names = [
         "time_coverage_end",
         "spatial:bbox",

@@ -45,15 +45,23 @@ fn whatever_is_left_out_is_named_in_the_summary_and_the_report() {
     group(&sandbox, "in", json!({}));
     array(&sandbox, "in/a", &[("x", 2)], json!({}));
     v3_array(&sandbox, "in/newer", json!({}));
-    for key in
-        ["a/notes.txt", "half/c/0/1", "half/c/1/1", ".git/config", ".DS_Store", "loose/.zattrs", "a.rechunk/job.json"]
-    {
+    for key in [
+        "a/notes.txt",
+        "half/c/0/1",
+        "half/c/1/1",
+        ".git/config",
+        ".DS_Store",
+        "loose/.zattrs",
+        "a.rechunk/job.json",
+        "zmetadata",
+    ] {
         put(&sandbox, &format!("in/{key}"), "{}");
     }
     std::os::unix::fs::symlink("nowhere", sandbox.path("in/broken")).unwrap();
     std::os::unix::fs::symlink(".", sandbox.path("in/here")).unwrap();
     let said = sandbox.run("--source in --target out --chunks 1 --report report.json").succeeds();
-    let left_out = [".DS_Store", ".git", "half", "loose/.zattrs", "newer", "broken", "here", "a/notes.txt"];
+    let left_out =
+        [".DS_Store", ".git", "half", "loose/.zattrs", "newer", "zmetadata", "broken", "here", "a/notes.txt"];
     assert_eq!(said.stderr.lines().last(), Some(format!("left out: {}", left_out.join(", ")).as_str()));
     assert_eq!(sandbox.read_json("report.json")["left_out"], json!(left_out));
     assert_eq!(files_under(sandbox.path("out")), [".zgroup", ".zmetadata", "a/.zarray", "a/.zattrs", "a/0", "a/1"]);
