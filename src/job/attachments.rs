@@ -59,7 +59,9 @@ impl<'a> Attachments<'a> {
 
     /// Returns the file as it was taken, and whether its copy waits under a temporary key.
     async fn bring_up_to_date(&self, file: &Attachment, before: &Before<'_>) -> Result<(Attachment, bool)> {
-        if before.versions.get(&file.key) == Some(&file.version) && self.target.head(&file.key).await?.is_some() {
+        if before.versions.get(&file.key) == Some(&file.version)
+            && self.target.head(&file.key).await?.is_some_and(|copy| copy.size == file.size)
+        {
             return Ok((file.clone(), false));
         }
         let file = self.as_it_is_now(file).await?;

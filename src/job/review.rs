@@ -21,9 +21,10 @@ pub async fn review(
 ) -> Result<Contents> {
     prepared.setup.policy.meter.enter("checking");
     let (mut contents, part) = (target.contents(tasks).await?, output.part);
-    let rewritten = rewritten_attachments(target, output, tasks.start, &contents).await?;
+    let has_copied = !output.attachments_of(tasks.start).is_empty() && contents.done.contains_key(&tasks.start);
+    let rewritten = if has_copied { rewritten_attachments(target, output).await? } else { Vec::new() };
     if !rewritten.is_empty() && contents.published && target.revising.is_none() {
-        warn!("the source has rewritten {} since it was copied; --update takes that over", some_names(&rewritten));
+        warn_of_rewritten(&rewritten);
     } else if !rewritten.is_empty() && target.revising.as_ref().is_none_or(|revising| !revising.is_publishing) {
         target.ledger.remove_markers(&[Turn::gather(tasks.start)]).await?;
         contents = target.contents(tasks).await?;
@@ -33,7 +34,7 @@ pub async fn review(
     }
     target.check_is_ours(&contents).await?;
     if !contents.finished && !contents.documents.is_empty() {
-        warn!("the target was published but has lost chunks: it is closed until they are written again");
+        warn!("the target was published but has lost {}: it is closed until they are written again", contents.loss());
         target.unpublish().await?;
     }
     match target.ledger.manifest(part).await? {
@@ -49,15 +50,16 @@ pub async fn review(
     Ok(contents)
 }
 
-/// The attachments that the source has rewritten since `task` was done.
-async fn rewritten_attachments<'a>(
-    target: &TargetStore,
-    output: &'a Output,
-    task: u32,
-    contents: &Contents,
-) -> Result<Vec<&'a String>> {
-    let attachments = output.attachments_of(task);
-    if attachments.is_empty() || !contents.done.contains_key(&task) {
+pub fn warn_of_rewritten(keys: &[&String]) {
+    if !keys.is_empty() {
+        warn!("the source has rewritten {} since it was copied; --update takes that over", some_names(keys));
+    }
+}
+
+/// The attachments that the source has rewritten since the first task was done.
+pub async fn rewritten_attachments<'a>(target: &TargetStore, output: &'a Output) -> Result<Vec<&'a String>> {
+    let attachments = &output.attachments;
+    if attachments.is_empty() {
         return Ok(Vec::new());
     }
     let copied = target.ledger.attachments(output.part).await?;

@@ -8,13 +8,13 @@ use tracing::{info, warn};
 use super::claiming::leave;
 use super::fill::Filled;
 use super::prepared::Prepared;
+use super::review::{rewritten_attachments, warn_of_rewritten};
 use super::start::Run;
 use crate::error::{Error, Result};
 use crate::events::Meter;
 use crate::record::{Phase, Stage, Turn};
 use crate::runtime::until;
-use crate::setup::{JobSpec, Purpose};
-use crate::target::TargetStore;
+use crate::setup::{JobSpec, Output, Purpose};
 use crate::text::id_ranges;
 
 /// A process that writes more parts than this publishes them in batches, for each check surveys the whole source.
@@ -79,7 +79,9 @@ impl Run<'_> {
             self.meter().enter("publishing");
             let lost = prepared.publisher().publish().await?;
             if !lost.is_empty() {
-                return self.report_lost(&lost, prepared.targets.destination.name(), "stays as it was").map(|()| false);
+                return self
+                    .report_lost("chunks or files", &lost, prepared.targets.destination.name(), "stays as it was")
+                    .map(|()| false);
             }
             prepared.claim.sweep().await.map(|()| true)
         };
@@ -102,9 +104,7 @@ impl Run<'_> {
         for (tasks, state) in batch.iter().zip(states) {
             published &= match state {
                 Filled::Published => true,
-                Filled::Written => {
-                    until(cancel, self.conclude(&prepared.target(&prepared.output(tasks.start)?))).await?
-                }
+                Filled::Written => until(cancel, self.conclude(&prepared.output(tasks.start)?)).await?,
                 Filled::Scattered => false,
             };
         }
@@ -128,9 +128,9 @@ impl Run<'_> {
     }
 
     /// Fails if any of the tasks whose objects are `lost` is this process's own.
-    fn report_lost(&self, lost: &[u32], location: String, result: &str) -> Result<()> {
+    fn report_lost(&self, what: &str, lost: &[u32], location: String, result: &str) -> Result<()> {
         let ids: Vec<u32> = lost.iter().map(|&task| self.prepared.id(task)).collect();
-        let problem = format!("chunks that these tasks own are missing: {}. Run them again", id_ranges(&ids));
+        let problem = format!("{what} that these tasks own are missing: {}. Run them again", id_ranges(&ids));
         if self.prepared.tasks().any(|task| lost.contains(&task)) {
             return Err(Error::Store { location, problem });
         }
@@ -139,7 +139,8 @@ impl Run<'_> {
     }
 
     /// The last task to finish publishes. Each writes its marker before it looks for the others', so one always does.
-    async fn conclude(&self, target: &TargetStore) -> Result<bool> {
+    async fn conclude(&self, output: &Arc<Output>) -> Result<bool> {
+        let target = &self.prepared.target(output);
         if !self.are_all_marked(target.tasks.clone()).await? {
             return Ok(false);
         }
@@ -148,9 +149,12 @@ impl Run<'_> {
         target.check_no_hole(&contents)?;
         if !contents.finished {
             let lost: Vec<u32> = target.tasks.clone().filter(|task| !contents.done.contains_key(task)).collect();
-            return self.report_lost(&lost, target.store.url(""), "stays closed").map(|()| false);
+            return self.report_lost(&contents.loss(), &lost, target.store.url(""), "stays closed").map(|()| false);
         }
         self.prepared.recorder().check_stands(&self.record).await?;
+        if !self.prepared.tasks().contains(&target.tasks.start) {
+            warn_of_rewritten(&rewritten_attachments(target, output).await?);
+        }
         target.conclude(&contents, self.intermediate.as_ref()).await?;
         Ok(true)
     }

@@ -54,9 +54,9 @@ impl Revising {
         Some(Self { owner: format!("revision-{}", &fingerprint.id()[..16]), is_publishing: phase != Phase::Writing })
     }
 
-    /// Where the attachment `key` waits.
+    /// Where the attachment `key` waits: at the root, since a file may still be where its folder is to be.
     pub fn waiting_key(&self, key: &str) -> String {
-        key::join(key::parent(key), &temporary_name(&self.owner, xxh3_64(key.as_bytes())))
+        temporary_name(&self.owner, xxh3_64(key.as_bytes()))
     }
 }
 
@@ -67,9 +67,12 @@ pub struct Contents {
     pub pending: Vec<ChunkSet>,
     /// The job's own documents that exist.
     pub documents: HashSet<String>,
-    /// The numbers of the attachments that exist, and of those that wait under temporary keys.
-    pub attachments: BTreeSet<usize>,
+    /// The sizes of the attachments that exist, by number.
+    pub attachments: BTreeMap<usize, u64>,
+    /// The numbers of those that wait under temporary keys.
     pub waiting_attachments: BTreeSet<usize>,
+    /// The key of one for want of which the first task's marker does not count.
+    pub missing_attachment: Option<String>,
     pub temporaries: Vec<String>,
     /// The tasks whose markers count, among those that were read, each with the number of objects that it wrote.
     pub done: BTreeMap<u32, u64>,
@@ -87,6 +90,13 @@ pub struct Contents {
     /// Whether it holds anything else.
     pub has_strays: bool,
     link: Option<String>,
+}
+
+impl Contents {
+    /// What a store lacks, if some of its markers no longer count.
+    pub fn loss(&self) -> String {
+        self.missing_attachment.as_ref().map_or("chunks".to_owned(), |key| format!("files such as '{key}'"))
+    }
 }
 
 impl TargetStore {
@@ -124,7 +134,11 @@ impl TargetStore {
         let mut covered = (marked.len() == self.tasks.len()).then(empty_sets);
         let judge = |turn: Turn, done: Done| {
             let owned = self.owned.as_ref().map(|owned| owned(turn.task));
-            let has_attachments = turn.task != self.tasks.start || self.has_attachments(&done, &contents);
+            let is_first = turn.task == self.tasks.start;
+            if is_first {
+                contents.missing_attachment = self.missing_attachment(&done, &contents);
+            }
+            let has_attachments = !is_first || contents.missing_attachment.is_none();
             let is_all_there = has_attachments && self.is_all_there(&done, &contents.objects, &contents.pending);
             if !(is_all_there && self.is_sound(&done, owned.as_ref())) {
                 return contents.stale.push(turn);
@@ -148,9 +162,9 @@ impl TargetStore {
     }
 
     /// A file that came to the source after the target was published is left to an update.
-    fn has_attachments(&self, done: &Done, contents: &Contents) -> bool {
-        self.manifest.attachments.iter().enumerate().all(|(number, key)| {
-            let exists = contents.attachments.contains(&number);
+    fn missing_attachment(&self, done: &Done, contents: &Contents) -> Option<String> {
+        let is_there = |number: usize, key: &String| {
+            let exists = contents.attachments.contains_key(&number);
             match &self.revising {
                 _ if !done.attachments.contains_key(key) => contents.published && self.revising.is_none(),
                 Some(revising) if done.revised.attachments.contains(key) => {
@@ -158,7 +172,9 @@ impl TargetStore {
                 }
                 _ => exists,
             }
-        })
+        };
+        let mut attachments = self.manifest.attachments.iter().enumerate();
+        attachments.find(|(number, key)| !is_there(*number, key)).map(|(_, key)| key.clone())
     }
 
     /// Whether a marker lies within the target's grids, and is for the objects that its task owns.
@@ -187,7 +203,8 @@ impl TargetStore {
             objects: arrays.iter().map(|array| ChunkSet::new(&array.grid)).collect(),
             pending: self.revising.iter().flat_map(|_| arrays).map(|array| ChunkSet::new(&array.grid)).collect(),
             documents: HashSet::new(),
-            attachments: BTreeSet::new(),
+            attachments: BTreeMap::new(),
+            missing_attachment: None,
             waiting_attachments: BTreeSet::new(),
             temporaries: Vec::new(),
             done: BTreeMap::new(),
@@ -206,7 +223,7 @@ impl TargetStore {
             } else if let Some((array, index)) = self.pending_at(&key).filter(|_| size > 0) {
                 contents.pending[array].insert(&index);
             } else if let Some(number) = self.manifest.attachment_at(&key) {
-                contents.attachments.insert(number);
+                contents.attachments.insert(number, size);
             } else if let Some(&number) = waiting_keys.get(&key) {
                 contents.waiting_attachments.insert(number);
             } else if is_temporary(&key) {

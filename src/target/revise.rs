@@ -24,6 +24,8 @@ pub struct Outdated {
     differing: BTreeSet<usize>,
     /// The keys of those that are to go.
     obsolete: Vec<String>,
+    /// The same for attachments, if the caller has looked for them.
+    pub attachments: Vec<String>,
     /// Of all that were found.
     pub digest: u64,
 }
@@ -31,11 +33,6 @@ pub struct Outdated {
 impl Outdated {
     pub fn is_empty(&self) -> bool {
         self.differing.is_empty() && self.obsolete.is_empty()
-    }
-
-    /// Adds attachments that are to go.
-    pub fn remove_too(&mut self, keys: Vec<String>) {
-        self.obsolete.extend(keys);
     }
 }
 
@@ -70,7 +67,22 @@ impl TargetStore {
         let is_obsolete = |key: &&String| has_all_documents && is_supplement(key);
         let obsolete: Vec<String> = contents.other_metadata.iter().filter(is_obsolete).cloned().collect();
         let digest = xxh3_64(serde_json::json!([found, obsolete.len()]).to_string().as_bytes());
-        Ok(Outdated { differing: (0..found.len()).filter(|&at| !found[at].0).collect(), obsolete, digest })
+        Ok(Outdated {
+            differing: (0..found.len()).filter(|&at| !found[at].0).collect(),
+            obsolete,
+            attachments: Vec::new(),
+            digest,
+        })
+    }
+
+    /// Those of the `earlier` job's attachments that the store still has, and is to have no more.
+    pub async fn obsolete_attachments(&self, earlier: impl Iterator<Item = String>) -> Result<Vec<String>> {
+        let documents: BTreeSet<&String> = self.manifest.documents.iter().map(|document| &document.key).collect();
+        let keys: Vec<String> =
+            earlier.filter(|key| self.manifest.attachment_at(key).is_none() && !documents.contains(key)).collect();
+        let if_there = |key: String| async move { self.store.head(&key).await.map(|entry| entry.map(|_| key)) };
+        let found: Vec<_> = stream::iter(keys).map(if_there).buffered(SMALL_REQUESTS).try_collect().await?;
+        Ok(found.into_iter().flatten().collect())
     }
 
     /// What the markers of its tasks leave to do.
@@ -105,9 +117,10 @@ impl TargetStore {
         outdated: Outdated,
         rules: &Rules<'_>,
     ) -> Result<()> {
-        let Outdated { differing, obsolete, .. } = outdated;
+        let Outdated { differing, obsolete, attachments, .. } = outdated;
         let Due { waiting, doomed } = Due::new(revised, contents);
         self.move_into_place(waiting, rules.memory).await?;
+        self.store.delete(attachments).await?;
         self.move_attachments_into_place(contents, revised).await?;
         for (array, doomed) in doomed {
             let mut keys = stream::iter(doomed.into_indices())

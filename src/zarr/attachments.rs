@@ -2,17 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::format::ZarrFormat;
-use super::keys::{V2_ARRAY, V2_ATTRIBUTES, V2_CONSOLIDATED, V2_GROUP, V3_NODE, is_chunk_name};
-use crate::key;
-use crate::store::{Children, Entry, is_temporary};
+use crate::store::Entry;
 use crate::text::some_names;
-
-/// What desktops leave in any folder that they show.
-const LITTER: [&str; 4] = [".DS_Store", "Thumbs.db", "desktop.ini", "__MACOSX"];
-
-/// SpatialData's, for servers that hide names with a dot.
-const UNDOTTED_CONSOLIDATED: &str = "zmetadata";
 
 /// A file inside a group that is not Zarr, such as a table of shapes. It is copied byte for byte.
 #[derive(Debug, Clone, PartialEq)]
@@ -94,53 +85,4 @@ impl Reason {
             Self::NotChosen => "--vars names neither them nor anything in their group",
         }
     }
-}
-
-/// The files of one folder that are not its own documents.
-#[derive(Default)]
-pub struct Sorted {
-    pub attachments: Vec<String>,
-    pub left_out: Vec<LeftOut>,
-}
-
-/// Why nothing is taken from a folder that has no document of `format`, if that is so.
-pub fn why_passed_over(path: &str, children: &Children, format: ZarrFormat) -> Option<Reason> {
-    let other_node = if format == ZarrFormat::V2 { V3_NODE } else { V2_ARRAY };
-    let name = key::base_name(path);
-    if name.starts_with('.') || LITTER.contains(&name) {
-        return Some(Reason::Hidden);
-    }
-    children.files.iter().any(|name| name == other_node).then_some(Reason::OtherFormat)
-}
-
-/// Sorts the files of the folder at `path`. `group` is that path, or else that of the nearest group above it.
-pub fn sort_files(path: &str, group: &str, Children { folders, files }: &Children, format: ZarrFormat) -> Sorted {
-    let is_v2_document = |name: &str| [V2_ARRAY, V2_GROUP, V2_ATTRIBUTES, V2_CONSOLIDATED].contains(&name);
-    // Some stores list a folder as an empty file too.
-    let is_folder = |name: &str| {
-        let name = name.strip_suffix("_$folder$").unwrap_or(name);
-        folders.binary_search_by(|folder| folder.as_str().cmp(name)).is_ok()
-    };
-    let (mut sorted, mut others) = (Sorted::default(), Vec::new());
-    for name in files.iter().filter(|name| !name.is_empty() && !is_temporary(name) && !is_folder(name)) {
-        let reason = if name == UNDOTTED_CONSOLIDATED || name == V2_CONSOLIDATED && !path.is_empty() {
-            Some(Reason::Consolidated)
-        } else if name == V3_NODE || is_v2_document(name) {
-            let is_own = path == group && is_v2_document(name) == (format == ZarrFormat::V2);
-            (!is_own).then_some(Reason::StrayMetadata)
-        } else if LITTER.contains(&name.as_str()) || name.starts_with("._") {
-            Some(Reason::Hidden)
-        } else {
-            others.push(name);
-            None
-        };
-        sorted.left_out.extend(reason.map(|reason| LeftOut::new(key::join(path, name), reason)));
-    }
-    if path != group && !others.is_empty() && others.iter().all(|name| is_chunk_name(name)) {
-        let array = key::lineage(path).find(|path| key::parent(path) == group || !is_chunk_name(key::base_name(path)));
-        sorted.left_out.push(LeftOut::new(array.unwrap_or(path), Reason::StrayChunks));
-    } else {
-        sorted.attachments = others.into_iter().map(|name| key::join(path, name)).collect();
-    }
-    sorted
 }

@@ -5,23 +5,24 @@ use std::ops::ControlFlow;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use bytes::Bytes;
+use futures::TryStreamExt;
 use futures::stream::FuturesUnordered;
-use futures::{StreamExt, TryStreamExt, stream};
 use tokio::sync::Mutex;
 
 use super::array::Array;
-use super::attachments::{Attachment, LeftOut, Reason, Sorted, sort_files, why_passed_over};
+use super::attachments::LeftOut;
 use super::consolidated::{self, Consolidated};
 use super::conventions::{name_axes, ome};
 use super::dataset::{Dataset, Group};
 use super::format::ZarrFormat;
 use super::keys::{OME_XML, V2_ARRAY, V2_ATTRIBUTES, V2_CONSOLIDATED, V2_GROUP, V3_NODE};
+use super::sorting::{Gathered, Sorted, sort_files, why_passed_over};
 use super::{foreign, limits};
 use crate::error::{Error, Result};
 use crate::grid::product;
 use crate::json::{Object, excerpt};
 use crate::key;
-use crate::store::{Children, SMALL_REQUESTS, Store};
+use crate::store::{Children, Store};
 use crate::units::Size;
 
 const CONCURRENCY: usize = 32;
@@ -126,7 +127,7 @@ async fn discover(store: &Store, memory: u64, large_group: usize) -> Result<Data
     let root = walk.root().await?;
 
     let mut dataset = Dataset::new(walk.format);
-    let (mut waiting, mut attachments, mut left_out) = (Vec::new(), Vec::new(), BTreeSet::new());
+    let (mut waiting, mut others) = (Vec::new(), Gathered::default());
     let mut running = FuturesUnordered::new();
     let (mut next, mut nodes) = (Some(root), 0);
     loop {
@@ -134,13 +135,7 @@ async fn discover(store: &Store, memory: u64, large_group: usize) -> Result<Data
             nodes += usize::from(visit.found.is_some());
             walk.record(&mut dataset, visit.found, visit.file);
             waiting.extend(visit.members);
-            let key_bytes = |key: &String| Attachment::BYTES + key.len() as u64;
-            attachments.extend(visit.others.attachments.into_iter().filter(|key| walk.hold(key_bytes(key))));
-            for one in visit.others.left_out {
-                if !left_out.contains(&one) && walk.hold(one.resident_bytes()) {
-                    left_out.insert(one);
-                }
-            }
+            others.add(visit.others, |bytes| walk.hold(bytes));
         }
         if nodes + waiting.len() > limits::NODES {
             return Err(Error::metadata(store.url(""), format!("it has over {} arrays and groups", limits::NODES)));
@@ -158,22 +153,8 @@ async fn discover(store: &Store, memory: u64, large_group: usize) -> Result<Data
     }
     let held = walk.held.load(Ordering::Relaxed);
     dataset.opening_bytes = (held * COPIES).max(held + walk.parsing.load(Ordering::Relaxed));
-    dataset.left_out.extend(left_out);
-    attach(store, attachments, &mut dataset).await?;
+    others.put_into(&mut dataset, store).await?;
     Ok(dataset)
-}
-
-async fn attach(store: &Store, mut keys: Vec<String>, dataset: &mut Dataset) -> Result<()> {
-    keys.sort_unstable();
-    let head = |key: String| async move { store.head(&key).await.map(|entry| (key, entry)) };
-    let mut answers = stream::iter(keys).map(head).buffered(SMALL_REQUESTS);
-    while let Some((key, entry)) = answers.try_next().await? {
-        match entry {
-            Some(entry) => dataset.attachments.push(Attachment::new(entry)),
-            None => dataset.left_out.push(LeftOut::new(key, Reason::Unreadable)),
-        }
-    }
-    Ok(())
 }
 
 /// Some writers give no document to a folder that only leads to other nodes. Most readers need one.

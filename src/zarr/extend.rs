@@ -7,7 +7,7 @@ use serde_json::json;
 use super::array::Array;
 use super::choice::Choice;
 use super::codec::Codec;
-use super::conventions::mend_lists;
+use super::conventions::{Draft, Notes, Selected, mend_longer};
 use super::convert::{Target, Transfer};
 use super::dataset::Dataset;
 use super::documents::{documents_as_found, groups};
@@ -34,8 +34,9 @@ pub fn extend(dataset: &Dataset, choices: &[Choice]) -> Result<Target> {
         transfers.push(Arc::new(Transfer { path, source, target, items, ranges, rewrite: None, members, base: None }));
     }
     nodes.extend(groups(dataset, &nodes, dataset.format)?);
-    mend_lists(&mut nodes);
-    Ok(Target { transfers, documents: documents_as_found(dataset, nodes)?, warnings: Vec::new() })
+    let (selected, mut notes) = (&Selected::new(dataset, choices), Notes::default());
+    mend_longer(&mut Draft { selected, format: dataset.format, nodes: &mut nodes, notes: &mut notes });
+    Ok(Target { transfers, documents: documents_as_found(dataset, nodes)?, warnings: notes.into_warnings().collect() })
 }
 
 impl Array {

@@ -33,6 +33,7 @@ mod recode;
 mod registry;
 mod registry_steps;
 mod shards;
+mod sorting;
 mod steps;
 mod storage;
 #[cfg(test)]

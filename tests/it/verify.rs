@@ -51,7 +51,7 @@ fn attributes_that_the_source_changes_later_are_a_warning() {
     sandbox.run(VERIFY).exits(1).says("at index");
     fs::write(sandbox.path("out/w/0.2"), chunk).unwrap();
     replace(&sandbox, "out/.zattrs", "\"maps\"", "\"plans\"");
-    sandbox.run(VERIFY).exits(1).says("'title'").says("plans");
+    sandbox.run(VERIFY).exits(1).says("the source as recorded has \"maps\"").says("plans");
 
     sandbox.run("--source in --target out --chunks time=-1,x=4 --update").succeeds();
     assert!(!sandbox.run(VERIFY).succeeds().stderr.contains("warning"));

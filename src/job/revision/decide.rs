@@ -102,7 +102,7 @@ impl Goal<'_> {
 
         let (copied, attachments) = (ledger.attachments(None).await?, &division.whole.attachments);
         let has_attachments = copied.iter().eq(attachments.iter().map(|file| (&file.key, &file.version)));
-        let is_current = has_attachments && !examined.has_outdated_documents;
+        let is_current = has_attachments && !examined.lacks_attachments && !examined.has_outdated_documents;
         let is_trusted =
             job.spoiled_by.is_none() && record.revision.as_ref().is_none_or(|revision| !revision.is_disturbed);
         let mut bases =

@@ -29,6 +29,8 @@ pub struct Examined {
     pub stores: Vec<Store>,
     pub dataset: Option<Dataset>,
     pub has_outdated_documents: bool,
+    /// Whether any attachment is missing, or has another size than in the source.
+    pub lacks_attachments: bool,
 }
 
 pub struct Examiner<'a> {
@@ -69,6 +71,9 @@ impl Examiner<'_> {
             if !examined.has_outdated_documents {
                 examined.has_outdated_documents = !target.outdated(&contents, true, memory).await?.is_empty();
             }
+            let mut attachments = output.attachments.iter().enumerate();
+            examined.lacks_attachments |=
+                attachments.any(|(number, file)| contents.attachments.get(&number) != Some(&file.size));
             examined.stores.push(target.store);
             examined.dataset = Some(dataset);
         }

@@ -37,8 +37,6 @@ struct Found {
     contents: Contents,
     revised: Revised,
     outdated: Outdated,
-    /// Whether attachments are to be replaced or removed, which no digest of the documents would show.
-    changes_attachments: bool,
 }
 
 impl Publisher<'_> {
@@ -100,7 +98,7 @@ impl Publisher<'_> {
         for part in self.parts() {
             let found = if only.is_some() { only.take() } else { self.find(&record, part).await? };
             let found = found.filter(|found| found.contents.finished).ok_or_else(|| self.damaged())?;
-            let Found { target, contents, revised, mut outdated, .. } = found;
+            let Found { target, contents, revised, mut outdated } = found;
             let is_closed = target.close_for(&contents, &revised, &mut outdated, self.memory).await?;
             if is_closed && matches!(record.phase(), Some(Phase::Publishing { documents: Some(_), .. })) {
                 self.enter(&mut record, Phase::Publishing { part, documents: None }).await?;
@@ -140,8 +138,10 @@ impl Publisher<'_> {
             };
             found.target.check_no_hole(&found.contents)?;
             missing.extend(found.target.tasks.clone().filter(|task| !found.contents.done.contains_key(task)));
-            if !found.outdated.is_empty() || !found.revised.replaced.is_empty() || found.changes_attachments {
-                let documents = (!found.changes_attachments).then_some(found.outdated.digest);
+            // No digest of the documents would show that this has begun.
+            let changes_attachments = !found.outdated.attachments.is_empty() || !found.revised.attachments.is_empty();
+            if !found.outdated.is_empty() || !found.revised.replaced.is_empty() || changes_attachments {
+                let documents = (!changes_attachments).then_some(found.outdated.digest);
                 phase.get_or_insert(Phase::Publishing { part, documents });
             }
             only = (parts.len() == 1).then_some(found);
@@ -158,18 +158,13 @@ impl Publisher<'_> {
         };
         target.store = target.store.replacing();
         let contents = target.contents(&target.tasks).await?;
-        let (revised, mut gone) = (target.revised().await?, Vec::new());
+        let revised = target.revised().await?;
+        let mut outdated = target.outdated(&contents, !record.is_append(), self.memory).await?;
         if let Some(origin) = record.origin.as_ref().filter(|_| !record.is_append()) {
             let earlier = self.folder.ledger(&origin.fingerprint).attachments(part).await?;
-            let is_document = |key: &str| target.manifest.documents.iter().any(|document| document.key == key);
-            gone.extend(
-                earlier.into_keys().filter(|key| target.manifest.attachment_at(key).is_none() && !is_document(key)),
-            );
+            outdated.attachments = target.obsolete_attachments(earlier.into_keys()).await?;
         }
-        let changes_attachments = !gone.is_empty() || !revised.attachments.is_empty();
-        let mut outdated = target.outdated(&contents, !record.is_append(), self.memory).await?;
-        outdated.remove_too(gone);
-        Ok(Some(Found { revised, outdated, changes_attachments, contents, target }))
+        Ok(Some(Found { revised, outdated, contents, target }))
     }
 
     /// Removes the intermediate, and the `{task}` parts that abandoned revisions began and this one does not have.

@@ -31,8 +31,9 @@ pub async fn parse_documents(documents: impl Iterator<Item = (String, Bytes)>, m
 /// What two sides are called in a message.
 type Sides = (&'static str, &'static str);
 
-pub fn compare_nodes(expected: &Dataset, found: &Dataset) -> Result<()> {
-    compare(expected, found, ("the source", "the target"))?;
+/// `expected` is the source's, with the recorded attributes where those have drifted.
+pub fn compare_nodes(expected: &Dataset, found: &Dataset, has_drifted: bool) -> Result<()> {
+    compare(expected, found, (if has_drifted { "the source as recorded" } else { "the source" }, "the target"))?;
     match expected.files.iter().find(|file| !found.files.contains(file)) {
         Some((key, _)) => Err(different(key, "this file is missing from the target, or has other bytes there")),
         None => Ok(()),

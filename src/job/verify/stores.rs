@@ -166,7 +166,7 @@ impl Check<'_> {
         {
             tracing::warn!("{drift}");
         }
-        compare_nodes(&expected, &found)?;
+        compare_nodes(&expected, &found, self.has_drifted.load(Relaxed))?;
 
         // All three are sorted by path, and have the same paths.
         let arrays = choices.iter().zip(converted.transfers).zip(expected.arrays.into_iter().zip(&found.arrays));

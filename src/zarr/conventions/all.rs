@@ -35,9 +35,16 @@ pub fn mend(draft: &mut Draft) {
         offsets::mend,
         ome::mend,
         spatial::mend,
+        spatial::warn_of_joins,
         vcf::warn,
     ];
     conventions.iter().for_each(|mend| mend(draft));
+}
+
+/// The same for a target that is appended to, of which only the arrays that get longer are selected.
+pub fn mend_longer(draft: &mut Draft) {
+    nczarr::mend_lists(draft.nodes);
+    spatial::warn_of_joins(draft);
 }
 
 /// Why indices cannot select along `axis`, if `array` is in a pyramid whose levels have other lengths there.
@@ -49,6 +56,6 @@ pub fn uneven_levels(dataset: &Dataset, array: &Array, axis: usize) -> Option<St
             other.dims.get(axis) == array.dims.get(axis) && other.shape.get(axis) != array.shape.get(axis)
         };
         (is_in_level(&array) && dataset.arrays.iter().filter(is_in_level).any(is_uneven))
-            .then(|| multiscales::uneven(group, if array.in_pyramid { "an OME-Zarr" } else { "a" }))
+            .then(|| if array.in_pyramid { ome::uneven(group) } else { multiscales::uneven(group) })
     })
 }

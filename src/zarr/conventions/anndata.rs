@@ -44,6 +44,9 @@ pub fn mend(Draft { selected, nodes, notes, .. }: &mut Draft) {
             "anndata" if selected.within(&node.path).any(|kept| kept.is_cut()) => {
                 notes.add(node, "its tables and matrices are cut by axis number, and AnnData's may no longer match");
             }
+            "anndata" if ["obs", "var"].map(String::from).iter().any(is_lost) => {
+                notes.add(node, "anndata needs its tables 'obs' and 'var', and one is left out");
+            }
             "dataframe" => {
                 let columns: Vec<String> = node.attributes.field(COLUMNS).unwrap_or_default();
                 if columns.iter().any(is_lost) {

@@ -2,8 +2,8 @@
 //! them, and to mend them takes the values, so they are named.
 
 use super::draft::{Draft, stale};
-use super::selected::Kept;
-use super::window::is_horizontal;
+use super::selected::{Kept, Selected};
+use super::window::direction;
 use crate::key;
 
 /// What makes an attribute untrue.
@@ -38,6 +38,7 @@ const ATTRIBUTES: [(Change, &[&str]); 6] = [
             "WEST-EAST_GRID_DIMENSION",
             "SOUTH-NORTH_GRID_DIMENSION",
             "StructMetadata",
+            "stac_discovery",
         ],
     ),
     (Change::Time, &["time_coverage_start", "time_coverage_end", "time_coverage_duration", "valid_time_st"]),
@@ -55,11 +56,13 @@ impl Change {
         listed.map(|(change, _)| *change).or((name == BOUNDS).then_some(Self::Place))
     }
 
-    fn is_in(self, kept: Kept) -> bool {
+    fn is_in(self, selected: &Selected, kept: Kept) -> bool {
         let cuts =
             |parts: &[&str]| kept.cut_dims().any(|dim| parts.iter().any(|part| dim.to_lowercase().contains(part)));
         match self {
-            Self::Place => kept.cut_dims().any(is_horizontal),
+            Self::Place => {
+                (0..kept.array.shape.len()).any(|axis| kept.cuts(axis) && direction(selected, kept, axis).is_some())
+            }
             Self::Time => cuts(&["time", "date"]),
             Self::Height => cuts(&["lev", "depth", "height", "altitude", "bottom_top"]),
             Self::Cells => cuts(&["cell", "value", "pix"]),
@@ -77,7 +80,7 @@ pub fn warn(Draft { selected, nodes, notes, .. }: &mut Draft) {
             // A scalar, such as a grid mapping, describes the grid of its group.
             let is_about_group = is_scalar && matches!(change, Change::Place | Change::Cells);
             let subject = if is_about_group { key::parent(&node.path) } else { &node.path };
-            if selected.within(subject).any(|kept| change.is_in(kept)) {
+            if selected.within(subject).any(|kept| change.is_in(selected, kept)) {
                 if matches!(change, Change::Chunks) { &mut chunked } else { &mut untrue }.push(name);
             }
         }

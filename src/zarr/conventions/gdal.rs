@@ -1,4 +1,4 @@
-//! What a conversion costs GDAL. Its NoData is the fill value in both formats, where xarray's mark is that only in v2.
+//! What a conversion or a compressor costs GDAL. Its NoData is the fill value in both formats, where xarray's mark is that only in v2.
 
 use super::draft::Draft;
 use crate::zarr::fill;
@@ -16,11 +16,12 @@ pub fn warn(Draft { selected, format, nodes, notes }: &mut Draft) {
                 "GDAL finds the levels of its multiscales only in Zarr v3: for that reader, keep that format",
             );
         }
-        let Some(array) = selected.at(&node.path).map(|kept| kept.array).filter(|array| array.format != *format) else {
-            continue;
-        };
-        let Ok(storage) = array.storage() else { continue };
+        let Some(array) = selected.at(&node.path).map(|kept| kept.array) else { continue };
         let is_gdals = MARKS.iter().any(|name| array.attributes.contains(name));
+        if is_gdals && node.fields.get("compressor").is_some_and(|codec| codec["id"] == "bz2") {
+            notes.add(node, "GDAL cannot read 'bz2': for that reader, give --compressor zstd");
+        }
+        let Some(storage) = array.storage().ok().filter(|_| array.format != *format) else { continue };
         let written = node.fields.get("fill_value").unwrap_or_default();
         if *format == ZarrFormat::V3 && is_gdals && !storage.has_fill {
             let note = "GDAL will take 0 for NoData, since Zarr v3 needs a fill value: for that reader, keep Zarr v2";

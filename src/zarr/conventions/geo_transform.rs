@@ -16,7 +16,7 @@ pub fn mend(Draft { selected, nodes, notes, .. }: &mut Draft) {
             mappings.split([' ', ':', '/']).any(|name| name == key::base_name(&node.path))
         };
         let users = selected.within(key::parent(&node.path)).filter(refers_to_it);
-        let map = Map::largest(users, None).or_else(|| Map::of_node(selected, &node.path, None));
+        let map = Map::largest(selected, users, None).or_else(|| Map::of_node(selected, &node.path, None));
         let Some(map) = map.filter(|map| map.is_cut()) else { continue };
         match map.window().and_then(|window| moved(&node.attributes.get(NAME)?, &window)) {
             Some(value) => node.attributes.set(NAME, value),

@@ -21,7 +21,6 @@ mod vcf;
 mod window;
 pub mod xarray;
 
-pub use all::{check, mend, name_axes, uneven_levels};
+pub use all::{check, mend, mend_longer, name_axes, uneven_levels};
 pub use draft::{Draft, Notes};
-pub use nczarr::mend_lists;
 pub use selected::{Cause, Objection, Selected};

@@ -23,14 +23,22 @@ pub fn levels(group: &Group) -> Vec<String> {
     assets.chain(matrices).chain(datasets).filter_map(Value::as_str).map(|path| level_path(&group.path, path)).collect()
 }
 
+/// The setting that says how large its tiles are, if it has any.
+fn tile_size(group: &Group) -> Option<&'static str> {
+    let pyramid = group.attributes.get(NAME)?;
+    let levels =
+        [("pixels_per_tile", &pyramid[0]["datasets"]), ("tileWidth", &pyramid["tile_matrix_set"]["tileMatrices"])];
+    levels.into_iter().find(|(name, levels)| levels[0][name].is_number()).map(|(name, _)| name)
+}
+
 fn level_path(group: &str, level: &str) -> String {
     key::join(group, level.trim_start_matches("./").trim_matches('/'))
 }
 
-pub fn uneven(group: &Group, kind: &str) -> String {
+pub fn uneven(group: &Group) -> String {
     format!(
-        "{} is {kind} pyramid, and its levels have different scales, so the same indices are another place in each. To \
-         work on one level, give that level as --source",
+        "{} is a pyramid, and its levels have different scales, so the same indices are another place in each. Take \
+         one level with --vars, or if every level has its coordinates, select with --sel",
         title(group)
     )
 }
@@ -38,7 +46,7 @@ pub fn uneven(group: &Group, kind: &str) -> String {
 /// Where each level starts and ends along rows and columns, as shares of the whole, with the share of one cell.
 fn extents(selected: &Selected, group: &Group) -> Vec<[[f64; 3]; 2]> {
     let extent = |map: Map| {
-        let (window, [height, width]) = (map.window()?, map.whole());
+        let (window, [height, width]) = (map.likely_window()?, map.whole());
         let along = [(window.rows, height), (window.columns, width)];
         Some(along.map(|(range, whole)| [range.start, range.end, 1].map(|index| index as f64 / whole as f64)))
     };
@@ -56,7 +64,7 @@ fn are_aligned(extents: &[[[f64; 3]; 2]], cells: f64) -> bool {
 /// A selection by coordinates cuts each level at its own cells.
 pub fn check(selected: &Selected) -> Result<(), Objection> {
     match selected.groups().find(|group| !are_aligned(&extents(selected, group), 1.001)) {
-        Some(group) => Cause::Ranges.object(format!("{}, or select by coordinates with --sel", uneven(group, "a"))),
+        Some(group) => Cause::Ranges.object(uneven(group)),
         None => Ok(()),
     }
 }
@@ -64,6 +72,17 @@ pub fn check(selected: &Selected) -> Result<(), Objection> {
 pub fn mend(Draft { selected, nodes, notes, .. }: &mut Draft) {
     for node in nodes.iter_mut().filter(|node| node.attributes.contains(NAME)) {
         let Some(group) = selected.dataset.group(&node.path) else { continue };
+        let is_retiled = |level: &String| {
+            spatial::map_at(selected, level).is_some_and(|Map { kept, axes, .. }| {
+                axes.iter().any(|&axis| kept.choice.chunks[axis] != kept.array.chunks[axis])
+            })
+        };
+        if let Some(name) = tile_size(group).filter(|_| levels(group).iter().any(is_retiled)) {
+            notes.add(
+                node,
+                format!("its viewers take a chunk for a tile of {name}: keep the chunks along the map's axes"),
+            );
+        }
         let is_cut = |level: &String| spatial::map_at(selected, level).is_some_and(Map::is_cut);
         if !levels(group).iter().any(|level| is_cut(level) || selected.has_lost(level)) {
             continue;

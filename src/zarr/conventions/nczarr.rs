@@ -7,7 +7,7 @@ use std::collections::{HashMap, HashSet};
 use serde_json::{Value, json};
 
 use super::draft::Draft;
-use super::selected::list;
+use super::selected::{Kept, list};
 use crate::json::Object;
 use crate::key;
 use crate::zarr::array::Array;
@@ -34,31 +34,40 @@ pub fn name_axes(array: &mut Array) {
     }
 }
 
+fn has_lists(document: &Object) -> bool {
+    GROUP.iter().any(|name| document.contains(name))
+}
+
 pub fn mend(Draft { selected, format, nodes, notes }: &mut Draft) {
-    let has_lists = |document: &Object| GROUP.iter().any(|name| document.contains(name));
-    let root = selected.dataset.group("").filter(|root| has_lists(&root.attributes) || has_lists(&root.fields));
-    if root.is_none() {
+    if !selected.dataset.group("").is_some_and(|root| has_lists(&root.attributes) || has_lists(&root.fields)) {
         return;
     }
     mend_lists(nodes);
     for node in nodes.iter() {
+        let is_stacked = |kept: Kept| kept.array.members.as_ref().is_some_and(|members| members.joint().1);
+        let is_scalar = references(&node.fields, &node.attributes).is_some_and(|paths| paths.is_empty());
         let compressor = node.fields.object("compressor").and_then(|codec| codec.field::<String>("id").ok());
-        if node.path.is_empty() && *format != ZarrFormat::V2 && selected.dataset.format == ZarrFormat::V2 {
-            notes.add(
-                node,
-                "netCDF-C wrote it, and cannot read Zarr v3: for that reader, leave out --zarr-format and --shards",
-            );
-        } else if let Some(id) = compressor.filter(|id| !CODECS.contains(&id.as_str())) {
-            notes.add(
-                node,
-                format!("netCDF-C wrote it, and cannot read '{id}': for that reader, give --compressor zlib"),
-            );
-        }
+        let problem = match compressor {
+            _ if selected.at(&node.path).is_some_and(is_stacked) => {
+                "a new dimension: join along one that it has".to_owned()
+            }
+            _ if node.path.is_empty() && *format != selected.dataset.format && *format == ZarrFormat::V3 => {
+                "Zarr v3: leave out --zarr-format and --shards".to_owned()
+            }
+            Some(id) if !CODECS.contains(&id.as_str()) || is_scalar && id == "blosc" => {
+                format!("'{id}' here: give --compressor zlib")
+            }
+            _ => continue,
+        };
+        notes.add(node, format!("netCDF-C wrote it, and cannot read {problem}"));
     }
 }
 
 /// Gives each dimension the length of its arrays, and takes out the members that are gone.
 pub fn mend_lists(nodes: &mut [Node]) {
+    if !nodes.iter().any(|node| has_lists(&node.attributes) || has_lists(&node.fields)) {
+        return;
+    }
     let mut lengths: HashMap<String, u64> = HashMap::new();
     for node in nodes.iter() {
         let Some(references) = references(&node.fields, &node.attributes) else { continue };
@@ -68,8 +77,8 @@ pub fn mend_lists(nodes: &mut [Node]) {
             *longest = length.max(*longest);
         }
     }
-    let paths: HashSet<String> = nodes.iter().filter(|_| !lengths.is_empty()).map(|node| node.path.clone()).collect();
-    for Node { path, fields, attributes } in nodes.iter_mut().filter(|_| !paths.is_empty()) {
+    let paths: HashSet<String> = nodes.iter().map(|node| node.path.clone()).collect();
+    for Node { path, fields, attributes } in nodes.iter_mut() {
         for document in [attributes, fields] {
             let Some((name, before)) = GROUP.iter().find_map(|name| Some((name, document.get(name)?))) else {
                 continue;

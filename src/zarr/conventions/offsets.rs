@@ -9,6 +9,11 @@ use crate::json::{Object, raw};
 pub fn mend(Draft { selected, nodes, notes, .. }: &mut Draft) {
     for node in nodes.iter_mut() {
         let Some(kept) = selected.at(&node.path).filter(|kept| kept.is_cut()) else { continue };
+        if let Ok(sizes) = node.attributes.field::<Vec<Number>>("voxel_size")
+            && !node.attributes.contains("offset")
+        {
+            node.attributes.set("offset", vec![0; sizes.len()].into());
+        }
         let size = ["voxel_size", "resolution"].into_iter().find(|name| node.attributes.contains(name));
         if size.is_some_and(|size| !move_origin(&mut node.attributes, ["offset", size], kept)) {
             notes.add(node, stale(&["offset"]));

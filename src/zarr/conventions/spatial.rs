@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::draft::{Draft, stale};
 use super::selected::Selected;
@@ -10,14 +10,32 @@ use super::window::{Affine, Map, Window};
 use crate::json::{Object, Raw};
 use crate::key;
 
-/// The names of a transform, a shape and a bounding box.
-type Names = [&'static str; 3];
+/// The names of one convention's attributes.
+struct Family {
+    transform: &'static str,
+    shape: Option<&'static str>,
+    bbox: &'static str,
+    /// An attribute without which the others may mean something else.
+    mark: Option<&'static str>,
+}
 
-const NAMES: [Names; 3] = [
-    ["spatial:transform", "spatial:shape", "spatial:bbox"],
-    ["proj:transform", "proj:shape", "proj:bbox"],
-    ["transform", "", ""],
+const FAMILIES: [Family; 3] = [
+    Family { transform: "spatial:transform", shape: Some("spatial:shape"), bbox: "spatial:bbox", mark: None },
+    Family { transform: "proj:transform", shape: Some("proj:shape"), bbox: "proj:bbox", mark: None },
+    Family { transform: "transform", shape: None, bbox: "bounds", mark: Some("crs") },
 ];
+
+impl Family {
+    /// Those that `attributes` have as lists.
+    fn names_in(&self, attributes: &Object) -> Vec<&'static str> {
+        let is_list = |name: &&str| attributes.raw(name).is_some_and(|value| value.get().starts_with('['));
+        [self.transform, self.bbox].into_iter().chain(self.shape).filter(is_list).collect()
+    }
+}
+
+fn has_any(attributes: &Object) -> bool {
+    FAMILIES.iter().any(|family| !family.names_in(attributes).is_empty())
+}
 
 pub fn mend(Draft { selected, nodes, notes, .. }: &mut Draft) {
     for node in nodes.iter_mut().filter(|node| has_any(&node.attributes)) {
@@ -29,13 +47,15 @@ pub fn mend(Draft { selected, nodes, notes, .. }: &mut Draft) {
     }
 }
 
-/// Others give `transform` other meanings.
-fn families(attributes: &Object) -> &'static [Names] {
-    &NAMES[..if attributes.contains("crs") { 3 } else { 2 }]
-}
-
-fn has_any(attributes: &Object) -> bool {
-    families(attributes).iter().flatten().any(|name| attributes.contains(name))
+/// Only the coordinates could say whether the parts lie edge to edge.
+pub fn warn_of_joins(Draft { selected, nodes, notes, .. }: &mut Draft) {
+    for node in nodes.iter().filter(|node| has_any(&node.attributes)) {
+        let extents = FAMILIES.iter().flat_map(|family| family.names_in(&node.attributes));
+        let extents: Vec<&str> = extents.filter(|name| !name.ends_with("transform")).collect();
+        if !extents.is_empty() && map_at(selected, &node.path).is_some_and(Map::is_joined) {
+            notes.add(node, format!("{}: this is the first part's, and not of the whole map", extents.join(", ")));
+        }
+    }
 }
 
 /// The source's attributes from the node at `path` up. Those of a group are defaults for what it holds.
@@ -48,11 +68,8 @@ pub fn map_at<'a>(selected: &Selected<'a>, path: &str) -> Option<Map<'a>> {
     let named = |attributes: &Object| attributes.field::<Vec<String>>("spatial:dimensions").ok();
     let below = || selected.within(path).find_map(|kept| named(&kept.array.attributes));
     let dims = lineage(selected, path).find_map(named).or_else(below);
-    Map::of_node(
-        selected,
-        path,
-        dims.as_ref().and_then(|dims| dims.last_chunk()).map(|[y, x]| [y.as_str(), x.as_str()]),
-    )
+    let dims = dims.as_ref().and_then(|dims| dims.last_chunk()).map(|[y, x]| [y.as_str(), x.as_str()]);
+    Map::of_node(selected, path, dims)
 }
 
 fn transform(attributes: &Object, name: &str) -> Option<Affine> {
@@ -63,35 +80,35 @@ fn transform(attributes: &Object, name: &str) -> Option<Affine> {
 
 /// Mends what `attributes` say of `map`, and returns the names of those that stay untrue.
 pub fn mend_attributes(selected: &Selected, attributes: &mut Object, map: Map) -> Vec<&'static str> {
-    let inherited = || lineage(selected, &map.kept.array.path);
-    let registration = |attributes: &Object| attributes.get("spatial:registration");
-    let is_node = registration(attributes).or_else(|| inherited().find_map(registration)) == Some(json!("node"));
     let mut left = Vec::new();
-    for &names @ [transform_name, shape, bbox] in families(attributes) {
-        let own = transform(attributes, transform_name);
-        let of_map = own
-            .or_else(|| inherited().find_map(|above| transform(above, transform_name)))
-            .or_else(|| inherited().find_map(|above| level_transform(above, map)));
-        for name in names.into_iter().filter(|name| attributes.contains(name)).collect::<Vec<_>>() {
-            let mended = map.window().and_then(|window| match name {
-                _ if name == shape => Some(json!(window.shape())),
-                _ if name == bbox => {
-                    let is_flat = attributes.field::<[f64; 4]>(name).is_ok();
-                    of_map.filter(|_| is_flat).map(|affine| json!(bounds(affine, &window, is_node)))
-                }
-                _ => {
-                    let mut numbers: Vec<f64> = attributes.field(name).ok()?;
-                    numbers.get_mut(..6)?.copy_from_slice(&own?.of(&window).0);
-                    Some(json!(numbers))
-                }
-            });
-            match mended {
-                Some(value) => attributes.set(name, value),
-                None => left.push(name),
-            }
-        }
+    for family in &FAMILIES {
+        let mended = mended(selected, attributes, map, family).unwrap_or_default();
+        left.extend(family.names_in(attributes).into_iter().filter(|name| mended.iter().all(|(own, _)| own != name)));
+        mended.into_iter().for_each(|(name, value)| attributes.set(name, value));
     }
     left
+}
+
+fn mended(selected: &Selected, attributes: &Object, map: Map, family: &Family) -> Option<Vec<(&'static str, Value)>> {
+    let inherited = || [attributes].into_iter().chain(lineage(selected, &map.kept.array.path));
+    let is_meant = family.mark.is_none_or(|mark| inherited().any(|above| above.contains(mark)));
+    let shape = family.shape.and_then(|name| Some((name, attributes.get(name)?)));
+    let is_of_map = shape.as_ref().is_none_or(|(_, shape)| *shape == json!(map.whole()));
+    let window = map.window().filter(|_| is_meant && is_of_map)?;
+
+    let mut mended = Vec::from_iter(shape.map(|(name, _)| (name, json!(window.shape()))));
+    if let Some(own) = transform(attributes, family.transform) {
+        let mut numbers: Vec<f64> = attributes.field(family.transform).ok()?;
+        numbers[..6].copy_from_slice(&own.of(&window).0);
+        mended.push((family.transform, json!(numbers)));
+    }
+    let affine = inherited().find_map(|above| transform(above, family.transform));
+    let affine = affine.or_else(|| inherited().find_map(|above| level_transform(above, map)));
+    if let Some(affine) = affine.filter(|_| attributes.field::<[f64; 4]>(family.bbox).is_ok()) {
+        let is_node = inherited().find_map(|above| above.get("spatial:registration")) == Some(json!("node"));
+        mended.push((family.bbox, json!(bounds(affine, &window, is_node))));
+    }
+    Some(mended)
 }
 
 /// A pyramid has one bounding box, and a transform for each level.

@@ -6,6 +6,7 @@ use crate::key;
 
 const MARK: &str = "vcf_zarr_version";
 const VARIANTS: &str = "variants";
+const NUMBERED: [&str; 2] = ["alleles", "contigs"];
 
 /// The arrays of `group` that run along the variants, each with that axis.
 fn along_variants<'a>(selected: &Selected<'a>, group: &str) -> impl Iterator<Item = (Kept<'a>, usize)> {
@@ -32,6 +33,10 @@ pub fn check(selected: &Selected) -> Result<(), Objection> {
 
 pub fn warn(Draft { selected, nodes, notes, .. }: &mut Draft) {
     for node in nodes.iter().filter(|node| node.attributes.contains(MARK)) {
+        let is_numbered = |dim: &&str| NUMBERED.contains(dim);
+        if let Some(dim) = selected.within(&node.path).flat_map(Kept::cut_dims).find(is_numbered) {
+            notes.add(node, format!("other arrays hold positions along the source's '{dim}', which no longer fit"));
+        }
         let chunk = |(kept, axis): (Kept, usize)| kept.choice.chunks[axis].min(kept.choice.shape()[axis]);
         let lengths: Vec<u64> = along_variants(selected, &node.path).map(chunk).collect();
         if lengths.iter().min() != lengths.iter().max() {

@@ -5,8 +5,42 @@ use std::ops::Range;
 use super::selected::{Kept, Selected};
 use crate::key;
 
-const X_NAMES: [&str; 7] = ["x", "lon", "longitude", "easting", "rlon", "grid_longitude", "west_east"];
-const Y_NAMES: [&str; 7] = ["y", "lat", "latitude", "northing", "rlat", "grid_latitude", "south_north"];
+/// How a dimension is known as that of the rows, and of the columns: by its coordinate's `axis` or `standard_name`,
+/// or by its own name.
+const NAMES: [&[&str]; 2] = [
+    &[
+        "y",
+        "lat",
+        "latitude",
+        "projection_y_coordinate",
+        "grid_latitude",
+        "rlat",
+        "northing",
+        "south_north",
+        "row",
+        "yc",
+        "ny",
+        "nj",
+    ],
+    &[
+        "x",
+        "lon",
+        "long",
+        "longitude",
+        "projection_x_coordinate",
+        "grid_longitude",
+        "rlon",
+        "easting",
+        "west_east",
+        "col",
+        "column",
+        "xc",
+        "nx",
+        "ni",
+    ],
+];
+/// Parts of the names of dimensions that are neither.
+const OTHERS: [&str; 9] = ["time", "date", "band", "channel", "lev", "depth", "step", "member", "bnds"];
 
 /// `x = a·column + b·row + c` and `y = d·column + e·row + f`.
 #[derive(Clone, Copy)]
@@ -17,6 +51,8 @@ pub struct Affine(pub [f64; 6]);
 pub struct Map<'a> {
     pub kept: Kept<'a>,
     pub axes: [usize; 2],
+    /// Whether those are only the last two that they could be. Nothing is mended by a guess.
+    is_guess: bool,
 }
 
 #[derive(Clone)]
@@ -25,38 +61,56 @@ pub struct Window {
     pub columns: Range<u64>,
 }
 
-pub fn is_horizontal(dim: &str) -> bool {
-    X_NAMES.iter().chain(&Y_NAMES).any(|name| dim.eq_ignore_ascii_case(name))
+/// 0 for an axis of rows, and 1 for one of columns.
+pub fn direction(selected: &Selected, kept: Kept, axis: usize) -> Option<usize> {
+    let dim = kept.array.dims[axis].as_deref()?;
+    let mut groups = key::ancestors(&kept.array.path);
+    let coordinate = groups.find_map(|group| selected.dataset.array(&key::join(group, dim)));
+    let said = ["axis", "standard_name"].map(|name| coordinate?.attributes.field::<String>(name).ok());
+    let is_in = |word: &str, names: &[&str]| names.iter().any(|name| word.eq_ignore_ascii_case(name));
+    said.iter()
+        .flatten()
+        .map(String::as_str)
+        .chain([dim])
+        .find_map(|word| NAMES.iter().position(|names| is_in(word, names)))
+}
+
+/// The axes that could be a map's.
+fn possible_axes(kept: Kept) -> impl DoubleEndedIterator<Item = usize> {
+    let is_other = |dim: &String| OTHERS.iter().any(|part| dim.to_lowercase().contains(part));
+    (0..kept.array.shape.len()).filter(move |&axis| !kept.array.dims[axis].as_ref().is_some_and(is_other))
 }
 
 impl<'a> Map<'a> {
-    /// Its axes are those named `dims`, or else those with usual names, or else the last two.
-    pub fn new(kept: Kept<'a>, dims: Option<[&str; 2]>) -> Option<Self> {
-        let (rank, names) = (kept.array.shape.len(), &kept.array.dims);
-        let usual = |usual: [&str; 7]| {
-            names.iter().position(|dim| dim.iter().any(|dim| usual.iter().any(|name| dim.eq_ignore_ascii_case(name))))
+    /// `dims` are the names of its axes, if an attribute gives them.
+    fn new(selected: &Selected, kept: Kept<'a>, dims: Option<[&str; 2]>) -> Option<Self> {
+        let (rank, has_names) = (kept.array.shape.len(), kept.array.dims.iter().any(Option::is_some));
+        let known = [0, 1].map(|wanted| (0..rank).find(|&axis| direction(selected, kept, axis) == Some(wanted)));
+        let (axes, is_guess) = match (dims.filter(|_| has_names), known) {
+            (Some([y, x]), _) => ([kept.axis(y)?, kept.axis(x)?], false),
+            (None, [Some(y), Some(x)]) => ([y, x], false),
+            (None, _) => {
+                let mut last = possible_axes(kept).rev();
+                let (x, y) = (last.next()?, last.next()?);
+                ([y, x], has_names || rank > 2)
+            }
         };
-        let axes = match (dims.filter(|_| names.iter().any(Option::is_some)), usual(Y_NAMES), usual(X_NAMES)) {
-            (Some([y, x]), ..) => [kept.axis(y)?, kept.axis(x)?],
-            (None, Some(y), Some(x)) => [y, x],
-            (None, None, None) => [rank.checked_sub(2)?, rank - 1],
-            // The bounds of a coordinate, or a section.
-            (None, ..) => return None,
-        };
-        Some(Self { kept, axes })
+        Some(Self { kept, axes, is_guess })
     }
 
     /// The map that the attributes of the node at `path` are about: itself, or the largest in its group.
     pub fn of_node(selected: &Selected<'a>, path: &str, dims: Option<[&str; 2]>) -> Option<Self> {
         let is_scalar = selected.at(path).is_some_and(|kept| kept.array.shape.iter().all(|&length| length == 1));
-        Self::largest(selected.within(if is_scalar { key::parent(path) } else { path }), dims)
+        Self::largest(selected, selected.within(if is_scalar { key::parent(path) } else { path }), dims)
     }
 
-    pub fn largest(arrays: impl Iterator<Item = Kept<'a>>, dims: Option<[&str; 2]>) -> Option<Self> {
-        let is_named =
-            |map: &Self| map.axes.iter().all(|&axis| map.kept.array.dims[axis].as_deref().is_some_and(is_horizontal));
-        let maps = arrays.filter_map(|kept| Self::new(kept, dims));
-        maps.max_by_key(|map| (is_named(map), map.whole()[0].saturating_mul(map.whole()[1])))
+    pub fn largest(
+        selected: &Selected,
+        arrays: impl Iterator<Item = Kept<'a>>,
+        dims: Option<[&str; 2]>,
+    ) -> Option<Self> {
+        let maps = arrays.filter_map(|kept| Self::new(selected, kept, dims));
+        maps.max_by_key(|map| (!map.is_guess, map.whole()[0].saturating_mul(map.whole()[1])))
     }
 
     /// The source's height and width.
@@ -65,12 +119,24 @@ impl<'a> Map<'a> {
     }
 
     pub fn is_cut(self) -> bool {
-        self.axes.iter().any(|&axis| self.kept.cuts(axis))
+        let cuts = |axis: usize| self.kept.cuts(axis);
+        if self.is_guess { possible_axes(self.kept).any(cuts) } else { self.axes.into_iter().any(cuts) }
+    }
+
+    /// Whether it is put together from several maps, of which the attributes describe the first.
+    pub fn is_joined(self) -> bool {
+        let members = self.kept.array.members.as_ref().filter(|members| members.stretches.len() > 1);
+        members.and_then(|members| members.joint().0).is_some_and(|axis| self.axes.contains(&axis))
     }
 
     /// `None` if it lies across a seam.
-    pub fn window(self) -> Option<Window> {
+    pub fn likely_window(self) -> Option<Window> {
         Some(Window { rows: self.kept.range(self.axes[0])?, columns: self.kept.range(self.axes[1])? })
+    }
+
+    /// The same, if its axes are known.
+    pub fn window(self) -> Option<Window> {
+        self.likely_window().filter(|_| !self.is_guess)
     }
 }
 

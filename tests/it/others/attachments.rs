@@ -48,7 +48,32 @@ fn they_are_copied_and_verified() {
     sandbox.run(VERIFY).exits(1).says("7 bytes in the source, and 4");
     fs::remove_file(sandbox.path("out/README ü.md")).unwrap();
     sandbox.run(VERIFY).exits(1).says("missing from the target");
+    sandbox.run(RUN).succeeds().says("has lost files such as 'README ü.md'");
+    sandbox.run(VERIFY).succeeds();
+    put(&sandbox, "out/README ü.md", "");
+    sandbox.run(&format!("{RUN} --update")).succeeds();
+    sandbox.run(VERIFY).succeeds();
+}
+
+#[test]
+fn one_that_is_rewritten_between_tasks_is_named() {
+    let sandbox = with_files();
+    sandbox.run(&format!("{RUN} --tasks 2 --task-id 0")).succeeds();
+    put(&sandbox, "in/README ü.md", "rewritten");
+    sandbox.run(&format!("{RUN} --tasks 2 --task-id 1")).succeeds().says("has rewritten 'README ü.md'");
+}
+
+#[test]
+fn an_update_turns_a_folder_into_a_file_and_back() {
+    let sandbox = with_files();
     sandbox.run(RUN).succeeds();
+    fs::remove_dir_all(sandbox.path("in/points/all.parquet")).unwrap();
+    put(&sandbox, "in/points/all.parquet", "one file");
+    sandbox.run(&format!("{RUN} --update")).succeeds();
+    sandbox.run(VERIFY).succeeds();
+    fs::remove_file(sandbox.path("in/points/all.parquet")).unwrap();
+    put(&sandbox, "in/points/all.parquet/0.parquet", "a part");
+    sandbox.run(&format!("{RUN} --update")).succeeds();
     sandbox.run(VERIFY).succeeds();
 }
 
@@ -58,7 +83,7 @@ fn the_first_task_copies_them_and_the_target_waits_for_that() {
     sandbox.run(&format!("init {RUN} --tasks 2")).succeeds();
     sandbox.run(&format!("{RUN} --task-id 0")).succeeds();
     put(&sandbox, "in/late.txt", "late");
-    sandbox.run(&format!("{RUN} --task-id 1")).succeeds().says("Run them again");
+    sandbox.run(&format!("{RUN} --task-id 1")).succeeds().says("'late.txt'").says("Run them again");
     assert!(!opens(sandbox.path("out")));
     sandbox.run("finalize --target out").exits(2).says("not done: 0");
     put(&sandbox, "in/README ü.md", "rewritten");

@@ -61,6 +61,46 @@ fn a_crop_moves_the_transform_and_the_box_of_an_array_or_its_group() {
 }
 
 #[test]
+fn nothing_is_moved_along_axes_that_are_only_guessed() {
+    let sandbox = Sandbox::new();
+    let own = json!({"transform": [1.0, 0.0, 0.0, 0.0, 1.0, 0.0], "bounds": [0, 0, 4, 4]});
+    group(&sandbox, "in", json!({"crs": "EPSG:4326", "transform": "log10"}));
+    array(&sandbox, "in/told", &[("p", 4), ("q", 4), ("band", 4)], own.clone());
+    array(&sandbox, "in/p", &[("p", 4)], json!({"axis": "X"}));
+    array(&sandbox, "in/q", &[("q", 4)], json!({"standard_name": "projection_y_coordinate"}));
+    array(&sandbox, "in/untold", &[("u", 4), ("v", 4), ("band", 4)], own.clone());
+    array(&sandbox, "in/table", &[("time", 4), ("point", 4)], json!({"proj:shape": [10980, 10980]}));
+    run_quietly(&sandbox, "--isel band=1:3,time=1:3,p=1:3");
+    assert_eq!(attributes(&sandbox, "out/told")["bounds"], json!([1.0, 0.0, 3.0, 4.0]));
+    assert_eq!(attributes(&sandbox, "out/table"), attributes(&sandbox, "in/table"));
+    run(&sandbox, "--isel u=1:3").succeeds().says("'untold': transform, bounds are copied");
+    assert_eq!(attributes(&sandbox, "out/untold")["transform"], own["transform"]);
+}
+
+#[test]
+fn the_box_of_a_map_that_is_joined_or_appended_to_is_named() {
+    let sandbox = Sandbox::new();
+    for part in ["one", "two"] {
+        group(&sandbox, part, json!({}));
+        array(&sandbox, &format!("{part}/a"), &MAP, spatial(1.0, [0.0, 0.0], [10, 12]));
+    }
+    sandbox.run("--source one two --concat Y --target out --chunks keep").succeeds().says("spatial:bbox");
+    sandbox.run("--source two --append Y --target one").succeeds().says("spatial:bbox");
+}
+
+#[test]
+fn a_pyramid_of_tiles_keeps_its_chunks_or_says_so() {
+    let sandbox = Sandbox::new();
+    let levels = ["0", "1"].map(|path| json!({"path": path, "pixels_per_tile": 2}));
+    group(&sandbox, "in", json!({"multiscales": [{"datasets": levels}]}));
+    array(&sandbox, "in/0/a", &[("time", 4), ("y", 2), ("x", 2)], json!({}));
+    array(&sandbox, "in/1/a", &[("time", 4), ("y", 4), ("x", 4)], json!({}));
+    run_quietly(&sandbox, "--chunks time=-1");
+    run(&sandbox, "--chunks x=4").succeeds().says("pixels_per_tile");
+    run(&sandbox, "--vars 1 --isel x=2:4").succeeds().says("multiscales is copied");
+}
+
+#[test]
 fn each_part_lies_in_its_own_place() {
     let sandbox = Sandbox::new();
     group(&sandbox, "in", json!({"geospatial_lat_min": 0}));
@@ -118,6 +158,9 @@ fn a_volume_keeps_its_place() {
     run_quietly(&sandbox, CROP);
     let mended = attributes(&sandbox, "out");
     assert_eq!((&mended["offset"], &mended["transform"]["translate"]), (&json!([80, 24]), &json!([0, 3.5, 3.0])));
+    sandbox.edit_json("in/.zattrs", |own| drop(own.as_object_mut().unwrap().remove("offset")));
+    run_quietly(&sandbox, CROP);
+    assert_eq!(attributes(&sandbox, "out")["offset"], json!([40, 24]));
 }
 
 #[test]
@@ -144,6 +187,10 @@ fn netcdf_s_lists_follow_the_arrays_in_either_place() {
         assert_eq!(written(), lists(4, 6, &["b"], &[]));
         sandbox.run("--source in --target out --append t --vars b").succeeds();
         assert_eq!(written(), lists(4, 12, &["b"], &[]));
+        array(&sandbox, "in/scalar", &[("_scalar_", 1)], json!({array_key: {references: []}}));
+        run(&sandbox, "--vars scalar --compressor blosc").succeeds().says("'blosc' here");
+        assert_eq!(written(), lists(4, 6, &[], &[]));
+        sandbox.run("--source in --concat run --target stacked --chunks keep").succeeds().says("a new dimension");
         run(&sandbox, "--zarr-format 3").succeeds().says("netCDF-C wrote it");
         run(&sandbox, "--compressor lz4").succeeds().says("--compressor zlib");
     }

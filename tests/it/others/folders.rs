@@ -45,18 +45,10 @@ fn whatever_is_left_out_is_named_in_the_summary_and_the_report() {
     group(&sandbox, "in", json!({}));
     array(&sandbox, "in/a", &[("x", 2)], json!({}));
     v3_array(&sandbox, "in/newer", json!({}));
-    for key in [
-        "a/notes.txt",
-        "half/c/0/1",
-        "half/c/1/1",
-        ".git/config",
-        ".DS_Store",
-        "loose/.zattrs",
-        "a.rechunk/job.json",
-        "zmetadata",
-    ] {
+    for key in ["a/notes.txt", ".git/config", ".DS_Store", "loose/.zattrs", "a.rechunk/job.json", "zmetadata"] {
         put(&sandbox, &format!("in/{key}"), "{}");
     }
+    (0..1001).for_each(|number| put(&sandbox, &format!("in/half/c/{}/{number}", number % 2), "chunk"));
     std::os::unix::fs::symlink("nowhere", sandbox.path("in/broken")).unwrap();
     std::os::unix::fs::symlink(".", sandbox.path("in/here")).unwrap();
     let said = sandbox.run("--source in --target out --chunks 1 --report report.json").succeeds();
@@ -65,6 +57,16 @@ fn whatever_is_left_out_is_named_in_the_summary_and_the_report() {
     assert_eq!(said.stderr.lines().last(), Some(format!("left out: {}", left_out.join(", ")).as_str()));
     assert_eq!(sandbox.read_json("report.json")["left_out"], json!(left_out));
     assert_eq!(files_under(sandbox.path("out")), [".zgroup", ".zmetadata", "a/.zarray", "a/.zattrs", "a/0", "a/1"]);
+}
+
+#[test]
+fn a_few_files_with_numbers_for_names_are_copied() {
+    let sandbox = Sandbox::new();
+    group(&sandbox, "in", json!({}));
+    array(&sandbox, "in/a", &[("x", 2)], json!({}));
+    put(&sandbox, "in/skeletons/by_id/17", "bones");
+    sandbox.run("--source in --target out --chunks 1").succeeds().says("'skeletons/by_id' are named like chunks");
+    assert_eq!(fs::read(sandbox.path("out/skeletons/by_id/17")).unwrap(), b"bones");
 }
 
 #[test]

@@ -5,5 +5,5 @@ mod rules;
 mod versions;
 
 pub use layout::{levels, members, name_axes};
-pub use rules::{check, mend};
+pub use rules::{check, mend, uneven};
 pub use versions::convert;

@@ -14,7 +14,9 @@ const ONE_LEVEL: &str = "To work on one level as a plain array, give that array 
 pub fn check(selected: &Selected) -> Result<(), Objection> {
     for group in selected.groups() {
         let mut members = listed(&group.attributes).into_iter().map(|name| key::join(&group.path, &name));
-        if let Some(lost) = members.find(|path| selected.has_lost(path)) {
+        // In a pyramid of maps, each level is a group.
+        let is_of_maps = levels(group).iter().any(|level| selected.dataset.group(level).is_some());
+        if let Some(lost) = members.find(|path| !is_of_maps && selected.has_lost(path)) {
             let problem = format!("the OME-Zarr metadata of {} lists '{lost}', which would be left out", title(group));
             return Cause::Arrays.object(format!("{problem}. {ONE_LEVEL}"));
         }
@@ -24,6 +26,13 @@ pub fn check(selected: &Selected) -> Result<(), Objection> {
         }
     }
     Ok(())
+}
+
+pub fn uneven(group: &Group) -> String {
+    format!(
+        "{} is an OME-Zarr pyramid, and its levels have different scales along that axis. {ONE_LEVEL}",
+        title(group)
+    )
 }
 
 fn kept_levels<'a>(selected: &Selected<'a>, group: &Group) -> Vec<Kept<'a>> {
