@@ -93,6 +93,8 @@ pub struct Progress {
     pub parts: u64,
     /// What holds it up.
     pub waiting_for: String,
+    /// Under a cap on uploads: about how many seconds it needs for what is still to be written.
+    pub throttled_seconds: Option<f64>,
     /// The resident size of the whole process.
     pub memory_bytes: u64,
     /// The figures so far.
@@ -147,6 +149,20 @@ impl Traffic {
     }
 }
 
+/// What is still to pass a cap on uploads.
+#[derive(Debug, Default)]
+pub(crate) struct Outflow {
+    /// The cap in bytes a second, or 0.
+    pub rate: Counter,
+    /// Decoded bytes of the target that this run has set out to write.
+    pub planned: Counter,
+    /// The chunks that are ready for the target: their decoded bytes, and their stored ones.
+    pub decoded: Counter,
+    pub encoded: Counter,
+    /// Bytes that have gone out to any remote store, whether or not their request has ended.
+    pub sent: Counter,
+}
+
 /// The live counters behind [`Progress`].
 #[derive(Debug, Default)]
 pub(crate) struct Meter {
@@ -155,6 +171,7 @@ pub(crate) struct Meter {
     pub scratch: Traffic,
     /// Attachments, each as one request.
     pub files: Traffic,
+    pub outflow: Outflow,
     pub scratch_in_use: Counter,
     pub peak_scratch: Counter,
     pub retries: Counter,
@@ -201,6 +218,20 @@ impl Meter {
         }
     }
 
+    /// Reading and scratch run far ahead of a throttled target, so the pace so far says little of the time left.
+    fn throttled_seconds(&self) -> Option<f64> {
+        let Outflow { rate, planned, decoded, encoded, sent } = &self.outflow;
+        let [rate, planned, decoded, encoded, sent, ahead, done, read, written] =
+            [rate, planned, decoded, encoded, sent, &self.ahead, &self.done, &self.source.bytes, &self.target.bytes]
+                .map(|counter| counter.get() as f64);
+        // Until a hundredth is encoded, the target is taken to shrink much as the source has.
+        let (guess, weight) =
+            (if done > 0.0 { (read / done).min(1.0) } else { 1.0 }, (planned / 100.0 - decoded).max(0.0));
+        let ratio = (encoded + guess * weight) / (decoded + weight);
+        let left = ((planned - decoded).max(0.0) + ahead) * ratio + (encoded - sent.max(written)).max(0.0);
+        (rate > 0.0 && planned > 0.0).then(|| left / rate)
+    }
+
     pub fn progress(&self, started: Instant) -> Progress {
         let (memory_bytes, peak_memory_bytes) = crate::machine::resident_memory();
         let (left_out, left_out_count) = lock(&self.left_out).clone();
@@ -211,6 +242,7 @@ impl Meter {
             parts_scanned: self.parts_scanned.get(),
             parts: self.parts.get(),
             waiting_for: self.waiting_for(),
+            throttled_seconds: self.throttled_seconds(),
             memory_bytes,
             report: Report {
                 version: VERSION,

@@ -54,6 +54,17 @@ impl Recorded {
         block_on(self.finalize_async())
     }
 
+    /// The Slurm clusters that have been given its tasks, the latest last. `None` is the one that Slurm's commands use
+    /// unless they are told another. It is empty if no job is recorded.
+    pub fn clusters(&self) -> Result<Vec<Option<String>>> {
+        block_on(job::clusters(&self.spec))
+    }
+
+    /// Records those clusters, so that a later submission finds the tasks that are in their queues.
+    pub fn set_clusters(&self, clusters: &[Option<String>]) -> Result<()> {
+        block_on(job::set_clusters(&self.spec, clusters.to_vec()))
+    }
+
     /// [`status`](Self::status) on the caller's runtime.
     pub async fn status_async(&self) -> Result<Status> {
         job::status(&self.spec).await

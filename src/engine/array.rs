@@ -64,7 +64,9 @@ impl ArrayRun {
                 array.todo.remove(&work.finished);
                 array.skip_absent(context.mode).await?;
                 let passes = if matches!(route, Route::Own(_)) && staging.is_some() { 2.0 } else { 1.0 };
-                passes * bytes * array.todo.len() as f64 / objects.len().max(1) as f64
+                let left = bytes * array.todo.len() as f64 / objects.len().max(1) as f64;
+                context.meter.outflow.planned.add(if context.mode == Mode::Write { left as u64 } else { 0 });
+                passes * left
             }
         };
         context.meter.total.add(moved as u64);

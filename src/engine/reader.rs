@@ -69,9 +69,14 @@ impl Reader {
         self.stored.largest
     }
 
+    /// The most that a read of one object gives, if that is known.
+    pub fn longest(&self) -> Option<u64> {
+        if self.store.may_understate_sizes() { Some(u64::MAX) } else { self.largest() }
+    }
+
     /// The most that an encoded chunk of fixed-size items can come to.
     pub fn limit(&self) -> u64 {
-        decoding(&self.encoding).encoded.min(self.largest().unwrap_or(u64::MAX))
+        decoding(&self.encoding).encoded.min(self.longest().unwrap_or(u64::MAX))
     }
 
     /// How many requests `chunks` neighbouring chunks take at once.

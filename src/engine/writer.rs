@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use futures::TryFutureExt;
 use tokio::sync::mpsc;
 
 use super::array::ArrayRun;
@@ -12,6 +13,7 @@ use super::packer::Packer;
 use super::scope::Pending;
 use super::shared::{Shared, Slot};
 use crate::error::{Error, Result};
+use crate::events::Outflow;
 use crate::grid::{Region, product};
 use crate::zarr::Shards;
 
@@ -96,6 +98,8 @@ impl Admitted<'_> {
     pub fn write(self, encode: impl Future<Output = Result<Encoded>> + Send + 'static) {
         let Self { writer, array, region, slots } = self;
         let shared = writer.shared.clone();
+        let (meter, counted) = (shared.meter.clone(), array.clone());
+        let encode = encode.inspect_ok(move |encoded| count_ready(&meter.outflow, &counted, &encoded.chunks));
         let Some(open) = &writer.shard else {
             writer.shared.scope.spawn(async move {
                 write_chunks(&shared, &array, encode.await?).await?;
@@ -109,6 +113,15 @@ impl Admitted<'_> {
         if shard.0.iter().zip(&region.0).all(|(shard, batch)| shard.end == batch.end) {
             writer.close();
         }
+    }
+}
+
+/// Tells a cap on uploads what is coming.
+fn count_ready(outflow: &Outflow, array: &ArrayRun, chunks: &[EncodedChunk]) {
+    for EncodedChunk { index, span, effect } in chunks.iter().filter(|_| outflow.rate.get() > 0) {
+        let stored = span.as_ref().filter(|_| *effect != Effect::Nothing || array.spec().shards.is_some());
+        outflow.decoded.add(array.spec().bytes(&array.chunk_region(index).shape()));
+        outflow.encoded.add(stored.map_or(0, |span| span.len() as u64));
     }
 }
 

@@ -1,5 +1,6 @@
 //! From a prepared job to one that is on record: claiming the target, clearing it, and leaving.
 
+use futures::future::{join, join_all};
 use tracing::warn;
 
 use super::action::{FirstLook, TargetAction};
@@ -31,6 +32,11 @@ pub async fn put_on_record(
     action: TargetAction,
     stagings: Vec<Option<SharedStaging>>,
 ) -> Result<Record> {
+    let is_ours = |record: &Record| record.fingerprint == prepared.fingerprint;
+    let is_recorded = || async { Ok(prepared.folder.read().await?.as_ref().is_some_and(is_ours)) };
+    let is_new = matches!(action, TargetAction::Start { .. } | TargetAction::Revise { .. });
+    let follows = is_new && prepared.give_way(&prepared.folder.store, is_recorded).await?;
+    let action = if follows { TargetAction::decide(prepared).await? } else { action };
     let is_resumed = matches!(action, TargetAction::Resume(_));
     let slabs =
         lock(&prepared.survey.slabs).take().filter(|_| !is_resumed && prepared.setup.source.appending.is_none());
@@ -68,7 +74,7 @@ pub async fn put_on_record(
     if let Some(scans) = archive.and_then(|archive| archive.take_scans()).filter(|_| !is_resumed) {
         prepared.ledger().put_scans(scans).await?;
     }
-    if let Some(index) = archive.and_then(|archive| archive.index_to_save(&source.dataset)) {
+    if let Some(index) = archive.filter(|_| !follows).and_then(|archive| archive.index_to_save(&source.dataset)) {
         prepared.ledger().put_index(index).await?;
     }
     if let Some(file) = prepared.survey.file.as_ref().filter(|_| prepared.revision.is_none()) {
@@ -115,13 +121,16 @@ async fn check_places(prepared: &Prepared, is_new: bool) -> Result<()> {
     if let Some(location) = &spec.shared_scratch {
         places.push(("shared scratch", Store::open(location, "shared scratch", policy).await?));
     }
-    for (role, store) in places {
+    let check_is_outside =
+        async |role, store: &Store| if is_new { check_outside(role, store, &source.store).await } else { Ok(()) };
+    // A bucket may take a second to give up each probe, so those are checked side by side.
+    let (buckets, others): (Vec<_>, Vec<_>) = places.into_iter().partition(|(_, store)| store.is_bucket());
+    for (role, store) in &others {
         store.check_writable().await?;
-        if is_new {
-            check_outside(role, &store, &source.store).await?;
-        }
+        check_is_outside(role, store).await?;
     }
-    Ok(())
+    let checks = buckets.iter().map(|(role, store)| join(store.check_writable(), check_is_outside(role, store)));
+    join_all(checks).await.into_iter().try_for_each(|(writable, outside)| writable.and(outside))
 }
 
 /// Frees what a job that is being replaced holds outside its target's keys: uploads and an intermediate.

@@ -60,7 +60,13 @@ impl Run<'_> {
             return Ok(Filled::Written);
         }
         self.meter().enter("publishing");
-        until(self.cancel(), target.conclude(contents, self.intermediate.as_ref())).await.map(|()| Filled::Published)
+        until(self.cancel(), self.publish(target, contents)).await.map(|()| Filled::Published)
+    }
+
+    /// Publishes a finished store, if it is not yet, and leaves nothing of the work behind.
+    pub async fn publish(&self, target: &TargetStore, contents: &Contents) -> Result<()> {
+        target.conclude(contents, self.intermediate.as_ref()).await?;
+        target.abort_left_uploads().await
     }
 
     async fn scatter(&self, filling: &Filling<'_>) -> Result<()> {

@@ -64,6 +64,7 @@ async fn publish(opened: OpenRecord<'_>, claim: &Claim) -> Result<()> {
     for (target, contents) in &stores {
         target.check_is_ours(contents).await?;
         target.conclude(contents, intermediate.as_ref()).await?;
+        target.abort_left_uploads().await?;
     }
     opened.ledger().end_overwriting().await?;
     claim.sweep().await

@@ -30,7 +30,7 @@ pub use finalize::finalize;
 pub use info::info;
 pub use init::init;
 pub use plan::plan;
-pub use recorded::RecordedSpec;
+pub use recorded::{RecordedSpec, clusters, set_clusters};
 pub use run::run;
 pub use status::{Status, TaskState, TaskStatus, status};
 pub use verify::verify;

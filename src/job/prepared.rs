@@ -17,8 +17,8 @@ use crate::record::{ArrayPrint, Fingerprint, Ledger, Phase, Record, RecordFolder
 use crate::setup::{
     Division, JobSpec, Limits, Output, Plan, Purpose, Setup, Survey, Unopened, fit, place_name, predict, upload_rate,
 };
-use crate::store::Pacer;
-use crate::target::{Claim, Destination, Recorder, Revising, TargetStore, Targets};
+use crate::store::{Pacer, Store};
+use crate::target::{Claim, Destination, Precedence, Recorder, Revising, TargetStore, Targets};
 use crate::units::Rate;
 use crate::version::VERSION;
 use crate::zarr::LeftOut;
@@ -35,6 +35,7 @@ pub struct Prepared {
     pub is_needless: bool,
     /// Not raised yet. Once it is, the stores below make no change without it.
     pub claim: Claim,
+    precedence: Precedence,
     pub folder: RecordFolder,
     pub targets: Targets,
 }
@@ -71,6 +72,7 @@ impl Prepared {
         if let Some(rate) = upload_rate(&setup.spec.options, if setup.task.is_some() { division.tasks } else { 1 }) {
             info!("uploads are held to {}", Rate(rate));
             setup.policy.upload = Some(Pacer::new(rate));
+            meter.outflow.rate.add(rate);
         }
         let (destination, folder) = setup.places()?;
         let claim = Claim::new(&folder.store, destination.name());
@@ -116,7 +118,28 @@ impl Prepared {
         meter.leave_out(setup.source.dataset.left_out.iter().chain(&survey.left_out).map(|left_out| &left_out.path));
         fingerprint.revision = revision.as_ref().map(Revision::id);
         let division = Arc::new(division);
-        Ok(Self { setup, division, survey, surveyed_for, fingerprint, revision, is_needless, claim, folder, targets })
+        let precedence = Precedence::default();
+        Ok(Self {
+            setup,
+            division,
+            survey,
+            surveyed_for,
+            fingerprint,
+            revision,
+            is_needless,
+            claim,
+            precedence,
+            folder,
+            targets,
+        })
+    }
+
+    /// Lets another task write to `store` what all of them would. Returns whether it `is_done`.
+    pub async fn give_way<F>(&self, store: &Store, is_done: impl Fn() -> F) -> Result<bool>
+    where
+        F: Future<Output = Result<bool>>,
+    {
+        Ok(self.setup.task.is_some() && store.is_bucket() && self.precedence.give_way(&self.claim, is_done).await?)
     }
 
     /// Its revision, unless that has been published.

@@ -8,6 +8,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use crate::error::{Error, Result};
 use crate::events::Cancel;
 use crate::record::{Ledger, Record, RecordFolder, Stage};
+use crate::runtime::until;
 use crate::setup::JobSpec;
 use crate::store::{Location, Policy, SMALL_REQUESTS};
 use crate::target::{Contents, Destination, Intermediate, TargetStore, Targets};
@@ -82,6 +83,22 @@ impl<'a> OpenRecord<'a> {
         let stores: Vec<_> = stream::iter(parts).map(look).buffered(SMALL_REQUESTS).try_collect().await?;
         Ok(stores.into_iter().flatten().collect())
     }
+}
+
+/// The Slurm clusters that have been given the job's tasks. A job without a sound record has none.
+pub async fn clusters(spec: &RecordedSpec) -> Result<Vec<Option<String>>> {
+    let reading = async {
+        match OpenRecord::open(spec, "find its clusters").await {
+            Err(Error::NotReady { .. } | Error::Metadata { .. }) => Ok(Vec::new()),
+            opened => opened?.ledger().clusters().await,
+        }
+    };
+    until(&spec.cancel, reading).await.map_err(Error::into_refusal)
+}
+
+pub async fn set_clusters(spec: &RecordedSpec, clusters: Vec<Option<String>>) -> Result<()> {
+    let writing = async { OpenRecord::open(spec, "record its clusters").await?.ledger().put_clusters(clusters).await };
+    until(&spec.cancel, writing).await
 }
 
 /// The tasks whose markers count.

@@ -45,7 +45,7 @@ pub async fn review(
                  takes them over"
             );
         }
-        _ => target.ledger.put_manifest(part, &target.manifest).await?,
+        _ => record_manifest(prepared, target, part).await?,
     }
     Ok(contents)
 }
@@ -67,6 +67,14 @@ pub async fn rewritten_attachments<'a>(target: &TargetStore, output: &'a Output)
     Ok(rewritten.map(|file| &file.key).collect())
 }
 
+async fn record_manifest(prepared: &Prepared, target: &TargetStore, part: Option<u32>) -> Result<()> {
+    let is_recorded = || async { Ok(target.ledger.manifest(part).await?.as_ref() == Some(&*target.manifest)) };
+    if part.is_none() && prepared.give_way(&prepared.folder.store, is_recorded).await? {
+        return Ok(());
+    }
+    target.ledger.put_manifest(part, &target.manifest).await
+}
+
 /// The store stays open. Those of `tasks` that have nothing to write are marked as done, and so need no turn.
 async fn review_revision(
     prepared: &Prepared,
@@ -83,7 +91,7 @@ async fn review_revision(
         if revision.change.new_parts.contains(&output.part.unwrap_or(0)) && !contents.documents.is_empty() {
             target.unpublish().await?;
         }
-        target.ledger.put_manifest(output.part, &target.manifest).await?;
+        record_manifest(prepared, target, output.part).await?;
     }
     let presence = Presence::new();
     for task in tasks.clone().filter(|&task| prepared.division.is_idle(output, task)) {

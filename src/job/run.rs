@@ -145,6 +145,11 @@ impl Run<'_> {
             return Ok(false);
         }
         self.meter().enter("publishing");
+        if let Some(last) = target.manifest.documents.last().filter(|_| target.tasks.len() > 1) {
+            self.prepared
+                .give_way(&target.store, || async { Ok(target.store.head(&last.key).await?.is_some()) })
+                .await?;
+        }
         let contents = target.contents(&target.tasks).await?;
         target.check_no_hole(&contents)?;
         if !contents.finished {
@@ -155,7 +160,7 @@ impl Run<'_> {
         if !self.prepared.tasks().contains(&target.tasks.start) {
             warn_of_rewritten(&rewritten_attachments(target, output).await?);
         }
-        target.conclude(&contents, self.intermediate.as_ref()).await?;
+        self.publish(target, &contents).await?;
         Ok(true)
     }
 }

@@ -128,6 +128,10 @@ async fn describe(opened: OpenRecord<'_>) -> Result<Status> {
     let idle = ids(!scatter_missing.is_empty(), |state| !matches!(state, TaskState::Done | TaskState::Running));
     let mut workers = latest.values().map(|attempt| &attempt.worker).chain(done.values());
     let scheduler = workers.find_map(|worker| worker.element.as_ref()).map(|element| element.scheduler.as_str());
+    let clusters = ledger.clusters().await?;
+    let cluster = clusters.last().and_then(Option::as_deref);
+    let mut settings = settings(record);
+    settings.extend(cluster.map(|name| ("cluster".to_owned(), name.to_owned())));
     Ok(Status {
         complete: finished && record.open_revision().is_none() && stores.iter().all(|(_, contents)| contents.published),
         tasks,
@@ -136,8 +140,8 @@ async fn describe(opened: OpenRecord<'_>) -> Result<Status> {
         scatter_missing,
         running,
         version: record.version.clone(),
-        settings: settings(record),
-        resubmit: resubmission(scheduler, &idle),
+        settings,
+        resubmit: resubmission(scheduler, cluster, &idle),
         details,
     })
 }

@@ -1,6 +1,7 @@
 //! One attempt at one task: taking over from earlier attempts, running the engine, and marking the task done.
 
 use std::collections::BTreeMap;
+use std::convert::Infallible;
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -26,8 +27,11 @@ use crate::store::{Policy, Store};
 use crate::target::{Contents, Intermediate, Recorder, Scattered, TargetStore};
 
 const CHECKPOINT: Duration = Duration::from_secs(30);
-/// How long an attempt that is stopping tries to leave its checkpoint and its reason.
-const LAST_WORDS: Duration = Duration::from_millis(1000);
+/// An attempt's file is rewritten this often at most, if its share has grown by this much.
+const PROGRESS_STEP: (Duration, f64) = (Duration::from_millis(1050), 0.01);
+/// How long an attempt that is stopping tries to leave its checkpoint and its reason. A bucket may keep it waiting for
+/// a second.
+const LAST_WORDS: Duration = Duration::from_millis(1250);
 
 /// A turn, and all that it needs of its run.
 pub struct TurnRunner<'a> {
@@ -103,7 +107,13 @@ impl TurnRunner<'_> {
                     heartbeat.beat().await.ok();
                 }
             };
-            let last_words = async { tokio::join!(heartbeat.beat(), checkpoint, file.abort_uploads(self.store())) };
+            // The reason does not wait for a disk's sync.
+            let reason = async {
+                if self.store().local_path().is_some() {
+                    heartbeat.beat().await.ok();
+                }
+            };
+            let last_words = async { tokio::join!(reason, checkpoint, file.abort_uploads(self.store())) };
             timeout(LAST_WORDS, last_words).await.ok();
         }
         Err(error)
@@ -205,11 +215,14 @@ impl TurnRunner<'_> {
             if self.is_last {
                 self.watch.check(self.record).await?;
             }
+            // A write that was dropped half way could bring the attempt's file back after its removal.
+            heartbeat.rest().await;
             Ok::<_, Error>(copied)
         };
         let copied = tokio::select! {
             outcome = moving => outcome?,
             replaced = self.keep_beating(heartbeat) => return Err(replaced),
+            never = Self::keep_showing_progress(heartbeat) => match never {},
             failure = self.keep_checkpoints(begun) => return Err(failure),
         };
         self.recorder.check_stands(self.record).await?;
@@ -221,6 +234,7 @@ impl TurnRunner<'_> {
                 self.target.clear_attempt(&file, Some(self.store()), self.temporaries()).await?;
             }
         }
+        heartbeat.drop_all_notes().await?;
         ledger.remove_attempt(self.turn, heartbeat.id()).await
     }
 
@@ -292,7 +306,19 @@ impl TurnRunner<'_> {
             sleep(HEARTBEAT).await;
             match self.recorder.check_stands(self.record).await {
                 Err(replaced @ (Error::JobChanged { .. } | Error::SourceChanged { .. })) => return replaced,
-                _ => heartbeat.beat().await.unwrap_or_else(|error| debug!("missed a heartbeat: {error}")),
+                _ => heartbeat.beat_and_tidy().await.unwrap_or_else(|error| debug!("missed a heartbeat: {error}")),
+            }
+        }
+    }
+
+    /// Lets `status` keep up with the run, in at most a hundred writes.
+    async fn keep_showing_progress(heartbeat: &Heartbeat) -> Infallible {
+        let mut shown = 0.0;
+        loop {
+            sleep(PROGRESS_STEP.0).await;
+            let progress = heartbeat.progress();
+            if progress >= shown + PROGRESS_STEP.1 && heartbeat.beat().await.is_ok() {
+                shown = progress;
             }
         }
     }

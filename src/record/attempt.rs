@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::liveness::Liveness;
 use super::scheduler::SchedulerTask;
 use super::turn::Turn;
+use super::upload_notes::UploadNotes;
 use crate::grid::{ChunkSet, Region};
 use crate::store::Store;
 
@@ -129,16 +130,17 @@ pub struct AttemptFile {
     pub id: String,
     /// None if a crash left it unreadable.
     pub attempt: Option<Attempt>,
+    pub(super) notes: UploadNotes,
 }
 
 impl AttemptFile {
     /// An upload that stays costs space but harms no result, so a refusal to abort it is only a warning.
     pub async fn abort_uploads(&self, store: &Store) {
-        let Some(attempt) = &self.attempt else { return };
-        for (key, id) in &attempt.uploads {
-            if let Err(error) = store.abort_upload(key, id).await {
-                tracing::warn!("an unfinished upload stays: {error}");
-            }
+        store.abort_uploads(self.attempt.as_ref().map(|attempt| attempt.uploads.clone()).unwrap_or_default()).await;
+        if store.is_bucket()
+            && let Err(error) = self.notes.abort_all(store).await
+        {
+            tracing::warn!("an unfinished upload may stay: {error}");
         }
     }
 }

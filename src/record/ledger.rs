@@ -10,9 +10,11 @@ use super::attempt::{Attempt, AttemptFile, Done};
 use super::files::{MAX_FILE, check_size, read_json, write_json};
 use super::liveness::Liveness;
 use super::manifest::Manifest;
+use super::scheduler::Submitted;
 use super::segments::SurveyFile;
 use super::slabs::SlabFile;
 use super::turn::{Stage, Turn};
+use super::upload_notes::UploadNotes;
 use crate::error::Result;
 use crate::machine::Process;
 use crate::store::{SMALL_REQUESTS, Store, is_temporary};
@@ -20,9 +22,11 @@ use crate::store::{SMALL_REQUESTS, Store, is_temporary};
 const ATTEMPTS: &str = "attempts";
 const DONE: &str = "done";
 const INDEX: &str = "index.bin";
+const OPEN: &str = "open";
 const OVERWRITE: &str = "overwrite.json";
 const SCANS: &str = "scans.bin";
 const SLABS: &str = "slabs.json";
+const SUBMITTED: &str = "submitted.json";
 const SURVEY: &str = "survey.json";
 
 #[derive(Clone)]
@@ -48,7 +52,7 @@ impl Ledger {
     }
 
     pub(super) fn owns(key: &str) -> bool {
-        let starts = ["documents.", "attempts/", "done/", OVERWRITE, SLABS, SURVEY];
+        let starts = ["documents.", "attempts/", "done/", "open/", OVERWRITE, SLABS, SUBMITTED, SURVEY];
         [INDEX, SCANS].contains(&key) || key.ends_with(".json") && starts.iter().any(|start| key.starts_with(start))
     }
 
@@ -99,6 +103,21 @@ impl Ledger {
         write_json(&self.store, SLABS, file).await
     }
 
+    /// The Slurm clusters that have been given tasks, the latest last.
+    pub async fn clusters(&self) -> Result<Vec<Option<String>>> {
+        let file: Option<Submitted> = read_json(&self.store, SUBMITTED).await?.flatten();
+        Ok(file.map(|file| file.clusters).unwrap_or_default())
+    }
+
+    pub async fn put_clusters(&self, clusters: Vec<Option<String>>) -> Result<()> {
+        write_json(&self.store, SUBMITTED, &Submitted { clusters }).await
+    }
+
+    /// Where an attempt notes the uploads that its file does not have yet.
+    pub(super) fn upload_notes(&self, turn: Turn, id: &str) -> UploadNotes {
+        UploadNotes::new(&self.store, format!("{OPEN}/{}.{id}", turn.name()))
+    }
+
     pub async fn manifest(&self, part: Option<u32>) -> Result<Option<Manifest>> {
         Ok(read_json(&self.store, &manifest_key(part)).await?.flatten())
     }
@@ -122,6 +141,10 @@ impl Ledger {
     }
 
     pub async fn end_overwriting(&self) -> Result<()> {
+        // Every task that finds the job complete comes here, and a bucket may count each deletion as a write.
+        if self.store.is_bucket() && !self.is_overwriting().await? {
+            return Ok(());
+        }
         self.store.delete(vec![OVERWRITE.to_owned()]).await
     }
 
@@ -199,7 +222,9 @@ impl Ledger {
             }
         }
         let mut found = Vec::new();
-        let each = |(turn, id), attempt| found.push(AttemptFile { turn, id, attempt });
+        let each = |(turn, id): (Turn, String), attempt| {
+            found.push(AttemptFile { notes: self.upload_notes(turn, &id), turn, id, attempt });
+        };
         self.read_each(files, |(turn, id)| attempt_key(*turn, id), each).await?;
         Ok(found)
     }

@@ -18,6 +18,7 @@ mod scheduler;
 mod segments;
 mod slabs;
 mod turn;
+mod upload_notes;
 
 pub use attempt::{Attempt, AttemptFile, Cells, Checkpoint, Done, Revised, Worker};
 pub use files::{read_json, write_json};

@@ -30,6 +30,13 @@ const SCHEDULERS: [Scheduler; 10] = [
     scheduler("coiled", "COILED_ARRAY_TASK_ID", "COILED_CLUSTER_ID"),
 ];
 
+/// What `submitted.json` holds.
+#[derive(Serialize, Deserialize)]
+pub struct Submitted {
+    /// `None` is the cluster that Slurm's commands use unless they are told another.
+    pub clusters: Vec<Option<String>>,
+}
+
 /// The element of a job array that this process is.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct SchedulerTask {
@@ -65,13 +72,16 @@ impl SchedulerTask {
 }
 
 /// The option that asks `scheduler` (by default Slurm) for these ids. Several submissions are separated by `; `.
-pub fn resubmission(scheduler: Option<&str>, ids: &[u32]) -> String {
+pub fn resubmission(scheduler: Option<&str>, cluster: Option<&str>, ids: &[u32]) -> String {
+    // It is meant to be pasted into a shell.
+    let is_plain = |name: &&str| name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
+    let cluster = cluster.filter(is_plain).map(|name| format!("--clusters={name} ")).unwrap_or_default();
     let one_range_each = |option: fn(u32, u32) -> String| {
         join(ids.chunk_by(|a, b| a + 1 == *b).map(|run| option(run[0], run[run.len() - 1])), "; ")
     };
     match scheduler.unwrap_or("slurm") {
         _ if ids.is_empty() => String::new(),
-        "slurm" => format!("--array={}", id_ranges(ids)),
+        "slurm" => format!("{cluster}--array={}", id_ranges(ids)),
         "lsf" => format!("-J \"rechunk[{}]\"", id_ranges(ids)),
         "torque" => format!("-t {}", id_ranges(ids)),
         "grid-engine" => one_range_each(|first, last| format!("-t {first}-{last}")),
@@ -105,11 +115,12 @@ mod tests {
     #[test]
     fn resubmissions_use_the_schedulers_syntax() {
         let ids = [2, 3, 7];
-        assert_eq!(resubmission(None, &ids), "--array=2-3,7");
-        assert_eq!(resubmission(Some("lsf"), &ids), "-J \"rechunk[2-3,7]\"");
-        assert_eq!(resubmission(Some("pbs"), &ids), "-J 2-3; -J 7-8:2");
-        assert_eq!(resubmission(Some("grid-engine"), &ids), "-t 2-3; -t 7-7");
-        assert_eq!(resubmission(Some("kubernetes"), &[4]), "--task-id 4");
-        assert_eq!(resubmission(None, &[]), "");
+        assert_eq!(resubmission(None, None, &ids), "--array=2-3,7");
+        assert_eq!(resubmission(None, Some("far"), &ids), "--clusters=far --array=2-3,7");
+        assert_eq!(resubmission(Some("lsf"), None, &ids), "-J \"rechunk[2-3,7]\"");
+        assert_eq!(resubmission(Some("pbs"), None, &ids), "-J 2-3; -J 7-8:2");
+        assert_eq!(resubmission(Some("grid-engine"), None, &ids), "-t 2-3; -t 7-7");
+        assert_eq!(resubmission(Some("kubernetes"), None, &[4]), "--task-id 4");
+        assert_eq!(resubmission(None, None, &[]), "");
     }
 }

@@ -2,13 +2,13 @@
 
 use std::ops::Range;
 
-use tracing::info;
+use tracing::{info, warn};
 
 use super::spec::JobSpec;
 use crate::error::{Error, Result};
 use crate::formats::could_match;
 use crate::key;
-use crate::record::RecordFolder;
+use crate::record::{RecordFolder, SchedulerTask};
 use crate::store::Location;
 use crate::target::{Destination, keep_apart};
 
@@ -74,7 +74,13 @@ pub fn check_options(
         Err(Error::Missing { option, reason: format!("{need}{}", recorded.unwrap_or_default()) })
     };
     let (append, concat) = (spec.options.request.append.as_deref(), spec.options.joining.concat.as_deref());
+    let lacks_tasks = !spec.options.has_tasks() && unrecorded.is_some();
     match (spec.stage, &spec.shared_scratch) {
+        _ if !spec.options.has_request() && lacks_tasks && (is_task || spec.array_element().is_some()) => missing(
+            "--chunks",
+            "say what the target's chunks are to be, and with --tasks how many tasks there are, as in \
+             `--chunks time=-1,lat=20,lon=20 --tasks 19`",
+        ),
         _ if !spec.options.has_request() => missing("--chunks", "say what the target's chunks are to be"),
         _ if spec.update && append.is_some() => {
             let problem = "--update takes all of the source, and --append only its new steps: give one of them";
@@ -93,9 +99,7 @@ pub fn check_options(
             concat.unwrap_or_default(),
             "the parts are joined along the dimension of --append: leave it out",
         )),
-        _ if is_task && !spec.options.has_tasks() && unrecorded.is_some() => {
-            missing("--tasks", "with a task id, say how many tasks there are")
-        }
+        _ if is_task && lacks_tasks => missing("--tasks", "with a task id, say how many tasks there are"),
         _ if spec.overwrite && (is_task || spec.stage.is_some()) => {
             let problem = "in one task it would delete the others' work: give it to `rechunk init` or `rechunk submit`";
             Err(Error::invalid("option", "--overwrite", problem))
@@ -106,6 +110,16 @@ pub fn check_options(
             Err(Error::invalid("--shared-scratch", location, "{task} parts share no work: leave it out"))
         }
         _ => Ok(()),
+    }
+}
+
+/// Not a refusal, because each element may well have a target of its own.
+pub fn warn_of_undivided(spec: &JobSpec) {
+    if let Some(SchedulerTask { variable, .. }) = spec.array_element().filter(|_| !spec.options.has_tasks()) {
+        warn!(
+            "this process is one of a job array ({variable} is set), but the job has no --tasks, so each one does \
+             all of it. To share the work, give --tasks with the size of the array"
+        );
     }
 }
 

@@ -40,6 +40,9 @@ pub fn merge(given: &JobSpec, record: Option<&Record>, purpose: Purpose) -> Resu
             let mut spec = completed(given, record);
             // The recorded scratch folder is that of the compute nodes.
             spec.options.scratch.clone_from(&given.options.scratch);
+            // And so were the caps on bandwidth meant for them.
+            let Options { max_bandwidth, max_read_bandwidth, job_bandwidth, .. } = given.options;
+            spec.options = Options { max_bandwidth, max_read_bandwidth, job_bandwidth, ..spec.options };
             own_limits(spec)
         }
     })

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::checks::{check_names, check_options, check_patterns, task_number};
+use super::checks::{check_names, check_options, check_patterns, task_number, warn_of_undivided};
 use super::earlier::Earlier;
 use super::limits::Limits;
 use super::merge::{Merged, merge};
@@ -96,6 +96,9 @@ impl<'a> Unopened<'a> {
         if purpose != Purpose::Verify {
             let searched_in_vain = written.filter(|_| !is_recorded).map(|(_, folder)| folder);
             check_options(&spec, chosen.is_some(), one_store_per_task, searched_in_vain)?;
+        }
+        if purpose == Purpose::Run {
+            warn_of_undivided(&spec);
         }
         if purpose != Purpose::Plan {
             limits.log();

@@ -62,13 +62,16 @@ impl JobSpec {
         written.chain(&self.sources).any(Location::is_remote)
     }
 
+    /// The element of a scheduler's array that this process is, unless that has no say in which task runs.
+    pub fn array_element(&self) -> Option<SchedulerTask> {
+        SchedulerTask::current().filter(|_| self.task_id_from_scheduler && self.task_id.is_none())
+    }
+
     /// The id of the one task to run, and the variable that gave it, if a scheduler did.
     pub fn chosen_task(&self) -> Result<Option<(u32, Option<String>)>> {
-        match (self.task_id, SchedulerTask::current()) {
+        match (self.task_id, self.array_element()) {
             (Some(id), _) => Ok(Some((id, None))),
-            (None, Some(task)) if self.task_id_from_scheduler && self.options.has_tasks() => {
-                Ok(Some((task.task_id()?, Some(task.variable))))
-            }
+            (None, Some(task)) if self.options.has_tasks() => Ok(Some((task.task_id()?, Some(task.variable)))),
             _ => Ok(None),
         }
     }

@@ -17,6 +17,10 @@ pub struct Access {
     pub(crate) anon: bool,
     pub(crate) instance_credentials: bool,
     pub(crate) local_references: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) virtual_hosted: Option<bool>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) missing_references: bool,
 }
 
 impl Access {
@@ -36,6 +40,13 @@ impl Access {
     #[must_use]
     pub fn region(mut self, region: impl Into<String>) -> Self {
         self.region = Some(region.into());
+        self
+    }
+
+    /// Names an S3 bucket in the host of each URL, as some stores demand, or else in its path.
+    #[must_use]
+    pub fn virtual_hosted(mut self, in_host: bool) -> Self {
+        self.virtual_hosted = Some(in_host);
         self
     }
 
@@ -75,6 +86,13 @@ impl Access {
         self
     }
 
+    /// Reads the chunks of a missing file of Parquet references as fill. kerchunk writes none where it has no chunks.
+    #[must_use]
+    pub fn missing_references(mut self, allow: bool) -> Self {
+        self.missing_references = allow;
+        self
+    }
+
     /// These settings, with those of `shared` where these say nothing.
     #[must_use]
     pub fn or(self, shared: &Self) -> Self {
@@ -89,6 +107,8 @@ impl Access {
             anon: self.anon || (shared.anon && !own_keys),
             instance_credentials: self.instance_credentials || (shared.instance_credentials && !own_keys),
             local_references: self.local_references || shared.local_references,
+            virtual_hosted: self.virtual_hosted.or(shared.virtual_hosted),
+            missing_references: self.missing_references || shared.missing_references,
         }
     }
 }

@@ -20,6 +20,9 @@ pub type Visit<'a> = &'a mut (dyn FnMut(Entry) -> ControlFlow<()> + Send);
 /// Receives the places that an index points at, and may refuse one.
 pub type VisitOrigin<'a> = &'a mut (dyn FnMut(Location) -> Result<()> + Send);
 
+/// Picks among paths.
+pub type Wanted<'a> = &'a (dyn Fn(&str) -> bool + Sync);
+
 /// Where the bytes of an object of an index are.
 pub enum Whereabouts {
     Inline(Bytes),
@@ -80,6 +83,15 @@ pub trait Backend: Send + Sync {
         false
     }
 
+    fn is_bucket(&self) -> bool {
+        false
+    }
+
+    /// Whether an object may be longer than its [`Entry`] says.
+    fn may_understate_sizes(&self) -> bool {
+        false
+    }
+
     /// Whether a write that is cut off may leave the start of an object under its key.
     fn writes_in_place(&self) -> bool {
         false
@@ -121,6 +133,11 @@ pub trait Backend: Send + Sync {
     async fn fetch(&self, spans: Vec<Span>, sink: &Sink) -> Result<Vec<Option<u64>>>;
 
     async fn head(&self, path: &str) -> Result<Option<Entry>>;
+
+    /// How many bytes a read of the whole object gives.
+    async fn length(&self, path: &str) -> Result<Option<u64>> {
+        Ok(self.head(path).await?.map(|entry| entry.size))
+    }
 
     async fn list(&self, folder: &str, visit: Visit<'_>) -> Result<bool>;
 
@@ -169,6 +186,11 @@ pub trait Backend: Send + Sync {
 
     async fn upload(&self, path: &str, _writing: &Writing) -> Result<Box<dyn Parts>> {
         Err(read_only(self.url(path)))
+    }
+
+    /// The path and the id of each upload under `folder` that is open, as far as the store lists them.
+    async fn open_uploads(&self, _folder: &str, _wanted: Wanted<'_>) -> Vec<(String, String)> {
+        Vec::new()
     }
 
     async fn abort_upload(&self, _path: &str, _id: &str) -> Result<()> {

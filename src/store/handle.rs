@@ -138,6 +138,16 @@ impl Store {
         self.backend.is_remote()
     }
 
+    /// Whether it is in S3, Google's store or Azure's, where a key may take only one write a second.
+    pub fn is_bucket(&self) -> bool {
+        self.backend.is_bucket()
+    }
+
+    /// Whether an object may be longer than a listing or [`Self::head`] says. [`Self::length`] is always right.
+    pub fn may_understate_sizes(&self) -> bool {
+        self.backend.may_understate_sizes()
+    }
+
     /// Whether a write that is cut off may leave the start of an object under its key.
     pub fn writes_in_place(&self) -> bool {
         self.backend.writes_in_place()
@@ -355,9 +365,22 @@ impl Store {
         Ok(upload)
     }
 
-    /// Aborts an upload that an [`UploadLog`] heard of. One that is already closed is fine.
-    pub async fn abort_upload(&self, key: &str, id: &str) -> Result<()> {
-        self.backend.abort_upload(&self.resolve(key)?, id).await
+    /// The key and the id of each open upload whose key is `wanted`, as far as the store lists them.
+    pub async fn open_uploads(&self, wanted: impl Fn(&str) -> bool + Sync) -> Vec<(String, String)> {
+        let relative = |path: &str| key::relative(&self.root, path).map(str::to_owned);
+        let uploads =
+            self.backend.open_uploads(&self.root, &|path| relative(path).is_some_and(|key| wanted(&key))).await;
+        uploads.into_iter().filter_map(|(path, id)| Some((relative(&path)?, id))).collect()
+    }
+
+    /// Aborts uploads by their keys and ids. One that is already closed is fine. One that stays costs space but harms
+    /// no result, so a refusal is only a warning.
+    pub async fn abort_uploads(&self, uploads: impl IntoIterator<Item = (String, String)>) {
+        for (key, id) in uploads.into_iter().collect::<Vec<_>>() {
+            if let Err(error) = async { self.backend.abort_upload(&self.resolve(&key)?, &id).await }.await {
+                tracing::warn!("an unfinished upload stays: {error}");
+            }
+        }
     }
 }
 

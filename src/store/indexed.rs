@@ -1,6 +1,7 @@
 //! A read-only store whose objects lie inside other objects.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use async_trait::async_trait;
 use futures::{StreamExt, TryStreamExt, stream};
@@ -51,12 +52,14 @@ pub struct Indexed {
     index: Arc<dyn Index>,
     url: String,
     description: String,
+    /// Whether it has passed on a size that may be too small.
+    has_understated: AtomicBool,
 }
 
 impl Store {
     /// The store that `index` describes. Messages call it `url`.
     pub fn indexed(index: Arc<dyn Index>, url: String, description: String) -> Self {
-        Self::new(Arc::new(Indexed { index, url, description }), "")
+        Self::new(Arc::new(Indexed { index, url, description, has_understated: false.into() }), "")
     }
 
     /// Whether it is a zip or references.
@@ -93,6 +96,10 @@ impl Backend for Indexed {
         true
     }
 
+    fn may_understate_sizes(&self) -> bool {
+        self.has_understated.load(Relaxed)
+    }
+
     async fn whereabouts(&self, path: &str) -> Result<Option<Whereabouts>> {
         Ok(match self.index.find(path).await? {
             Some(Member::Inline(bytes)) => Some(Whereabouts::Inline(bytes)),
@@ -124,7 +131,11 @@ impl Backend for Indexed {
     async fn head(&self, path: &str) -> Result<Option<Entry>> {
         let (size, version) = match self.index.find(path).await? {
             None => return Ok(None),
-            Some(Member::Stored { store, key, range: None }) => return store.head(&key).await,
+            Some(Member::Stored { store, key, range: None }) => {
+                let entry = store.head(&key).await;
+                self.has_understated.fetch_or(store.may_understate_sizes(), Relaxed);
+                return entry;
+            }
             Some(Member::Stored { store, key, range: Some(range) }) => {
                 let file = store.head(&key).await?.map(|file| file.version).unwrap_or_default();
                 (range.end.saturating_sub(range.start), format!("{key}:{range:?}:{file}"))
@@ -132,6 +143,13 @@ impl Backend for Indexed {
             Some(Member::Inline(bytes)) => (bytes.len() as u64, format!("{:x}", xxhash_rust::xxh3::xxh3_64(&bytes))),
         };
         Ok(Some(Entry { key: path.to_owned(), size, version, through_link: false }))
+    }
+
+    async fn length(&self, path: &str) -> Result<Option<u64>> {
+        match self.index.find(path).await? {
+            Some(Member::Stored { store, key, range: None }) => store.length(&key).await,
+            _ => Ok(self.head(path).await?.map(|entry| entry.size)),
+        }
     }
 
     async fn list(&self, folder: &str, visit: Visit<'_>) -> Result<bool> {

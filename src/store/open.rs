@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use super::backend::Backend;
-use super::entry::Entry;
 use super::handle::Store;
 use super::local::Disk;
 use super::location::{Location, StoreKind};
@@ -73,7 +72,7 @@ impl Store {
             }
             let file = self.with_path(path);
             file.check_readable().await?;
-            let Some(Entry { size, .. }) = file.head("").await? else { continue };
+            let Some(size) = file.length("").await? else { continue };
             let magic = || file.get_part("", Part::Range(0..size.min(4)));
             if is_named || magic().await?.is_some_and(|magic| magic == b"PK\x03\x04"[..]) {
                 return zip::open(file, size, folder.trim_start_matches('/'), policy).await;

@@ -31,11 +31,16 @@ impl Store {
     pub async fn get_document(&self, key: &str, limit: u64, too_large: impl Fn() -> String) -> Result<Option<Bytes>> {
         match self.get(key, limit).await {
             Err(Error::Chunk { key: url, problem }) => {
-                let is_large = self.head(key).await?.is_some_and(|entry| entry.size > limit);
+                let is_large = self.length(key).await?.is_some_and(|length| length > limit);
                 Err(Error::metadata(url, if is_large { too_large() } else { problem }))
             }
             other => other,
         }
+    }
+
+    /// How many bytes a read of the whole object gives. Where the store does not say, it is read to count them.
+    pub async fn length(&self, key: &str) -> Result<Option<u64>> {
+        self.backend.length(&self.resolve(key)?).await
     }
 
     /// A small part of an object, on the heap.

@@ -126,12 +126,20 @@ impl Claim {
 
     /// Lets the other processes of a job in, without a moment in which anyone else could come.
     pub async fn share(&self, sharing: &Sharing) -> Result<()> {
+        let started = Tenure::now();
         self.holder.store(sharing).await?;
-        self.holder.renew().await?;
         let mut names = self.holder.names.lock().await;
+        self.holder.confirm(&names, started).await?;
         self.holder.remove(&names[0]).await?;
         names.remove(0);
         Ok(())
+    }
+
+    /// How many other claims sort before this one. `None` if there is no other.
+    pub(super) async fn place_in_line(&self) -> Result<Option<usize>> {
+        let (files, own) = (self.holder.folder.children("").await?.files, self.holder.id.as_str());
+        let ids = files.iter().filter_map(|file| file.strip_prefix(CLAIM)?.strip_suffix(PULSE)?.rsplit('.').next());
+        Ok(ids.filter(|id| *id != own).map(|id| usize::from(id < own)).reduce(|a, b| a + b))
     }
 
     /// Removes the claims that killed processes left.
@@ -283,6 +291,21 @@ impl Holder {
         Ok(newer)
     }
 
+    /// Comes after a pulse that was begun at `started`: the tenure runs from then, if no token has been taken away.
+    async fn confirm(&self, names: &[String], started: Tenure) -> Result<()> {
+        let mut is_held = true;
+        for name in names {
+            is_held &= self.folder.head(&format!("{name}{TOKEN}")).await?.is_some();
+        }
+        let mut tenure = lock(&self.tenure);
+        if !is_held || matches!(*tenure, Tenure::Over) {
+            *tenure = Tenure::Over;
+            return Err(self.displaced());
+        }
+        *tenure = started;
+        Ok(())
+    }
+
     fn displaced(&self) -> Error {
         Error::Displaced { target: self.target.clone() }
     }
@@ -310,17 +333,7 @@ impl Fence for Holder {
         let name = names.last().filter(|_| !is_over).ok_or_else(|| self.displaced())?;
         let started = Tenure::now();
         write_json(&self.folder, &format!("{name}{PULSE}"), &Liveness::of(&self.id)).await?;
-        let mut is_held = true;
-        for name in &*names {
-            is_held &= self.folder.head(&format!("{name}{TOKEN}")).await?.is_some();
-        }
-        let mut tenure = lock(&self.tenure);
-        if !is_held || matches!(*tenure, Tenure::Over) {
-            *tenure = Tenure::Over;
-            return Err(self.displaced());
-        }
-        *tenure = started;
-        Ok(())
+        self.confirm(&names, started).await
     }
 }
 

@@ -89,6 +89,7 @@ impl Intermediate {
         for file in self.ledger.attempts(|turn| turn.stage == Stage::Scatter).await? {
             file.abort_uploads(&self.store).await;
         }
+        self.store.abort_uploads(self.store.open_uploads(|_| true).await).await;
         self.store.delete_where("", |_| true).await
     }
 }

@@ -212,7 +212,9 @@ impl Clearing {
                 store.delete(level.to_vec()).await?;
             }
             store.sync().await?;
-            store.delete_where("", |key| self.is_data(key)).await?;
+            let is_doomed = |key: &str| self.is_data(key);
+            store.abort_uploads(store.open_uploads(is_doomed).await).await;
+            store.delete_where("", is_doomed).await?;
             store.sync().await?;
         }
         folder.remove_ledgers(&[]).await?;

@@ -204,7 +204,7 @@ impl TargetStore {
         for file in self.ledger.attempts(|turn| self.tasks.contains(&turn.task)).await? {
             self.clear_attempt(&file, (file.turn.stage == Stage::Gather).then_some(&self.store), &[]).await?;
         }
-        Ok(())
+        self.abort_left_uploads().await
     }
 }
 

@@ -53,6 +53,21 @@ fn the_parts_read_back_as_one_store() {
 }
 
 #[test]
+fn a_missing_file_of_records_is_fill_only_when_that_is_allowed() {
+    let sandbox = parts("--chunks time=4,x=4");
+    sandbox.run(&format!("{REFS} all.parq")).succeeds();
+    fs::remove_file(sandbox.path("all.parq/v/refs.0.parq")).unwrap();
+    let job = "--source all.parq --target one --chunks time=5,x=6 --tasks 2";
+    sandbox.run(job).exits(2).says("refs.0.parq").says("--allow-missing-references");
+    sandbox.run(&format!("init {job} --allow-missing-references")).succeeds().says("read as fill");
+    for command in ["--task-id 0", "--task-id 1", "verify"] {
+        sandbox.run(&format!("{command} --source all.parq --target one")).succeeds();
+    }
+    assert_eq!(files_under(sandbox.path("one/v")), [".zarray", ".zattrs"]);
+    assert!(sandbox.path("one/x/0").exists());
+}
+
+#[test]
 fn the_data_behind_references_is_never_overwritten() {
     let sandbox = parts("--chunks time=4");
     let before = files_under(sandbox.path("parts"));

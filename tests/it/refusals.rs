@@ -199,10 +199,23 @@ fn a_file_that_cannot_grow_is_a_clear_error() {
 }
 
 #[test]
+fn shared_scratch_without_room_for_the_intermediate() {
+    let sandbox = Sandbox::new();
+    // Declared and never stored. Without a fill value, all 16 TB of it have to be written.
+    Array::new(&[1, 1, 1], &[1, 1, 1]).write(sandbox.path("in"));
+    sandbox.edit_json("in/.zarray", |array| {
+        (array["shape"], array["chunks"]) = (json!([4_000_000, 1000, 1000]), json!([4, 1000, 1000]));
+        array["fill_value"] = json!(null);
+    });
+    let job = "--source in --target out --chunks -1,2,2 --tasks 20 --max-mem 2GB --shared-scratch shared";
+    refused(&sandbox, job).says("--shared-scratch").says("free, and the intermediate takes up to 16 TB");
+}
+
+#[test]
 fn task_ids_and_options_that_do_not_suit_the_record() {
     let mut sandbox = sandbox();
     let task = "--source in --target out --task-id";
-    refused(&sandbox, &format!("{task} 0")).says("rechunk init");
+    refused(&sandbox, &format!("{task} 3")).says("rechunk init").says("`--chunks time=-1,lat=20,lon=20 --tasks 19`");
     refused(&sandbox, &format!("{JOB} --task-id 0")).says("--tasks");
     refused(&sandbox, &format!("{JOB} --split time=5 --chunks v:time=4")).says("two tasks");
     refused(&sandbox, "--source in --target out --chunks time=2 --split time=4 --tasks 2").says("makes 3 tasks");

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::support::{Array, Sandbox, write_group};
+use crate::support::{Array, Run, Sandbox, wait_until, write_group};
 
 const VERIFY: &str = "verify --source in --target out";
 
@@ -20,6 +20,16 @@ fn replace(sandbox: &Sandbox, name: &str, old: &str, new: &str) {
     let text = fs::read_to_string(sandbox.path(name)).unwrap();
     assert!(text.contains(old), "{text}");
     fs::write(sandbox.path(name), text.replacen(old, new, 1)).unwrap();
+}
+
+#[test]
+fn an_earlier_runs_throttle_is_not_inherited() {
+    let sandbox = rechunked("--max-bandwidth 1GB --max-read-bandwidth 1GB --job-bandwidth 1GB");
+    // At this rate it would never end.
+    sandbox.edit_json("out.rechunk/job.json", |record| record["options"]["max_read_bandwidth"] = 1.into());
+    let mut verify = sandbox.start(VERIFY);
+    wait_until(|| verify.try_wait().unwrap().is_some());
+    assert!(!Run::wait(verify).succeeds().stderr.contains("held to"));
 }
 
 #[test]

@@ -58,6 +58,19 @@ def test_one_file(rechunk, files, tmp_path, version):
     assert_holds(tmp_path / "out", files[:1])
 
 
+def test_kerchunk_writes_no_file_for_records_without_chunks(rechunk, tmp_path):
+    with h5py.File(tmp_path / "sparse.h5", "w") as file:
+        array = file.create_dataset("v", (40, 50), "i4", chunks=(1, 50), fillvalue=-7)
+        array[:3], array[31] = 5, 6
+        expected = array[:]
+    kerchunk.df.refs_to_dataframe(scan(tmp_path / "sparse.h5"), str(tmp_path / "refs.parq"), record_size=10)
+    assert sorted(path.name for path in (tmp_path / "refs.parq/v").iterdir()) == ["refs.0.parq", "refs.3.parq"]
+    job = "--source", "refs.parq", "--target", "out", "--chunks", "40,10"
+    assert "--allow-missing-references" in rechunk(*job, status=2).stderr
+    rechunk(*job, "--allow-missing-references")
+    np.testing.assert_array_equal(zarr.open(tmp_path / "out")["v"][:], expected)
+
+
 @pytest.mark.parametrize("zarr_format", [2, 3])
 @pytest.mark.parametrize("name", ["refs.json", "refs.parq"])
 def test_combined_files(rechunk, files, tmp_path, name, zarr_format):

@@ -38,7 +38,7 @@ def rust_tests(names, env):
 def test_minio_passes_the_suite_and_the_faults(minio):
     address = minio.endpoint.removeprefix("http://")
     env = minio.env | {"MINIO_ADDRESS": address, "MINIO_BUCKET": minio.bucket}
-    rust_tests(["stores::back_ends::minio", "stores::faults", *SKIP_SLOW], env)
+    rust_tests(["stores::back_ends::minio", "stores::services::minio", "stores::faults", *SKIP_SLOW], env)
 
 
 def create_container(port, account, key):

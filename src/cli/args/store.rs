@@ -12,7 +12,7 @@ use crate::cli::failure::{Failure, Result};
 /// Which store a set of options is for.
 pub trait Side {
     /// The options' names, in the order of [`OPTIONS`].
-    const NAMES: [&'static str; 6];
+    const NAMES: [&'static str; 7];
 }
 
 macro_rules! side {
@@ -21,10 +21,11 @@ macro_rules! side {
         pub struct $side;
 
         impl Side for $side {
-            const NAMES: [&'static str; 6] = [
+            const NAMES: [&'static str; 7] = [
                 concat!($prefix, "env-file"),
                 concat!($prefix, "endpoint"),
                 concat!($prefix, "region"),
+                concat!($prefix, "addressing-style"),
                 concat!($prefix, "profile"),
                 concat!($prefix, "anon"),
                 concat!($prefix, "instance-credentials"),
@@ -38,16 +39,23 @@ side!(Source, "source-");
 side!(Target, "target-");
 
 /// The name of each option's value, if it has one, and its help.
-const OPTIONS: [(Option<&str>, &str); 6] = [
+const OPTIONS: [(Option<&str>, &str); 7] = [
     (Some("FILE"), "Read keys and settings from a file of NAME=VALUE lines, before the environment"),
     (Some("URL"), "The S3 server, where it is not AWS: https://ceph.example"),
     (Some("NAME"), "The S3 region"),
+    (Some("STYLE"), "Where S3 URLs name the bucket: in the path, or in the host (virtual) [default: path]"),
     (Some("NAME"), "The profile in ~/.aws to take keys and settings from"),
     (None, "Send no credentials, for a public bucket"),
     (None, "Ask the cloud machine's metadata service for credentials"),
 ];
 
 const LOCAL_REFERENCES: &str = "allow-local-references";
+const MISSING_REFERENCES: &str = "allow-missing-references";
+/// The switches that exist only once, and their help.
+const FOR_REFERENCES: [(&str, &str); 2] = [
+    (LOCAL_REFERENCES, "Let kerchunk references that come from a remote store point at files on this machine"),
+    (MISSING_REFERENCES, "Read the chunks of a missing file of Parquet references as fill"),
+];
 
 #[derive(Debug)]
 pub struct StoreArgs<S> {
@@ -74,13 +82,12 @@ impl<S: Side> Args for StoreArgs<S> {
             match value {
                 None => option.action(ArgAction::SetTrue),
                 Some("FILE") => option.value_name("FILE").value_parser(value_parser!(PathBuf)),
+                Some("STYLE") => option.value_name("STYLE").value_parser(["path", "virtual"]).ignore_case(true),
                 Some(value) => option.value_name(value).action(ArgAction::Set),
             }
         });
-        let local_references = option(LOCAL_REFERENCES)
-            .action(ArgAction::SetTrue)
-            .help("Let kerchunk references that come from a remote store point at files on this machine");
-        command.args(options).args(shared.then_some(local_references))
+        let switches = FOR_REFERENCES.map(|(name, help)| option(name).action(ArgAction::SetTrue).help(help));
+        command.args(options).args(switches.into_iter().filter(|_| shared))
     }
 
     fn augment_args_for_update(command: Command) -> Command {
@@ -90,18 +97,21 @@ impl<S: Side> Args for StoreArgs<S> {
 
 impl<S: Side> FromArgMatches for StoreArgs<S> {
     fn from_arg_matches(matches: &ArgMatches) -> std::result::Result<Self, clap::Error> {
-        let [env_file, endpoint, region, profile, anon, instance_credentials] = S::NAMES;
+        let [env_file, endpoint, region, style, profile, anon, instance_credentials] = S::NAMES;
         let mut access = Access::default();
         let env_file = matches.get_one::<PathBuf>(env_file).cloned();
         access = env_file.iter().fold(access, Access::env_file);
         access = matches.get_one::<String>(endpoint).into_iter().fold(access, Access::endpoint);
         access = matches.get_one::<String>(region).into_iter().fold(access, Access::region);
         access = matches.get_one::<String>(profile).into_iter().fold(access, Access::profile);
+        let in_host = matches.get_one::<String>(style).map(|style| style.eq_ignore_ascii_case("virtual"));
+        access = in_host.into_iter().fold(access, Access::virtual_hosted);
         // A switch that is off stays unsaid, so that the shared one or the job's record can say it.
         let on = |name| matches.get_flag(name).then_some(true).into_iter();
         access = on(anon).fold(access, Access::anon);
         access = on(instance_credentials).fold(access, Access::instance_credentials);
         access = on(LOCAL_REFERENCES).fold(access, Access::local_references);
+        access = on(MISSING_REFERENCES).fold(access, Access::missing_references);
         Ok(Self { access, env_file, side: PhantomData })
     }
 

@@ -46,7 +46,9 @@ impl Display {
         };
         self.remember(now);
         let share = share_done(progress);
-        let left = self.seconds_left(now, progress.total).map(|seconds| format!("{} left", duration(seconds.ceil())));
+        let left =
+            self.seconds_left(now, progress.total).into_iter().chain(progress.throttled_seconds).reduce(f64::max);
+        let left = left.map(|seconds| format!("{} left", duration(seconds.ceil())));
         let (read, written) = self.rates(now);
         let retries = counted(report.retries, "retry", "retries");
         let figures = [
@@ -115,16 +117,18 @@ impl Display {
     }
 }
 
-/// The line under the bar, with as many whole figures as fit. What the run waits for always stays.
-fn fitted(stage: &str, figures: &[String], waiting_for: &str, width: usize) -> String {
-    let line = |first: usize| {
+/// The line under the bar, with as many whole figures as fit. The two rates come first, and outlast even the stage.
+/// What the run waits for always stays.
+fn fitted(stage: &str, figures: &[String; 4], waiting_for: &str, width: usize) -> String {
+    let line = |(has_stage, count): (bool, usize)| {
+        let stage = if has_stage { format!("{stage}: ") } else { String::new() };
         format!(
-            "{stage}: {}waiting for {waiting_for}",
-            join(figures[first..].iter().map(|figure| format!("{figure}, ")), "")
+            "{stage}{}waiting for {waiting_for}",
+            join(figures[..count].iter().map(|figure| format!("{figure}, ")), "")
         )
     };
-    let fitting = (0..=figures.len()).map(line).find(|line| line.chars().count() <= width);
-    fitting.unwrap_or_else(|| format!("waiting for {waiting_for}"))
+    let choices = [(true, 4), (true, 3), (true, 2), (false, 2), (true, 0)];
+    choices.into_iter().map(line).find(|line| line.chars().count() <= width).unwrap_or_else(|| line((false, 0)))
 }
 
 /// Rounded down, so that 100% means done.
@@ -135,6 +139,15 @@ fn share_done(progress: &Progress) -> u128 {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_rates_show_at_eighty_columns() {
+        let figures = ["read 1.23 GB/s", "write 45.6 MB/s", "1,200 retries", "memory 19.9 GB"].map(String::from);
+        let line = |width| fitted("transposing", &figures, "the scratch (256 pending)", width);
+        assert_eq!(line(80), "read 1.23 GB/s, write 45.6 MB/s, waiting for the scratch (256 pending)");
+        assert!(line(120).starts_with("transposing: read") && line(120).contains("memory"));
+        assert_eq!(line(40), "waiting for the scratch (256 pending)");
+    }
 
     #[test]
     fn rates_follow_the_recent_past_and_a_stall_has_no_forecast() {

@@ -160,8 +160,8 @@ pub async fn read_chunk(
     let (reader, pool, meter) = (side(array), &shared.input, &*shared.meter);
     let (encoding, capacity) = (&reader.encoding, pool.capacity());
     let stored_size =
-        async || Ok::<_, Error>(reader.store.head(&encoding.key(chunk)).await?.map_or(0, |entry| entry.size));
-    let size = match (reader.largest(), &encoding.shards) {
+        async || Ok::<_, Error>(reader.store.length(&encoding.key(chunk)).await?.unwrap_or(0));
+    let size = match (reader.longest(), &encoding.shards) {
         (_, Some(_)) => {
             let range = reader.range_in(&reader.shard_of(chunk, pool, meter).await?, chunk);
             range.map_or(0, |range| range.end - range.start)

@@ -1,9 +1,11 @@
 //! Account, endpoint and keys for Azure Blob Storage.
 
-use object_store::azure::{AzureConfigKey, MicrosoftAzureBuilder};
+use object_store::azure::{AzureConfigKey, AzureCredential, MicrosoftAzureBuilder};
 
 use super::endpoint::{endpoint_url, is_label};
 use super::identity::{Identity, METADATA_SERVICE, Resolved};
+use super::key::{FromKey, Key, Lease};
+use super::renewal::Keys;
 use super::variables::{Layer, Variables};
 use crate::store::access::Access;
 
@@ -11,13 +13,8 @@ const ACCOUNT: &[&str] = &["AZURE_STORAGE_ACCOUNT_NAME", "AZURE_STORAGE_ACCOUNT"
 const ENDPOINT: &[&str] = &["AZURE_STORAGE_ENDPOINT"];
 const KEY: &[&str] = &["AZURE_STORAGE_ACCOUNT_KEY", "AZURE_STORAGE_ACCESS_KEY", "AZURE_STORAGE_KEY"];
 const SAS: &[&str] = &["AZURE_STORAGE_SAS_TOKEN", "AZURE_STORAGE_SAS_KEY"];
-/// Each kind of secret, with object_store's names for its setting and for its kind.
-const SECRETS: [(&[&str], AzureConfigKey, &str); 4] = [
-    (KEY, AzureConfigKey::AccessKey, "access_key"),
-    (SAS, AzureConfigKey::SasKey, "sas_token"),
-    (&["AZURE_STORAGE_TOKEN"], AzureConfigKey::Token, "bearer_token"),
-    (&["AZURE_CLIENT_SECRET"], AzureConfigKey::ClientSecret, "client_secret"),
-];
+const TOKEN: &[&str] = &["AZURE_STORAGE_TOKEN"];
+const CLIENT_SECRET: &[&str] = &["AZURE_CLIENT_SECRET"];
 const PASSED_ON: [(&str, AzureConfigKey); 5] = [
     ("AZURE_CLIENT_ID", AzureConfigKey::ClientId),
     ("AZURE_TENANT_ID", AzureConfigKey::AuthorityId),
@@ -47,16 +44,30 @@ pub fn azure(access: &Access, variables: &Variables) -> Result<Resolved<Microsof
     } else if access.instance_credentials {
         identity.origin = Some(METADATA_SERVICE.into());
     } else {
-        let mut choices = variables.layers().into_iter().flat_map(|layer| SECRETS.map(|secret| (layer, secret)));
-        let (layer, (names, key, kind)) = choices
-            .find(|(layer, (names, ..))| layer.get(names).is_some())
-            .ok_or_else(|| variables.no_credentials(&format!("{} or {}", KEY[0], SAS[0])))?;
-        let secret = layer.token(names)?.unwrap_or_default();
-        builder = builder.with_config(key, secret).with_credential_type(kind);
-        identity.secrets.push(secret.to_owned());
-        identity.origin = Some(layer.origin.clone());
+        let has_secret = |layer: &&Layer| layer.get(&[KEY, SAS, TOKEN, CLIENT_SECRET].concat()).is_some();
+        let layer = variables.layers().into_iter().find(has_secret);
+        let layer = layer.ok_or_else(|| variables.no_credentials(&format!("{} or {}", KEY[0], SAS[0])))?;
+        if layer.get(&[KEY, SAS, TOKEN].concat()).is_some() {
+            let keys = Keys::from_layer(layer, key_in)?;
+            builder = builder.with_credentials(keys.provider());
+            identity.hold(keys);
+        } else {
+            let secret = layer.token(CLIENT_SECRET)?.unwrap_or_default();
+            builder = builder.with_client_secret(secret).with_credential_type("client_secret");
+            identity.other_secrets.push(secret.to_owned());
+            identity.origin = Some(layer.origin.clone());
+        }
     }
     Ok(Resolved { builder, identity })
+}
+
+fn key_in(layer: &Layer) -> Result<Lease, String> {
+    let layer = unpacked(layer);
+    let kinds = [(KEY, Key::AzureAccount as fn(_) -> _), (SAS, Key::AzureSignature), (TOKEN, Key::Bearer)];
+    let (names, kind) = kinds.into_iter().find(|(names, _)| layer.get(names).is_some()).unwrap_or(kinds[0]);
+    let key = layer.token(names)?.map(|secret| kind(secret.to_owned()));
+    let key = key.filter(|key| AzureCredential::from_key(key.clone()).is_some());
+    Ok(key.ok_or_else(|| format!("{} from {} is missing or malformed: copy it again", names[0], layer.origin))?.into())
 }
 
 /// The layer with the fields of its connection string as variables of their own.
@@ -79,7 +90,7 @@ fn unpacked(layer: &Layer) -> Layer {
         let scheme = field("DefaultEndpointsProtocol").unwrap_or("https");
         values.entry(ENDPOINT[0].to_owned()).or_insert_with(|| format!("{scheme}://{account}.blob.{suffix}"));
     }
-    Layer { origin: layer.origin.clone(), values }
+    Layer { origin: layer.origin.clone(), values, place: layer.place.clone() }
 }
 
 #[cfg(test)]
@@ -88,9 +99,9 @@ mod tests {
 
     #[test]
     fn a_connection_string_says_everything_and_no_key_is_an_error() {
-        let file = "AZURE_STORAGE_CONNECTION_STRING=AccountName=me;AccountKey=a2V5==;BlobEndpoint=http://h/me;";
+        let file = "AZURE_STORAGE_CONNECTION_STRING=AccountName=me;AccountKey=a2V5cw==;BlobEndpoint=http://h/me;";
         let identity = azure(&Access::default(), &Variables::of(file, "")).unwrap().identity;
-        assert_eq!((identity.endpoint.as_str(), identity.secrets), ("http://h/me", vec!["a2V5==".to_owned()]));
+        assert_eq!((identity.endpoint.as_str(), identity.secrets()), ("http://h/me", vec!["a2V5cw==".to_owned()]));
         let file = "AZURE_STORAGE_CONNECTION_STRING=AccountName=me;AccountKey=a2V5;EndpointSuffix=core.example";
         let identity = azure(&Access::default(), &Variables::of(file, "")).unwrap().identity;
         assert_eq!(identity.endpoint, "https://me.blob.core.example");

@@ -7,7 +7,9 @@ use serde_json::Value;
 
 use super::endpoint::endpoint_url;
 use super::identity::{Identity, METADATA_SERVICE, Resolved};
-use super::variables::Variables;
+use super::key::{Key, Lease};
+use super::renewal::Keys;
+use super::variables::{Layer, Variables};
 use crate::store::access::Access;
 
 const KEY_PATH: &[&str] = &["GOOGLE_APPLICATION_CREDENTIALS", "GOOGLE_SERVICE_ACCOUNT", "GOOGLE_SERVICE_ACCOUNT_PATH"];
@@ -23,10 +25,10 @@ pub fn google(access: &Access, variables: &Variables) -> Result<Resolved<GoogleC
         builder = builder.with_skip_signature(true).with_bearer_token("");
     } else if access.instance_credentials {
         identity.origin = Some(METADATA_SERVICE.into());
-    } else if let Some(token) = layer.map(|layer| layer.token(TOKEN)).transpose()?.flatten() {
-        builder = builder.with_bearer_token(token);
-        identity.secrets.push(token.to_owned());
-        identity.origin = layer.map(|layer| layer.origin.clone());
+    } else if let Some(layer) = layer.filter(|layer| layer.get(TOKEN).is_some()) {
+        let keys = Keys::from_layer(layer, token_in)?;
+        builder = builder.with_credentials(keys.provider());
+        identity.hold(keys);
     } else {
         let login = variables.in_home(".config/gcloud/application_default_credentials.json").filter(|p| p.exists());
         // People put the key itself where its path belongs. What is not a file is never shown.
@@ -52,7 +54,7 @@ pub fn google(access: &Access, variables: &Variables) -> Result<Resolved<GoogleC
             _ => return Err(format!("{origin} holds neither a service account's key nor a gcloud login")),
         };
         endpoint = endpoint.or_else(|| field("gcs_base_url"));
-        identity.secrets.extend(["private_key", "client_secret", "refresh_token"].into_iter().filter_map(field));
+        identity.other_secrets.extend(["private_key", "client_secret", "refresh_token"].into_iter().filter_map(field));
         identity.origin = Some(origin);
     }
     identity.own_endpoint = endpoint.is_some();
@@ -63,6 +65,11 @@ pub fn google(access: &Access, variables: &Variables) -> Result<Resolved<GoogleC
         None => "https://storage.googleapis.com".into(),
     };
     Ok(Resolved { builder: builder.with_base_url(&identity.endpoint), identity })
+}
+
+fn token_in(layer: &Layer) -> Result<Lease, String> {
+    let token = layer.token(TOKEN)?.ok_or_else(|| format!("{} has no {}", layer.origin, TOKEN[0]))?;
+    Ok(Key::Bearer(token.to_owned()).into())
 }
 
 #[cfg(test)]

@@ -1,10 +1,15 @@
 //! Endpoint, region and keys for S3.
 
+use std::sync::Arc;
+
 use object_store::aws::AmazonS3Builder;
 
+use super::addressing::{address, escaped};
 use super::endpoint::{endpoint_url, is_label};
 use super::identity::{Identity, METADATA_SERVICE, Resolved};
-use super::profile;
+use super::key::{Key, Lease, parse_time};
+use super::program::Program;
+use super::renewal::Keys;
 use super::variables::{Layer, Variables};
 use crate::store::access::Access;
 
@@ -24,12 +29,12 @@ const PASSED_ON_FOR_ROLES: &[&str] = &[
     "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE",
 ];
 
-pub fn s3(access: &Access, variables: &Variables) -> Result<Resolved<AmazonS3Builder>, String> {
+pub async fn s3(bucket: &str, access: &Access, variables: &Variables) -> Result<Resolved<AmazonS3Builder>, String> {
     let chosen = access.profile.as_deref().or_else(|| variables.file.get(&["AWS_PROFILE"]));
     let named = chosen.or_else(|| variables.environment.get(&["AWS_PROFILE"]));
     let needs_keys = !access.anon && !access.instance_credentials;
     let has_keys = variables.get(KEY_ID).is_some();
-    let profile = match (profile::load(named.unwrap_or("default"), variables), named) {
+    let profile = match (variables.profile(named.unwrap_or("default")), named) {
         (Ok(Some(profile)), _) => profile,
         // A profile that nobody asked for, and that is not needed, must not stand in the way.
         _ if chosen.is_none() && (has_keys || !needs_keys) => Layer::default(),
@@ -57,7 +62,11 @@ pub fn s3(access: &Access, variables: &Variables) -> Result<Resolved<AmazonS3Bui
         ..Identity::default()
     };
     let mut builder = pass_on(AmazonS3Builder::new(), PASSED_ON, variables)?;
-    builder = builder.with_endpoint(&identity.endpoint).with_region(region);
+    let address = address(&identity.endpoint, bucket, access, variables, &profile)?;
+    builder = builder.with_endpoint(if address.is_virtual { &address.url } else { &identity.endpoint });
+    builder = builder.with_virtual_hosted_style_request(address.is_virtual);
+    builder = builder.with_bucket_name(escaped(bucket)).with_region(region);
+    identity.bucket_url = Some(address.url);
 
     if access.anon {
         builder = builder.with_skip_signature(true).with_access_key_id("").with_secret_access_key("");
@@ -68,23 +77,32 @@ pub fn s3(access: &Access, variables: &Variables) -> Result<Resolved<AmazonS3Bui
             builder = builder.with_metadata_endpoint(endpoint_url(address)?);
         }
     } else {
-        // A key, its secret and its token come from one place. A profile chosen for this store means its keys.
+        // A profile chosen for this store means its keys.
         let second = if chosen.is_some() { &profile } else { &variables.environment };
-        let holds_keys = |layer: &&Layer| layer.get(KEY_ID).or(layer.get(SECRET)).is_some();
-        let layer = [&variables.file, second, &profile].into_iter().find(holds_keys);
-        let layer = layer.ok_or_else(|| no_keys(variables, &profile))?;
-        let lacks = |names: &[&str]| format!("{} has half a key: {} is missing or empty", layer.origin, names[0]);
-        let secret = layer.get(SECRET).ok_or_else(|| lacks(SECRET))?;
-        builder = builder.with_access_key_id(layer.token(KEY_ID)?.ok_or_else(|| lacks(KEY_ID))?);
-        builder = builder.with_secret_access_key(secret);
-        identity.secrets.push(secret.to_owned());
-        if let Some(token) = layer.token(TOKEN)? {
-            builder = builder.with_token(token);
-            identity.secrets.push(token.to_owned());
-        }
-        identity.origin = Some(layer.origin.clone());
+        let keys =
+            first_keys([&variables.file, second], &profile).await?.ok_or_else(|| no_keys(variables, &profile))?;
+        builder = builder.with_credentials(keys.provider());
+        identity.hold(keys);
     }
     Ok(Resolved { builder, identity })
+}
+
+async fn first_keys(layers: [&Layer; 2], profile: &Layer) -> Result<Option<Arc<Keys>>, String> {
+    let holds_keys = |layer: &&Layer| layer.get(KEY_ID).or(layer.get(SECRET)).is_some();
+    match (layers.into_iter().chain([profile]).find(holds_keys), profile.get(&["CREDENTIAL_PROCESS"])) {
+        (Some(layer), _) => Keys::from_layer(layer, key_in).map(Some),
+        (None, Some(command)) => Keys::from_program(Program::new(command, &profile.origin)?).await.map(Some),
+        (None, None) => Ok(None),
+    }
+}
+
+/// A key, its secret and its token come from one place.
+fn key_in(layer: &Layer) -> Result<Lease, String> {
+    let lacks = |names: &[&str]| format!("{} has half a key: {} is missing or empty", layer.origin, names[0]);
+    let secret = layer.get(SECRET).ok_or_else(|| lacks(SECRET))?.to_owned();
+    let id = layer.token(KEY_ID)?.ok_or_else(|| lacks(KEY_ID))?.to_owned();
+    let key = Key::Aws { id, secret, token: layer.token(TOKEN)?.map(str::to_owned) };
+    Ok(Lease { key, expires: layer.get(&["AWS_CREDENTIAL_EXPIRATION"]).and_then(parse_time) })
 }
 
 fn pass_on(mut builder: AmazonS3Builder, names: &[&str], variables: &Variables) -> Result<AmazonS3Builder, String> {
@@ -97,21 +115,26 @@ fn pass_on(mut builder: AmazonS3Builder, names: &[&str], variables: &Variables) 
 }
 
 fn no_keys(variables: &Variables, profile: &Layer) -> String {
-    if profile.get(&["ROLE_ARN", "SSO_SESSION", "SSO_START_URL", "CREDENTIAL_PROCESS"]).is_none() {
+    if profile.get(&["ROLE_ARN", "SSO_SESSION", "SSO_START_URL"]).is_none() {
         return variables.no_credentials("AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY (or use --profile)");
     }
     format!(
-        "{} holds no keys, but a way to obtain them. Save the output of \
-         `aws configure export-credentials --format env` and name it with --env-file",
+        "{} holds no keys, but a role or a login. Add a profile with the line \
+         `credential_process = aws configure export-credentials --profile NAME`, and choose it with --profile",
         profile.origin
     )
 }
 
 #[cfg(test)]
 mod tests {
-    use object_store::aws::AmazonS3ConfigKey::{AccessKeyId, Endpoint, Region, Token};
+    use futures::FutureExt;
+    use object_store::aws::AmazonS3ConfigKey::{Endpoint, Region};
 
     use super::*;
+
+    fn s3(access: &Access, variables: &Variables) -> Result<Resolved<AmazonS3Builder>, String> {
+        super::s3("bucket", access, variables).now_or_never().unwrap()
+    }
 
     const ENVIRONMENT: &str = "AWS_ACCESS_KEY_ID=env\nAWS_SECRET_ACCESS_KEY=s\nAWS_SESSION_TOKEN=t\nAWS_REGION=env";
 
@@ -123,8 +146,12 @@ mod tests {
         std::fs::write(&profiles, format!("[default]\n{}[osn]\n{}", keys("default"), keys("osn"))).unwrap();
         let settings = |access: Access, file: &str, environment: &str| {
             let environment = format!("{environment}\nAWS_SHARED_CREDENTIALS_FILE={}", profiles.display());
-            let builder = s3(&access, &Variables::of(file, &environment)).unwrap().builder;
-            [AccessKeyId, Token, Region, Endpoint].map(|key| builder.get_config_value(&key).unwrap_or_default())
+            let Resolved { builder, identity } = s3(&access, &Variables::of(file, &environment)).unwrap();
+            let [region, endpoint] = [Region, Endpoint].map(|key| builder.get_config_value(&key).unwrap());
+            match identity.keys.map(|keys| keys.current()) {
+                Some(Key::Aws { id, token, .. }) => [id, token.unwrap_or_default(), region, endpoint],
+                _ => [String::new(), String::new(), region, endpoint],
+            }
         };
         let file = "AWS_ACCESS_KEY_ID=file\nAWS_SECRET_ACCESS_KEY=s\nAWS_ENDPOINT_URL=http://file";
         let none = Access::default;

@@ -26,7 +26,7 @@ pub async fn open(
     origins: &Origins,
     policy: &Policy,
 ) -> Result<Option<(Keyed, Templates)>> {
-    let Some(size) = folder.head(name).await?.map(|entry| entry.size) else { return Ok(None) };
+    let Some(size) = folder.length(name).await? else { return Ok(None) };
     let unusable = |problem: String| Error::metadata(folder.url(name), problem);
     // An eighth each for the slice being read, the member being cut out and its decoded copy.
     let eighth = policy.index_memory / 8;

@@ -57,6 +57,11 @@ impl Origins {
         format!("the references in {}", self.home)
     }
 
+    /// What was given for the source.
+    pub fn access(&self) -> &Access {
+        self.home.access()
+    }
+
     /// Whether any URL admitted so far is remote.
     pub fn any_remote(&self) -> bool {
         self.any_remote.load(Ordering::Relaxed)
@@ -168,7 +173,10 @@ fn access_for(home: &Location, place: &StoreKind) -> Access {
         (StoreKind::Disk, _) => given,
         (StoreKind::Bucket(own, _), StoreKind::Bucket(cloud, _)) if own == cloud => given,
         (StoreKind::Web(_) | StoreKind::Custom(_) | StoreKind::Zarrs(_), _) if named => given,
-        _ => Access { endpoint: given.endpoint, region: given.region, ..Access::default().anon(true) },
+        _ => {
+            let Access { endpoint, region, virtual_hosted, .. } = given;
+            Access { endpoint, region, virtual_hosted, ..Access::default().anon(true) }
+        }
     }
 }
 

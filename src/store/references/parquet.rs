@@ -4,13 +4,14 @@
 
 use std::collections::BTreeMap;
 use std::ops::ControlFlow;
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 
 use bytes::Bytes;
 use indexmap::IndexMap;
 use parquet::file::reader::{FileReader, SerializedFileReader};
 use parquet::record::Field;
 use tokio::sync::Mutex;
+use tracing::info;
 
 use super::json;
 use super::listing::{Flow, Listing};
@@ -29,6 +30,8 @@ const METADATA: &str = ".zmetadata";
 /// Up to this many files are read at once when opening, so that only the memory that they take is set aside.
 const FEW_FILES: u64 = 32;
 const ROW_BYTES: u64 = 64;
+/// Files without rows take no room, and so would never leave the cache.
+const MOST_CACHED: usize = 4096;
 
 /// The chunks of one array.
 struct Grid {
@@ -45,6 +48,8 @@ pub struct Records {
     /// The most that `memory` would be under any cap.
     useful: u64,
     resident: u64,
+    /// If a file may be missing, for saying once that one is.
+    tolerance: Option<Once>,
     /// By the file's key, least recently used first.
     cache: Mutex<IndexMap<String, Arc<Table>>>,
 }
@@ -72,6 +77,7 @@ pub async fn open(store: Store, origins: &Origins, policy: &Policy) -> Result<Op
         memory,
         useful,
         resident: memory,
+        tolerance: origins.access().missing_references.then(Once::new),
         cache: Mutex::default(),
     };
     records.preload(origins).await;
@@ -214,7 +220,9 @@ impl Records {
         let table = Arc::new(self.read(&key, &self.grids[path], number).await?);
         table.urls().try_for_each(|url| origins.admit(&url))?;
         let mut held = table.resident_bytes() + cache.values().map(|table| table.resident_bytes()).sum::<u64>();
-        while let Some((_, oldest)) = (held > self.memory / 2).then(|| cache.shift_remove_index(0)).flatten() {
+        while (held > self.memory / 2 || cache.len() >= MOST_CACHED)
+            && let Some((_, oldest)) = cache.shift_remove_index(0)
+        {
             held -= oldest.resident_bytes();
         }
         cache.insert(key, table.clone());
@@ -229,9 +237,13 @@ impl Records {
             // kerchunk writes no file for a variable without data, which is usual for scalars such as a grid mapping.
             None if grid.counts.is_empty() => return Ok(Table::new(0)),
             None => {
-                let problem = "it is missing, and its chunks would read as fill; write the references again, \
-                               or leave its array out with --vars if it has no data";
-                return Err(unusable(problem.to_owned()));
+                let problem = "it is missing. kerchunk writes no file for a run of chunks that are all absent: if that \
+                               is why, --allow-missing-references reads them as fill. If the file was lost, fetch or \
+                               write the references again";
+                self.tolerance.as_ref().ok_or_else(|| unusable(problem.to_owned()))?.call_once(|| {
+                    info!("{} is missing: its chunks read as fill, as do those of any other", self.store.url(key));
+                });
+                return Ok(Table::new(0));
             }
         };
         let rows = self.rows_per_file.min(product(&grid.counts) - number * self.rows_per_file);

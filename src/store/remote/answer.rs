@@ -34,6 +34,10 @@ impl Answer {
         matches!(self.code.as_str(), "NoSuchBucket" | "ContainerNotFound" | "InvalidBucketName")
     }
 
+    pub fn is_expiry(&self) -> bool {
+        matches!(self.code.as_str(), "ExpiredToken" | "TokenRefreshRequired")
+    }
+
     pub fn is_full(&self) -> bool {
         // As a 429, a quota is one of requests, and passes.
         self.status == 507 || (self.status != 429 && self.code.contains("Quota")) || self.code.contains("StorageFull")

@@ -9,9 +9,10 @@ use futures::{StreamExt, TryStreamExt, stream};
 use object_store::ObjectStoreExt;
 
 use super::connection::{Connection, entry, unless_absent};
+use super::transport::Transport;
 use super::upload;
 use crate::error::{Error, Result};
-use crate::store::backend::{Backend, Parts, UNLISTED, Visit, Writing};
+use crate::store::backend::{Backend, Parts, UNLISTED, Visit, Wanted, Writing};
 use crate::store::credentials::Identity;
 use crate::store::entry::{Children, Entry};
 use crate::store::location::{Cloud, Location, StoreKind};
@@ -25,7 +26,7 @@ pub struct Remote(Arc<Connection>);
 
 impl Remote {
     pub async fn open(location: &Location, role: &'static str, policy: &Policy) -> Result<Self> {
-        let mut inner = Connection::new(location, location.access(), role, policy)?;
+        let mut inner = Connection::new(location, location.access(), role, policy).await?;
         // AWS has an address for each region, and tells which one a bucket is in.
         let Identity { own_endpoint, region, .. } = &inner.client.identity;
         if matches!(location.kind, StoreKind::Bucket(Cloud::S3, _))
@@ -34,7 +35,7 @@ impl Remote {
             && let Some(found) = inner.true_region(location.path()).await?
             && Some(&found) != region.as_ref()
         {
-            inner = Connection::new(location, &location.access().clone().region(found), role, policy)?;
+            inner = Connection::new(location, &location.access().clone().region(found), role, policy).await?;
         }
         Ok(Self(Arc::new(inner)))
     }
@@ -57,6 +58,14 @@ impl Backend for Remote {
 
     fn is_remote(&self) -> bool {
         true
+    }
+
+    fn is_bucket(&self) -> bool {
+        matches!(self.0.kind, StoreKind::Bucket(..))
+    }
+
+    fn may_understate_sizes(&self) -> bool {
+        self.0.client.transport.as_ref().is_some_and(Transport::is_google)
     }
 
     fn why_unlisted(&self) -> String {
@@ -100,6 +109,10 @@ impl Backend for Remote {
         Ok(self.0.run(path, || async { unless_absent(self.0.client.objects.head(&object).await) }).await?.map(entry))
     }
 
+    async fn length(&self, path: &str) -> Result<Option<u64>> {
+        if path.is_empty() { Ok(None) } else { self.0.length(path).await }
+    }
+
     async fn list(&self, folder: &str, visit: Visit<'_>) -> Result<bool> {
         self.0.list(folder, visit).await
     }
@@ -137,6 +150,10 @@ impl Backend for Remote {
     async fn upload(&self, path: &str, writing: &Writing) -> Result<Box<dyn Parts>> {
         let replaced = if writing.replaces { self.head(path).await?.map(|entry| entry.version) } else { None };
         upload::start(self.0.clone(), path, replaced).await
+    }
+
+    async fn open_uploads(&self, folder: &str, wanted: Wanted<'_>) -> Vec<(String, String)> {
+        self.0.open_uploads(folder, wanted).await
     }
 
     async fn abort_upload(&self, path: &str, id: &str) -> Result<()> {

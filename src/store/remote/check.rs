@@ -3,13 +3,19 @@
 use bytes::Bytes;
 use object_store::ObjectStoreExt;
 use object_store::list::PaginatedListOptions;
+use object_store::path::Path;
 
 use super::connection::{Connection, unless_absent};
 use super::failure::Failure;
 use super::retry::GaveUp;
-use crate::error::Result;
+use super::spacing::Change;
+use crate::error::{Error, Result};
 use crate::key;
+use crate::machine::unique_id;
 use crate::store::temporary::temporary_name;
+
+/// The owner in the name of the object that shows that a store can be written.
+const CHECK: &str = "check";
 
 impl Connection {
     /// Lists one key. A listing, unlike a HEAD, is refused with a document that says why.
@@ -50,9 +56,39 @@ impl Connection {
     }
 
     pub(super) async fn check_writable(&self, root: &str) -> Result<()> {
-        // Always the same name, so that the next run removes what a killed one left.
-        let probe = self.parse(&key::join(root, &temporary_name("check", 0)))?;
-        self.write(root, || async { Ok(self.client.objects.put(&probe, Bytes::new().into()).await?) }).await?;
-        self.write(root, || async { unless_absent(self.client.objects.delete(&probe).await) }).await.map(drop)
+        // A bucket's is this call's own, because all tasks check at once, and a key may take one write a second.
+        let number = self.spacing.as_ref().and_then(|_| u64::from_str_radix(&unique_id(), 16).ok()).unwrap_or(0);
+        let own = self.parse(&key::join(root, &temporary_name(CHECK, number)))?;
+        let earlier = self.checks(root).await;
+        let checking = async {
+            let put = || async { Ok(self.client.objects.put(&own, Bytes::new().into()).await?) };
+            self.change(Change::Write, &[&own], put).await?;
+            self.remove_check(&own).await
+        };
+        checking.await.map_err(|error| match error {
+            Error::Store { problem, .. } => Error::Store { location: self.kind.url(root), problem },
+            other => other,
+        })?;
+        // One that has outlasted this check was left by a run that was killed.
+        if !earlier.is_empty() {
+            for left in self.checks(root).await.iter().filter(|check| earlier.contains(check)) {
+                self.remove_check(left).await.ok();
+            }
+        }
+        Ok(())
+    }
+
+    async fn remove_check(&self, check: &Path) -> Result<()> {
+        let delete = || async { unless_absent(self.client.objects.delete(check).await) };
+        self.change(Change::Delete, &[check], delete).await.map(drop)
+    }
+
+    async fn checks(&self, root: &str) -> Vec<Path> {
+        let Some(pages) = &self.client.pages else { return Vec::new() };
+        let prefix = key::join(root, temporary_name(CHECK, 0).trim_end_matches('0'));
+        let options = PaginatedListOptions { max_keys: Some(100), delimiter: Some("/".into()), ..Default::default() };
+        let list = || async { Ok(pages.list_paginated(Some(&prefix), options.clone()).await?) };
+        let objects = self.retrier.run(list).await.into_iter().flat_map(|page| page.result.objects);
+        objects.map(|meta| meta.location).filter(|path| path.as_ref().starts_with(&prefix)).collect()
     }
 }

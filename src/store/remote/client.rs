@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use object_store::aws::AmazonS3Builder;
+use object_store::aws::AmazonS3ConfigKey::{Region, RequestPayer};
 use object_store::http::HttpBuilder;
 use object_store::list::PaginatedListStore;
 use object_store::multipart::MultipartStore;
@@ -9,9 +11,10 @@ use object_store::{ObjectStore, RetryConfig};
 use url::Url;
 
 use super::transport::{Transport, is_nearby};
+use super::upload_lister::{Signer, UploadLister};
 use crate::store::access::Access;
 use crate::store::credentials::{self, Identity, Resolved, Variables};
-use crate::store::location::Cloud;
+use crate::store::location::{Cloud, StoreKind};
 use crate::store::policy::Policy;
 
 /// One store under each of the traits that it has.
@@ -21,6 +24,9 @@ pub struct Client {
     pub multipart: Option<Arc<dyn MultipartStore>>,
     /// Deletes many objects in one request.
     pub bulk_delete: Option<Arc<dyn ObjectStore>>,
+    pub uploads: Option<UploadLister>,
+    /// The caller's own store has none.
+    pub transport: Option<Transport>,
     /// Whether an upload's signature covers its bytes.
     pub hashes_payload: bool,
     pub identity: Identity,
@@ -32,62 +38,81 @@ fn no_retries() -> RetryConfig {
 
 impl Client {
     pub fn plain(objects: Arc<dyn ObjectStore>, identity: Identity) -> Self {
-        Self { objects, pages: None, multipart: None, bulk_delete: None, hashes_payload: false, identity }
+        let (pages, multipart, bulk_delete, uploads, transport) = Default::default();
+        Self { objects, pages, multipart, bulk_delete, uploads, transport, hashes_payload: false, identity }
     }
 
-    fn full<S>(store: object_store::Result<S>, identity: Identity) -> Result<Self, String>
-    where
-        S: ObjectStore + PaginatedListStore + MultipartStore,
-    {
-        let unusable =
-            |error| identity.scrub(format!("its settings are not usable ({}): {error}", identity.describe()));
-        let store = Arc::new(store.map_err(unusable)?);
-        Ok(Self { pages: Some(store.clone()), multipart: Some(store.clone()), ..Self::plain(store, identity) })
+    fn full<S: ObjectStore + PaginatedListStore + MultipartStore>(
+        store: S,
+        transport: Transport,
+        identity: Identity,
+    ) -> Self {
+        let (store, transport) = (Arc::new(store), Some(transport));
+        Self { pages: Some(store.clone()), multipart: Some(store.clone()), transport, ..Self::plain(store, identity) }
     }
 
     pub fn web(origin: &str, variables: &Variables, policy: &Policy) -> Result<Self, String> {
-        let transport = Transport::new(&parse(origin)?, true, variables.ca_bundle(), policy)?;
-        let store = HttpBuilder::new().with_url(origin).with_retry(no_retries()).with_http_connector(transport).build();
         let identity = Identity { endpoint: origin.to_owned(), ..Identity::default() };
-        Ok(Self::plain(Arc::new(store.map_err(|error| error.to_string())?), identity))
+        let transport = Transport::new(&StoreKind::Web(origin.to_owned()), &identity, variables.ca_bundle(), policy)?;
+        let builder = HttpBuilder::new().with_url(&identity.endpoint).with_retry(no_retries());
+        let store = builder.with_http_connector(transport.clone()).build().map_err(|error| error.to_string())?;
+        Ok(Self { transport: Some(transport), ..Self::plain(Arc::new(store), identity) })
     }
 
-    pub fn bucket(
+    pub async fn bucket(
         cloud: Cloud,
         name: &str,
         access: &Access,
         variables: &Variables,
         policy: &Policy,
     ) -> Result<Self, String> {
-        let transport =
-            |identity: &Identity| Transport::new(&parse(&identity.endpoint)?, false, variables.ca_bundle(), policy);
+        let kind = StoreKind::Bucket(cloud, name.to_owned());
+        let transport = |identity: &Identity| Transport::new(&kind, identity, variables.ca_bundle(), policy);
         match cloud {
             Cloud::S3 => {
-                let Resolved { builder, identity } = credentials::s3(access, variables)?;
-                // TLS already guards the bytes on their way, and on one machine they have no way to go.
-                let endpoint = parse(&identity.endpoint)?;
-                let hashes_payload = endpoint.scheme() == "http" && !is_nearby(&endpoint);
-                let builder = builder.with_bucket_name(name).with_unsigned_payload(!hashes_payload);
-                let builder = builder.with_retry(no_retries()).with_http_connector(transport(&identity)?);
-                let client = Self::full(builder.clone().with_disable_bulk_delete(true).build(), identity)?;
-                let bulk_delete = builder.build().ok().map(|store| Arc::new(store) as _);
-                Ok(Self { bulk_delete, hashes_payload, ..client })
+                let Resolved { builder, identity } = credentials::s3(name, access, variables).await?;
+                Self::s3(builder, transport(&identity)?, identity)
             }
             Cloud::Google => {
                 let Resolved { builder, identity } = credentials::google(access, variables)?;
-                let builder = builder.with_bucket_name(name).with_retry(no_retries());
-                Self::full(builder.with_http_connector(transport(&identity)?).build(), identity)
+                let (builder, transport) = (builder.with_bucket_name(name), transport(&identity)?);
+                let store =
+                    usable(builder.with_retry(no_retries()).with_http_connector(transport.clone()).build(), &identity)?;
+                let signer = identity.origin.is_some().then(|| Signer::Google(store.credentials().clone()));
+                let bucket_url = format!("{}/{name}", identity.endpoint);
+                let uploads = Some(UploadLister { transport: transport.clone(), bucket_url, signer });
+                Ok(Self { uploads, ..Self::full(store, transport, identity) })
             }
             Cloud::Azure => {
                 let Resolved { builder, identity } = credentials::azure(access, variables)?;
-                let builder = builder.with_container_name(name).with_retry(no_retries());
-                let client = Self::full(builder.with_http_connector(transport(&identity)?).build(), identity)?;
+                let (builder, transport) = (builder.with_container_name(name), transport(&identity)?);
+                let store =
+                    usable(builder.with_retry(no_retries()).with_http_connector(transport.clone()).build(), &identity)?;
+                let client = Self::full(store, transport, identity);
                 Ok(Self { bulk_delete: Some(client.objects.clone()), ..client })
             }
         }
     }
+
+    fn s3(builder: AmazonS3Builder, transport: Transport, identity: Identity) -> Result<Self, String> {
+        // TLS already guards the bytes on their way, and on one machine they have no way to go.
+        let hashes_payload = Url::parse(&identity.endpoint).is_ok_and(|url| url.scheme() == "http" && !is_nearby(&url));
+        let builder = builder.with_unsigned_payload(!hashes_payload);
+        let builder = builder.with_retry(no_retries()).with_http_connector(transport.clone());
+        let store = usable(builder.clone().with_disable_bulk_delete(true).build(), &identity)?;
+
+        let setting = |key| builder.get_config_value(&key).unwrap_or_default().to_ascii_lowercase();
+        let requester_pays = ["requester", "true", "1", "on", "yes", "y"].contains(&&*setting(RequestPayer));
+        let region = builder.get_config_value(&Region).unwrap_or_default();
+        let signer = Signer::Aws { credentials: store.credentials().clone(), region, requester_pays };
+        let (bucket_url, signer) = (identity.bucket_url.clone(), identity.origin.is_some().then_some(signer));
+        let uploads = bucket_url.map(|bucket_url| UploadLister { transport: transport.clone(), bucket_url, signer });
+
+        let bulk_delete = builder.build().ok().map(|store| Arc::new(store) as _);
+        Ok(Self { bulk_delete, hashes_payload, uploads, ..Self::full(store, transport, identity) })
+    }
 }
 
-fn parse(endpoint: &str) -> Result<Url, String> {
-    Url::parse(endpoint).map_err(|error| format!("{endpoint} is not a URL: {error}"))
+fn usable<S>(store: object_store::Result<S>, identity: &Identity) -> Result<S, String> {
+    store.map_err(|error| identity.scrub(format!("its settings are not usable ({}): {error}", identity.describe())))
 }

@@ -1,19 +1,21 @@
 //! An object store with its retries: what every kind of request goes through.
 
 use bytes::Bytes;
-use futures::{FutureExt, StreamExt, TryStreamExt, stream};
+use futures::future::OptionFuture;
+use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt, stream};
 use object_store::path::Path;
 use object_store::{ObjectMeta, ObjectStoreExt, PutPayload};
 
 use super::client::Client;
 use super::failure::Failure;
 use super::retry::{GaveUp, PULSE, Pulse, Retrier};
+use super::spacing::{Change, Spacing};
 use crate::error::{Error, Result};
 use crate::store::access::Access;
 use crate::store::backend::{Writing, read_only};
 use crate::store::credentials::{Identity, Variables};
 use crate::store::entry::Entry;
-use crate::store::location::{Location, StoreKind};
+use crate::store::location::{Cloud, Location, StoreKind};
 use crate::store::policy::Policy;
 
 pub struct Connection {
@@ -22,21 +24,32 @@ pub struct Connection {
     pub(super) client: Client,
     pub(super) retrier: Retrier,
     pub(super) policy: Policy,
+    /// A bucket has one.
+    pub(super) spacing: Option<Spacing>,
 }
 
 impl Connection {
-    pub(super) fn new(location: &Location, access: &Access, role: &'static str, policy: &Policy) -> Result<Self> {
+    pub(super) async fn new(location: &Location, access: &Access, role: &'static str, policy: &Policy) -> Result<Self> {
         let client = match &location.kind {
             StoreKind::Custom(store) => {
                 Ok(Client { bulk_delete: Some(store.clone()), ..Client::plain(store.clone(), Identity::default()) })
             }
             StoreKind::Web(origin) => Client::web(origin, &Variables::load(access)?, policy),
-            StoreKind::Bucket(cloud, name) => Client::bucket(*cloud, name, access, &Variables::load(access)?, policy),
+            StoreKind::Bucket(cloud, name) => {
+                Client::bucket(*cloud, name, access, &Variables::load(access)?, policy).await
+            }
             StoreKind::Disk | StoreKind::NotUnicode | StoreKind::Zarrs(_) => Err("it is not an object store".into()),
         };
         let client = client.map_err(|problem| Error::Access { location: format!("the {role} {location}"), problem })?;
         let retrier = Retrier::new(role, policy, !matches!(location.kind, StoreKind::Custom(_)));
-        Ok(Self { kind: location.kind.clone(), role, client, retrier, policy: policy.clone() })
+        let retrier = retrier.with_identity(client.identity.clone());
+        let spacing = match &location.kind {
+            StoreKind::Bucket(cloud, name) => {
+                Some(Spacing::new(&client.identity.endpoint, name, *cloud == Cloud::Google))
+            }
+            _ => None,
+        };
+        Ok(Self { kind: location.kind.clone(), role, client, retrier, policy: policy.clone(), spacing })
     }
 
     pub(super) fn error(&self, path: &str, gave_up: GaveUp) -> Error {
@@ -69,6 +82,21 @@ impl Connection {
             return Err(read_only(self.kind.url(path)));
         }
         self.retrier.run(attempt).await.map_err(|gave_up| self.explain(path, gave_up, true))
+    }
+
+    /// [`Self::write`] for a request that makes the objects at `paths` appear or go, once it is their turn.
+    pub(super) async fn change<T, F>(
+        &self,
+        change: Change,
+        paths: &[impl AsRef<str>],
+        mut attempt: impl FnMut() -> F,
+    ) -> Result<T>
+    where
+        F: Future<Output = Result<T, Failure>>,
+    {
+        let turn = &OptionFuture::from(self.spacing.as_ref().map(|spacing| spacing.wait(change, paths))).await;
+        let refused = move |failure| turn.iter().fold(failure, |failure, turn| turn.refused(failure));
+        self.write(paths[0].as_ref(), || attempt().map_err(refused)).await
     }
 
     /// Runs an upload. object_store hashes the payload when first polled, which must not hold up an I/O thread.
@@ -110,7 +138,7 @@ impl Connection {
 
     pub(super) async fn put_one(&self, path: &str, bytes: Bytes, writing: &Writing) -> Result<()> {
         let object = self.parse(path)?;
-        self.write(path, || async {
+        self.change(Change::Write, &[path], || async {
             let (store, object, payload) = (self.client.objects.clone(), object.clone(), self.payload(&bytes).await);
             writing.check_fence().map_err(Failure::Fenced)?;
             self.signed(async move { store.put(&object, payload).await.map(drop) }).await
@@ -124,7 +152,7 @@ impl Connection {
             writing.check_fence().map_err(Failure::Fenced)?;
             Ok(self.client.objects.copy(&source, &target).await?)
         };
-        self.write(to, copy).await
+        self.change(Change::Write, &[to], copy).await
     }
 
     async fn delete_one(&self, path: &str, writing: &Writing) -> Result<()> {
@@ -133,11 +161,11 @@ impl Connection {
             writing.check_fence().map_err(Failure::Fenced)?;
             unless_absent(self.client.objects.delete(&object).await)
         };
-        self.write(path, delete).await.map(drop)
+        self.change(Change::Delete, &[path], delete).await.map(drop)
     }
 
     pub(super) async fn delete_batch(&self, paths: Vec<String>, writing: &Writing) -> Result<()> {
-        if let (Some(store), [first, _, ..]) = (&self.client.bulk_delete, paths.as_slice()) {
+        if let (Some(store), [_, _, ..]) = (&self.client.bulk_delete, paths.as_slice()) {
             let objects = paths.iter().map(|path| self.parse(path)).collect::<Result<Vec<_>>>()?;
             let in_bulk = || async {
                 writing.check_fence().map_err(Failure::Fenced)?;
@@ -147,7 +175,7 @@ impl Connection {
                 }
                 Ok(())
             };
-            match self.write(first, in_bulk).await {
+            match self.change(Change::Delete, &paths, in_bulk).await {
                 // Not every store has bulk deletion, and one by one a refusal names its key.
                 Err(Error::Store { .. }) => {}
                 result => return result,

@@ -22,6 +22,9 @@ pub enum Failure {
     /// The object is not what the read expects.
     #[error("{0}")]
     Object(String),
+    /// A range was asked of an object that can only be read from its start.
+    #[error("the store serves no ranges of it")]
+    NoRanges,
     /// Something that no retry will change.
     #[error("{0}")]
     Final(String),
@@ -52,6 +55,26 @@ impl Failure {
         })
     }
 
+    /// The key has expired, is unknown or is wrong.
+    pub fn blames_key(&self) -> bool {
+        const CODES: [&str; 7] = [
+            "ExpiredToken",
+            "TokenRefreshRequired",
+            "InvalidToken",
+            "InvalidTokenId",
+            "InvalidAccessKeyId",
+            "SignatureDoesNotMatch",
+            "AuthenticationFailed",
+        ];
+        let blames = |answer: &Answer| answer.status == 401 || CODES.contains(&answer.code.as_str());
+        self.is_unexplained() || self.answer().is_some_and(blames)
+    }
+
+    /// The answer to a HEAD has no body, so its 400 may be a time-out as well as a token that has expired.
+    pub fn is_unexplained(&self) -> bool {
+        self.answer().is_some_and(|answer| answer.status == 400 && answer.code.is_empty())
+    }
+
     pub fn is_transient(&self) -> bool {
         match self {
             Self::Answer(answer) if answer.is_full() => false,
@@ -60,7 +83,7 @@ impl Failure {
                 matches!(status, 408 | 429 | 499 | 500 | 502..=504 | 509 | 520..) || codes.contains(&code.as_str())
             }
             Self::Connection(_) | Self::Stalled(_) => true,
-            Self::Object(_) | Self::Final(_) | Self::Fenced(_) => false,
+            Self::Object(_) | Self::NoRanges | Self::Final(_) | Self::Fenced(_) => false,
         }
     }
 

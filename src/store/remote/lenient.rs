@@ -16,7 +16,7 @@ where
     S: Stream<Item = Result<Bytes, E>>,
 {
     let size = head.headers.get(CONTENT_LENGTH).and_then(|size| size.to_str().ok()?.parse().ok());
-    // A download takes the length as a least value, and checks its own limit as bytes arrive.
+    // A download of such an object checks its own limit as bytes arrive.
     head.headers.entry(CONTENT_LENGTH).or_insert(0.into());
     let ignored = range.zip(size).filter(|_| head.status == StatusCode::OK);
     let Some((wanted, header)) = ignored.and_then(|(range, size)| content_range(range.to_str().ok()?, size)) else {

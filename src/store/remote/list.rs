@@ -33,7 +33,7 @@ impl Connection {
         };
         let (mut next, mut entries) = self.run(folder, start).await?;
         while next.is_some_and(|meta| visit(entry(meta)).is_continue()) {
-            let failed = |error| self.error(folder, GaveUp { failure: Failure::from(error), waited: None });
+            let failed = |error| self.error(folder, GaveUp::at_once(Failure::from(error)));
             next = entries.try_next().await.map_err(failed)?;
         }
         Ok(true)
@@ -93,7 +93,7 @@ impl Connection {
             }
             if token == options.page_token {
                 let failure = Failure::Final("the store gives the same page of its listing again and again".into());
-                return Err(self.error(folder, GaveUp { failure, waited: None }));
+                return Err(self.error(folder, GaveUp::at_once(failure)));
             }
             (options.page_token, options.offset) = (token, None);
         }

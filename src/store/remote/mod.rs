@@ -11,11 +11,15 @@ mod fetch;
 mod lenient;
 mod limiter;
 mod list;
+mod open_uploads;
 mod retry;
+mod spacing;
 #[cfg(test)]
 mod tests;
 mod tls;
 mod transport;
+mod unmeasured;
 mod upload;
+mod upload_lister;
 
 pub use backend::Remote;

@@ -9,6 +9,7 @@ use super::failure::Failure;
 use super::limiter::Limiter;
 use crate::budget::lock;
 use crate::events::Meter;
+use crate::store::credentials::{Identity, Seen};
 use crate::store::policy::Policy;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
@@ -19,6 +20,12 @@ const FIRST_PATIENCE: Duration = Duration::from_secs(30);
 const FIRST_CONTACT: Duration = Duration::from_secs(30);
 /// A request that fails this often while others succeed, for the whole retry period, never will succeed.
 const HOPELESS: u32 = 30;
+/// How long a new key is waited for, once one that worked is refused.
+const KEY_PATIENCE: Duration = Duration::from_secs(30);
+/// How many keys one request tries after its first.
+const NEW_KEYS: u32 = 4;
+/// How often a refusal without a reason is taken for a passing one.
+const UNEXPLAINED: u32 = 4;
 
 tokio::task_local! {
     /// Carries the current attempt's pulse through object_store to our HTTP client.
@@ -68,6 +75,12 @@ pub struct GaveUp {
     pub waited: Option<Duration>,
 }
 
+impl GaveUp {
+    pub fn at_once(failure: Failure) -> Self {
+        Self { failure, waited: None }
+    }
+}
+
 pub struct Retrier {
     role: &'static str,
     retry_for: Duration,
@@ -76,11 +89,13 @@ pub struct Retrier {
     limiter: Limiter,
     meter: Arc<Meter>,
     health: Mutex<Health>,
+    identity: Identity,
 }
 
 #[derive(Default)]
 struct Health {
     has_answered: bool,
+    has_accepted_key: bool,
     last_success: Option<Instant>,
     failing_since: Option<Instant>,
 }
@@ -89,7 +104,12 @@ impl Retrier {
     pub fn new(role: &'static str, policy: &Policy, watched: bool) -> Self {
         let (limiter, meter) = (Limiter::new(policy.max_requests), policy.meter.clone());
         let retry_for = policy.retry_for.min(Duration::from_hours(24 * 365));
-        Self { role, retry_for, watched, limiter, meter, health: Mutex::default() }
+        Self { role, retry_for, watched, limiter, meter, health: Mutex::default(), identity: Identity::default() }
+    }
+
+    /// Renews its key, and keeps its secrets out of the log.
+    pub fn with_identity(self, identity: Identity) -> Self {
+        Self { identity, ..self }
     }
 
     /// Makes attempts until one succeeds, one fails for good, or the store has made no progress for too long.
@@ -99,18 +119,35 @@ impl Retrier {
     {
         let mut patience = FIRST_PATIENCE;
         let mut first_failure = None;
-        let mut failures = 0;
+        let (mut failures, mut new_keys, mut unexplained) = (0, 0, 0..UNEXPLAINED);
         loop {
             let slot = self.limiter.admit().await;
+            let seen = match &self.identity.keys {
+                Some(keys) => Box::pin(keys.ready()).await,
+                None => Seen::default(),
+            };
             // Boxed only now, so that the many requests that wait for a slot stay small.
             let result = Box::pin(self.watch(attempt(), patience.min(self.time_left()))).await;
             let failure = match result {
                 Err(failure) if failure.is_transient() => failure,
+                Err(failure)
+                    if failure.is_unexplained() && !self.retry_for.is_zero() && unexplained.next().is_some() =>
+                {
+                    failure
+                }
                 settled => {
                     slot.served();
-                    *lock(&self.health) =
-                        Health { has_answered: true, last_success: Some(Instant::now()), failing_since: None };
-                    return settled.map_err(|failure| GaveUp { failure, waited: None });
+                    self.note_answer(settled.is_ok());
+                    let failure = match settled {
+                        Ok(value) => return Ok(value),
+                        Err(failure) => failure,
+                    };
+                    new_keys += 1;
+                    if new_keys > NEW_KEYS || !Box::pin(self.has_another_key(seen, &failure)).await {
+                        return Err(GaveUp::at_once(failure));
+                    }
+                    self.meter.retries.add(1);
+                    continue;
                 }
             };
             if failure.is_overload() {
@@ -128,9 +165,29 @@ impl Retrier {
                 return Err(GaveUp { failure, waited: Some(waited.max(own_wait)) });
             }
             let pause = self.pause(&failure, failures).min(allowed - waited);
-            tracing::debug!("the {} failed ({failure}); trying again in {pause:.1?}", self.role);
-            self.meter.retrying(format!("{}: {failure}", self.role), pause);
+            let cause = self.identity.scrub(failure.to_string());
+            tracing::debug!("the {} failed ({cause}); trying again in {pause:.1?}", self.role);
+            self.meter.retrying(format!("{}: {cause}", self.role), pause);
             sleep(pause).await;
+        }
+    }
+
+    fn note_answer(&self, is_success: bool) {
+        let mut health = lock(&self.health);
+        let has_accepted_key = health.has_accepted_key || is_success;
+        *health =
+            Health { has_answered: true, has_accepted_key, last_success: Some(Instant::now()), failing_since: None };
+    }
+
+    /// Whether the request was refused with a key that has a successor.
+    async fn has_another_key(&self, refused: Seen, failure: &Failure) -> bool {
+        let Some(keys) = self.identity.keys.as_ref().filter(|keys| keys.can_change()) else { return false };
+        let has_worked = lock(&self.health).has_accepted_key;
+        match failure.blames_key() {
+            true if has_worked => keys.await_another(refused, KEY_PATIENCE.min(self.retry_for)).await,
+            true => keys.replace(refused, true).await,
+            // Some stores say no more than this of a key that has expired.
+            false => failure.has_status(403) && keys.replace(refused, false).await,
         }
     }
 

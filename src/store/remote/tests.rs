@@ -103,6 +103,15 @@ async fn patience_depends_on_what_the_store_says() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_refusal_without_a_reason_is_tried_again_but_not_for_long() {
+    for (refusals, succeeds) in [(2, true), (9, false)] {
+        let left = Cell::new(refusals);
+        let attempt = || async { if left.replace(left.get() - 1) > 0 { Err(answer(400, "")) } else { Ok(()) } };
+        assert_eq!(retrier(8).run(attempt).await.is_ok(), succeeds);
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn retry_after_is_honoured() {
     let ready = Instant::now() + Duration::from_mins(1);
     let busy = Answer { status: 429, retry_after: Some(Duration::from_mins(1)), ..Answer::default() };

@@ -13,6 +13,7 @@ use tokio::sync::watch;
 use super::connection::{Connection, entry, unless_absent};
 use super::failure::Failure;
 use super::retry::GaveUp;
+use super::spacing::Change;
 use crate::budget::lock;
 use crate::error::{Error, Result};
 use crate::store::backend::Parts;
@@ -83,7 +84,7 @@ impl Parts for Numbered {
             }
             Err(failure)
         };
-        self.remote.write(self.object.as_ref(), complete).await
+        self.remote.change(Change::Write, &[&self.object], complete).await
     }
 
     async fn abort(&self) -> Result<()> {
@@ -101,7 +102,7 @@ struct InOrder {
 
 impl InOrder {
     fn failed(&self, error: object_store::Error) -> Error {
-        self.remote.error(self.object.as_ref(), GaveUp { failure: error.into(), waited: None })
+        self.remote.error(self.object.as_ref(), GaveUp::at_once(error.into()))
     }
 }
 

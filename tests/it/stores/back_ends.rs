@@ -90,10 +90,7 @@ fn a_web_server_is_read_through_consolidated_metadata_whatever_its_habits() {
     let redirects =
         move |request: &Request| Action::Reply(302, vec![format!("location: {origin}{}", request.target)], Vec::new());
     let gives_no_length = move |request: &Request| match fs::read(bucket.join(&request.target["/bucket/".len()..])) {
-        Ok(bytes) if request.target.ends_with(".json") => {
-            let body = [format!("{:x}\r\n", bytes.len()).as_bytes(), &bytes, b"\r\n0\r\n\r\n"].concat();
-            Action::Reply(200, vec!["transfer-encoding: chunked".into()], body)
-        }
+        Ok(bytes) if request.target.ends_with(".json") => Action::chunked(&[], &bytes),
         _ => Action::Pass,
     };
     for web in [
@@ -119,6 +116,40 @@ fn a_bucket_that_may_be_read_but_not_listed_is_a_source() {
     };
     let proxy = Proxy::start(server.address, rule);
     assert_holds(&sandbox, "s3://bucket/a", &format!("--anon --endpoint {}", proxy.endpoint()), &array, &[12, 5, 5]);
+}
+
+#[test]
+fn a_server_that_denies_the_metadata_that_it_lacks_is_a_source() {
+    let (sandbox, server) = (Sandbox::new(), S3::public());
+    let array = Array::new(&[12, 20, 30], &[1, 20, 30]).dims(&["t", "y", "x"]);
+    write_group(sandbox.path("in"), &[("a", &array)]);
+    sandbox.run(&format!("--source in --target {} --chunks 3,20,30", server.path("data").display())).succeeds();
+    let root = server.path("..");
+    let proxy = Proxy::start(server.address, move |request| match root.join(&request.target[1..]).is_file() {
+        true => Action::Pass,
+        false => Action::Refuse(403, "AccessDenied"),
+    });
+    let flags = format!("--anon --endpoint {}", proxy.endpoint());
+    for root in ["s3://bucket".to_owned(), format!("{}/bucket", proxy.endpoint())] {
+        assert_holds(&sandbox, &format!("{root}/data/a"), &flags, &array, &[12, 5, 5]);
+        sandbox.run(&format!("--source {root}/data --target out --chunks 12,5,5 --overwrite {flags}")).succeeds();
+        array.assert_at(sandbox.path("out/a"), &[12, 5, 5]);
+        sandbox.run(&format!("info {root}/nothing {flags}")).exits(2).says("not public");
+    }
+}
+
+#[test]
+fn a_web_server_whose_head_has_no_length_is_a_source() {
+    let (sandbox, server) = (Sandbox::new(), S3::public());
+    let array = small_source(&sandbox);
+    array.write(server.path("a"));
+    let root = server.path("..");
+    let web = Proxy::start(server.address, move |request| match &request.method[..] {
+        "HEAD" if root.join(&request.target[1..]).is_file() => Action::chunked(&[], &[]),
+        _ => Action::Pass,
+    });
+    assert_holds(&sandbox, &format!("{}/bucket/a", web.endpoint()), "", &array, &[12, 5, 5]);
+    assert!(web.count(|request, action| request.target.ends_with("/3.0.0") && *action != Action::Pass) > 0);
 }
 
 #[test]

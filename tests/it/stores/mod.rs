@@ -3,6 +3,9 @@
 mod back_ends;
 mod credentials;
 mod faults;
+mod gzip;
+mod renewal;
+mod services;
 mod sweeps;
 
 use crate::support::{Array, Sandbox};

@@ -48,6 +48,15 @@ pub struct Proxy {
     stopped: Arc<AtomicBool>,
 }
 
+impl Action {
+    /// Answers with these header lines and this body, and does not say how long it is.
+    pub fn chunked(headers: &[String], body: &[u8]) -> Self {
+        let frame = |bytes: &[u8]| [format!("{:x}\r\n", bytes.len()).as_bytes(), bytes, b"\r\n"].concat();
+        let body = body.chunks(1000).chain([&[][..]]).flat_map(frame).collect();
+        Self::Reply(200, [headers, &["transfer-encoding: chunked".into()]].concat(), body)
+    }
+}
+
 impl Request {
     pub fn header(&self, name: &str) -> Option<&str> {
         let mut headers = self.headers.iter().filter_map(|line| line.split_once(':'));

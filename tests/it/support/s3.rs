@@ -6,7 +6,9 @@ use std::path::PathBuf;
 use hyper::server::conn::http1;
 use hyper_util::rt::TokioIo;
 use s3s::auth::SimpleAuth;
+use s3s::host::{S3Host, VirtualHost};
 use s3s::service::S3ServiceBuilder;
+use s3s::validation::NameValidation;
 use tempfile::TempDir;
 use tokio::runtime::{Builder, Runtime};
 
@@ -17,6 +19,22 @@ pub struct S3 {
     pub address: SocketAddr,
     _runtime: Runtime,
     root: TempDir,
+}
+
+/// A bucket may have any name, as a tenant's has in Ceph, and may be named in a host under `s3.localhost`.
+struct Names;
+
+impl NameValidation for Names {
+    fn validate_bucket_name(&self, _name: &str) -> bool {
+        true
+    }
+}
+
+impl S3Host for Names {
+    fn parse_host_header<'a>(&'a self, host: &'a str) -> s3s::S3Result<VirtualHost<'a>> {
+        let bucket = host.split_once(".s3.localhost").map(|(bucket, _)| bucket);
+        Ok(bucket.into_iter().fold(VirtualHost::new(host), VirtualHost::with_bucket))
+    }
 }
 
 impl S3 {
@@ -42,6 +60,8 @@ impl S3 {
         std::fs::create_dir(root.path().join("bucket")).unwrap();
         let mut service = S3ServiceBuilder::new(s3s_fs::FileSystem::new(root.path()).unwrap());
         auth.into_iter().for_each(|auth| service.set_auth(auth));
+        service.set_validation(Names);
+        service.set_host(Names);
         let service = service.build();
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         listener.set_nonblocking(true).unwrap();
@@ -68,7 +88,14 @@ impl S3 {
 
     /// How many multipart uploads are neither finished nor aborted.
     pub fn open_uploads(&self) -> usize {
+        self.upload_ids().len()
+    }
+
+    /// Their ids.
+    pub fn upload_ids(&self) -> Vec<String> {
         let names = std::fs::read_dir(self.root.path()).unwrap().flatten().map(|entry| entry.file_name());
-        names.filter(|name| name.to_string_lossy().starts_with(".upload-")).count()
+        names
+            .filter_map(|name| Some(name.to_str()?.strip_prefix(".upload-")?.trim_end_matches(".json").into()))
+            .collect()
     }
 }
