@@ -8,7 +8,7 @@ use std::os::unix::ffi::OsStrExt;
 use rustix::process::Signal;
 use serde_json::json;
 
-use crate::support::{Array, Run, Sandbox, files_under, opens, signal, write_group};
+use crate::support::{Array, Run, Sandbox, files_under, opens, signal, wait_until, write_group};
 
 const JOB: &str = "--source in.zarr --target out.zarr --chunks time=-1,y=5,x=6 --max-mem 100MB";
 
@@ -166,13 +166,42 @@ fn status_is_a_failure_until_the_job_is_complete() {
     sandbox.run("status --target out.zarr").exits(2);
     sandbox.run(&format!("init {JOB} --tasks 2")).succeeds().says("--task-id 0 to 1");
     sandbox.run("--source in.zarr --target out.zarr --task-id 0").succeeds().says("rechunk status");
-    sandbox.run("status --target out.zarr").exits(1).prints("1 of 2 tasks done; missing 1").prints("--array=1");
+    sandbox.run("status --target out.zarr").exits(1).prints("1 of 2 tasks done; task 1 is missing").prints("--array=1");
     sandbox.run("finalize --target out.zarr").exits(2);
 
     sandbox.run("--source in.zarr --target out.zarr --task-id 1").succeeds();
     sandbox.run("finalize --target out.zarr").succeeds();
     assert_eq!(sandbox.run("status --target out.zarr --json").succeeds().json()["done"], json!([0, 1]));
     sandbox.run("verify --source in.zarr --target out.zarr").succeeds().prints("no difference");
+}
+
+#[test]
+fn status_keeps_up_with_a_running_task_and_names_it() {
+    let sandbox = Sandbox::new();
+    Array::new(&[12, 512, 512], &[1, 512, 512]).write(sandbox.path("in"));
+    let mut task =
+        sandbox.start("--source in --target out.zarr --chunks 1,-1,256 --tasks 3 --task-id 0 --max-bandwidth 1MB");
+    let share = || {
+        let run = sandbox.run("status --target out.zarr --json");
+        if run.stdout.is_empty() { 0.0 } else { run.json()["details"][0]["progress"].as_f64().unwrap() }
+    };
+    // The task ends before its first regular heartbeat.
+    wait_until(|| share() > 0.0);
+    signal(&task, Signal::STOP);
+    let (share, status) = (share(), sandbox.run("status --target out.zarr"));
+    task.kill().and_then(|()| task.wait()).unwrap();
+    assert!(share < 1.0, "{share}");
+    status.exits(1).prints("0 of 3 tasks done; task 0 is running; tasks 1-2 are missing");
+}
+
+#[test]
+fn a_job_without_tasks_warns_in_a_schedulers_array() {
+    let mut sandbox = with_maps();
+    assert!(!sandbox.run(JOB).succeeds().stderr.contains("warning"));
+    sandbox.set("SGE_TASK_ID", "2");
+    sandbox.run(&format!("{JOB} -q")).succeeds().says("SGE_TASK_ID").says("no --tasks");
+    sandbox.run("--source in.zarr --target new.zarr").exits(2).says("--chunks").says("--tasks 19");
+    assert!(!sandbox.run(&format!("{JOB} --target new.zarr --tasks 3")).succeeds().stderr.contains("warning"));
 }
 
 #[test]

@@ -13,15 +13,19 @@ fn maps() -> Array {
     Array::new(&[48, 32, 32], &[1, 32, 32])
 }
 
-/// `sbatch` numbers its jobs from 1 and keeps `script.N` and `options.N`. The others print a file of their name.
+/// `sbatch` numbers its jobs from 1, keeps `script.N` and `options.N`, and ends its answer with the file `answer`. It
+/// refuses a script with a line of the file `rejected`. The others print a file of their name and any cluster's.
 fn cluster() -> Sandbox {
     let mut sandbox = Sandbox::new();
     maps().write(sandbox.path("in.zarr"));
     fs::create_dir(sandbox.path("bin")).unwrap();
-    let sbatch = r#"echo >>count; n=$(wc -l <count); cat >"script.$n"; echo "$*" >"options.$n"; echo "$n""#;
+    let sbatch = r#"cat >script; if grep -qsFf rejected script; then echo not here >&2; exit 1; fi
+        echo >>count; n=$(wc -l <count); mv script "script.$n"; echo "$*" >"options.$n"; echo "$n$(cat answer)""#;
     let scripts =
         [("sbatch", sbatch), ("scancel", r#"echo "$*" >>cancelled"#)].map(|(name, text)| (name, text.to_owned()));
-    let printers = ["squeue", "scontrol", "sinfo"].map(|name| (name, format!("cat {name} 2>/dev/null; true")));
+    let printer =
+        r#"name=${0##*/}; case $1 in --clusters=*) name=$name.${1#*=};; esac; echo $name >>asked; cat $name; true"#;
+    let printers = ["squeue", "scontrol", "sinfo"].map(|name| (name, printer.to_owned()));
     for (name, text) in scripts.into_iter().chain(printers) {
         let path = sandbox.path(&format!("bin/{name}"));
         fs::write(&path, format!("#!/bin/sh\n{text}\n")).unwrap();
@@ -120,6 +124,69 @@ fn ids_past_the_clusters_largest_index_go_into_further_arrays() {
 }
 
 #[test]
+fn an_array_has_no_more_tasks_than_the_cluster_takes() {
+    let sandbox = cluster();
+    fs::write(sandbox.path("scontrol"), "MaxArraySize = 9\nSchedulerParameters = defer,max_array_tasks=3\n").unwrap();
+    sandbox.run(&format!("submit {JOB} {TRANSPOSED}")).succeeds();
+    assert_eq!([1, 2, 3, 4].map(|job| directive(&sandbox, job, "array").unwrap()), ["0-2", "3", "0-2", "3"]);
+    assert!(read(&sandbox, "options.4").ends_with("--dependency=afterok:1,afterok:2\n"));
+}
+
+#[test]
+fn memory_is_not_asked_for_where_the_site_rejects_that() {
+    let sandbox = cluster();
+    fs::write(sandbox.path("rejected"), "--mem=").unwrap();
+    sandbox.run(&format!("submit {JOB} {SLABS}")).exits(1).says("not here").says("--no-mem");
+    sandbox.run(&format!("submit {JOB} {SLABS} --no-mem")).succeeds().says("170 MiB");
+    sandbox.run(&format!("submit {JOB} {SLABS} -- --mem=0")).succeeds();
+    run_tasks(&sandbox, "script.1", &[0]);
+}
+
+#[test]
+fn every_command_gets_the_cluster_however_it_is_named() {
+    for (options, variable) in
+        [("-- -M far", "A"), ("-- --cluster=far", "A"), ("", "SBATCH_CLUSTERS"), ("", "SLURM_CLUSTERS")]
+    {
+        let mut sandbox = cluster();
+        sandbox.set(variable, "far");
+        fs::write(sandbox.path("scontrol.far"), "MaxArraySize = 3\n").unwrap();
+        sandbox
+            .run(&format!("submit {JOB} {SLABS} --wait {options}"))
+            .exits(1)
+            .prints("job 2: tasks 3, on the cluster far");
+        assert_eq!(read(&sandbox, "asked"), "squeue.far\nscontrol.far\nsqueue.far\n");
+    }
+}
+
+#[test]
+fn the_record_knows_the_cluster_that_sbatch_chose() {
+    let sandbox = cluster();
+    fs::write(sandbox.path("answer"), ";far").unwrap();
+    sandbox.run(&format!("submit {JOB} {TRANSPOSED} -- -Mnear,far")).succeeds();
+    assert_eq!(read(&sandbox, "options.2"), "--parsable -Mnear,far --clusters=far --dependency=afterok:1\n");
+    sandbox.run("status --target out.zarr").exits(1).prints("to resubmit: --clusters=far --array=0-3");
+
+    let [scatter, gather] = [1, 2].map(|job| directive(&sandbox, job, "job-name").unwrap());
+    let queue = format!("CLUSTER: far\n1|3|R|None|{scatter}\n2|0|PD|Dependency|{gather}\n");
+    fs::write(sandbox.path("squeue.far"), queue).unwrap();
+    let again = format!("submit {JOB} {TRANSPOSED}");
+    sandbox.run(&format!("{again} --overwrite")).exits(2).says("`scancel --clusters=far 1 2`");
+    sandbox.run(&format!("{again} -- -M near")).exits(2).says("another cluster");
+    sandbox.run(&again).succeeds().prints("already in the queue: scatter tasks 3");
+    assert_eq!(read(&sandbox, "cancelled"), "--clusters=far --quiet --state=PENDING 2\n");
+    assert_eq!(read(&sandbox, "options.4"), "--parsable --clusters=far --dependency=afterany:1,afterok:3\n");
+}
+
+#[test]
+fn tasks_in_the_usual_queue_are_not_doubled_on_another_cluster() {
+    let sandbox = cluster();
+    sandbox.run(&format!("submit {JOB} {SLABS}")).succeeds();
+    fs::write(sandbox.path("squeue"), format!("1|3|R|None|{}\n", directive(&sandbox, 1, "job-name").unwrap())).unwrap();
+    sandbox.run(&format!("submit {JOB} {SLABS} -- -M far")).succeeds().prints("job 2: tasks 0-2, on the cluster far");
+    sandbox.run(&format!("submit {JOB} {SLABS} --overwrite -- -M far")).exits(2).says("`scancel 1`");
+}
+
+#[test]
 fn scratch_is_reserved_only_where_the_nodes_declare_disks() {
     let sandbox = cluster();
     let mut metadata = sandbox.read_json("in.zarr/.zarray");
@@ -131,12 +198,14 @@ fn scratch_is_reserved_only_where_the_nodes_declare_disks() {
     assert!(!sandbox.run(preview).succeeds().says("temporary folder").stdout.contains("--tmp"));
     fs::write(sandbox.path("sinfo"), "900000\n").unwrap();
     sandbox.run(preview).succeeds().prints("#SBATCH --tmp=");
+    fs::write(sandbox.path("sinfo.far"), "CLUSTER: far\n900000\n").unwrap();
+    sandbox.run(&format!("{preview} -- -M far")).succeeds().prints("#SBATCH --tmp=");
 }
 
 #[test]
 fn waiting_fails_when_the_queue_empties_first_and_nothing_is_recorded_without_slurm() {
     let mut sandbox = cluster();
-    sandbox.run(&format!("submit {JOB} {SLABS} --wait")).exits(1).prints("missing 0-3").says("submit again");
+    sandbox.run(&format!("submit {JOB} {SLABS} --wait")).exits(1).prints("tasks 0-3 are missing").says("submit again");
     sandbox.run(&format!("submit {JOB} {SLABS} -- --array=0-9")).exits(2).says("--tasks");
     sandbox.run(&format!("submit {JOB} {SLABS} --task-id 1")).exits(2).says("leave them out");
 

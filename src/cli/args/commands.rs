@@ -37,6 +37,10 @@ pub struct SubmitArgs {
     #[arg(long)]
     pub wait: bool,
 
+    /// Do not ask Slurm for memory, at a site that rejects --mem
+    #[arg(long)]
+    pub no_mem: bool,
+
     /// Passed to sbatch: --partition=compute --time=4:00:00
     #[arg(last = true, value_name = "SBATCH_OPTIONS")]
     pub sbatch_options: Vec<OsString>,

@@ -51,9 +51,15 @@ pub fn verdict(status: &Status) -> String {
     if status.missing.is_empty() {
         return format!("incomplete: {done}, but the metadata is not published; run `rechunk finalize`");
     }
-    let lists =
-        [("running", &status.running), ("not scattered", &status.scatter_missing), ("missing", &status.missing)];
-    let lists =
-        lists.iter().filter(|(_, ids)| !ids.is_empty()).map(|(name, ids)| format!("; {name} {}", id_ranges(ids)));
+    let idle = |ids: &[u32]| ids.iter().copied().filter(|id| status.running.binary_search(id).is_err()).collect();
+    let lists: [(_, Vec<u32>); 3] = [
+        ("running", status.running.clone()),
+        ("not scattered", idle(&status.scatter_missing)),
+        ("missing", idle(&status.missing)),
+    ];
+    let lists = lists.iter().filter(|(_, ids)| !ids.is_empty()).map(|(state, ids)| match ids[..] {
+        [only] => format!("; task {only} is {state}"),
+        _ => format!("; tasks {} are {state}", id_ranges(ids)),
+    });
     format!("incomplete: {done}{}", lists.collect::<String>())
 }

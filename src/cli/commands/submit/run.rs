@@ -1,5 +1,6 @@
 //! Decides which tasks are still to be submitted, submits them, and waits.
 
+use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
 use std::time::Duration;
@@ -7,13 +8,15 @@ use std::time::Duration;
 use rechunk::{Plan, Stage, Status};
 use tracing::{info, warn};
 
-use super::script::{DEFAULT_MEMORY, JobArray, Round, Template};
-use super::slurm::{self, Queued};
+use super::clusters::{Clusters, distinct};
+use super::script::{DEFAULT_MEMORY, Round, Template};
+use super::slurm::{self, Cluster, JobId, Queued};
+use super::submission::Submission;
 use crate::cli::args::SubmitArgs;
 use crate::cli::context::Context;
 use crate::cli::failure::{Failure, Result};
 use crate::cli::show::console::print_result;
-use crate::cli::show::format::{counted, id_ranges, join};
+use crate::cli::show::format::{counted, join};
 use crate::cli::show::status;
 
 /// How often in a row `squeue` may fail during `--wait`.
@@ -23,12 +26,12 @@ pub fn run(args: &SubmitArgs, context: &Context) -> Result {
     check(args)?;
     let recorded = args.job.to_recorded(&context.cancel)?;
     let name = job_name(args.job.target.as_deref().unwrap_or_default());
-    let queued = if args.dry_run { Vec::new() } else { slurm::queue(&name).map_err(Failure::Refused)? };
+    let earlier_clusters = if args.dry_run { recorded.clusters().unwrap_or_default() } else { recorded.clusters()? };
+    let clusters = Clusters::new(&args.sbatch_options, earlier_clusters, !args.job.overwrite);
+    let queued = if args.dry_run { Vec::new() } else { already_queued(&clusters, &name)? };
     if args.job.overwrite && !queued.is_empty() {
-        let jobs = join(slurm::arrays(&queued), " ");
-        return Err(Failure::Refused(format!(
-            "--overwrite would delete the work of queued tasks: `scancel {jobs}` first"
-        )));
+        let cancel = slurm::cancel_command(&slurm::arrays(&queued));
+        return Err(Failure::Refused(format!("--overwrite would delete the work of queued tasks: `{cancel}` first")));
     }
 
     let earlier = if args.job.overwrite { None } else { recorded.status().ok() };
@@ -55,17 +58,18 @@ pub fn run(args: &SubmitArgs, context: &Context) -> Result {
         return Ok(());
     }
 
-    let template = Template::new(args, &name, &plan, memory, threads, concurrent)?;
+    let template = Template::new(args, &name, &clusters, &plan, memory, threads, concurrent)?;
     let rounds = rounds(&plan, status.as_ref(), args.job.array.task_base.unwrap_or(0));
     if args.dry_run {
         return print_result(&template.preview(&rounds));
     }
-    let submitted = submit(&template, &rounds, queued)?;
+    let busy: Vec<Cluster> = queued.iter().map(|task| task.job.cluster.clone()).collect();
+    let submitted = Submission::new(&template, &recorded, &clusters, queued).run(&rounds)?;
     info!("each task logs to slurm-JOB_TASK.out; `rechunk status` shows them all");
     if !args.wait {
         return Ok(());
     }
-    wait(&name, &submitted)?;
+    wait(&distinct(submitted.iter().map(|job| job.cluster.clone()).chain(busy)), &name, &submitted)?;
     let status = recorded.status()?;
     print_result(&join(status::task_table(&status).into_iter().chain([status::verdict(&status)]), "\n\n"))?;
     if status.complete {
@@ -90,6 +94,23 @@ fn check(args: &SubmitArgs) -> Result {
         }
     }
     Ok(())
+}
+
+/// Refuses if a queue cannot be seen, for the tasks in it would be doubled.
+fn already_queued(clusters: &Clusters, name: &str) -> Result<Vec<Queued>> {
+    let (mut tasks, mut seen) = (Vec::new(), BTreeSet::new());
+    for cluster in clusters.to_search() {
+        let found = slurm::queue(&cluster, name, &[]).map_err(|problem| {
+            let remedy = "\nAn earlier submit gave tasks to that cluster. If none is left there, delete submitted.json \
+                          from the job's record";
+            Failure::Refused(
+                problem + if cluster.is_some() && clusters.recorded.contains(&cluster) { remedy } else { "" },
+            )
+        })?;
+        // The usual cluster also has a name.
+        tasks.extend(found.into_iter().filter(|task| seen.insert((task.job.number, task.stage, task.id))));
+    }
+    Ok(tasks)
 }
 
 fn setting<T: std::str::FromStr>(status: Option<&Status>, name: &str) -> Option<T> {
@@ -121,52 +142,18 @@ fn rounds(plan: &Plan, status: Option<&Status>, first: u32) -> Vec<Round> {
     vec![Round { stage: Some(Stage::Scatter), ids: unscattered }, Round { stage: Some(Stage::Gather), ids: missing }]
 }
 
-/// Returns the ids of the new arrays.
-fn submit(template: &Template, rounds: &[Round], mut queued: Vec<Queued>) -> Result<Vec<u64>> {
-    let mut submitted = Vec::new();
-    let mut after_earlier_round: Vec<String> = Vec::new();
-    for round in rounds {
-        // Tasks that wait for an array with a failed member would never start, so they make way for new ones.
-        let is_doomed = |task: &mut Queued| {
-            task.stage == round.stage && (task.never_starts || task.is_pending && !submitted.is_empty())
-        };
-        let doomed: Vec<Queued> = queued.extract_if(.., is_doomed).collect();
-        slurm::cancel_pending(&slurm::arrays(&doomed)).map_err(Failure::Failed)?;
-
-        let alive: Vec<&Queued> = queued.iter().filter(|task| task.stage == round.stage && !task.is_ending).collect();
-        let alive_ids: std::collections::BTreeSet<u32> = alive.iter().map(|task| task.id).collect();
-        let (left_alone, ids): (Vec<u32>, Vec<u32>) = round.ids.iter().partition(|id| alive_ids.contains(id));
-        let label = round.stage.map(|stage| format!("{stage} ")).unwrap_or_default();
-        if !left_alone.is_empty() {
-            print_result(&format!("already in the queue: {label}tasks {}", id_ranges(&left_alone)))?;
-        }
-
-        let mut after_this_round: Vec<String> =
-            slurm::arrays(alive.iter().copied()).iter().map(|job| format!("afterany:{job}")).collect();
-        let mut previous = None;
-        for JobArray { ids, script } in template.arrays(round.stage, &ids) {
-            // `%N` holds within one array only.
-            let in_turn = previous.filter(|_| template.concurrent.is_some()).map(|job| format!("afterany:{job}"));
-            let dependency = join(after_earlier_round.iter().cloned().chain(in_turn), ",");
-            let job = slurm::submit(&script, &template.sbatch_options(&dependency)).map_err(Failure::Failed)?;
-            print_result(&format!("submitted job {job}: {label}tasks {}", id_ranges(&ids)))?;
-            after_this_round.push(format!("afterok:{job}"));
-            submitted.push(job);
-            previous = Some(job);
-        }
-        after_earlier_round = after_this_round;
-    }
-    Ok(submitted)
-}
-
-pub fn wait(name: &str, submitted: &[u64]) -> Result {
+fn wait(clusters: &[Cluster], name: &str, submitted: &[JobId]) -> Result {
     info!("waiting; stopping this command leaves the tasks in the queue");
     let (mut pause, mut failures, mut said) = (Duration::from_millis(500), 0, String::new());
     loop {
         std::thread::sleep(pause);
         // Short jobs are noticed soon, and long ones do not burden the controller.
         pause = pause.mul_f64(1.1).min(Duration::from_secs(30));
-        let tasks = match slurm::queue_with(name, submitted) {
+        let queues = clusters.iter().map(|cluster| slurm::queue(cluster, name, submitted));
+        let tasks = queues
+            .collect::<std::result::Result<Vec<_>, _>>()
+            .map(|queues| queues.into_iter().flatten().collect::<Vec<_>>());
+        let tasks = match tasks {
             Ok(tasks) if tasks.is_empty() => return Ok(()),
             Ok(tasks) => tasks,
             Err(problem) if failures < SQUEUE_FAILURES => {

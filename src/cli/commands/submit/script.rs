@@ -6,7 +6,8 @@ use std::path::Path;
 use rechunk::{Plan, Size, Stage};
 use tracing::info;
 
-use super::slurm;
+use super::clusters::Clusters;
+use super::slurm::{self, ArrayLimits, Cluster};
 use crate::cli::args::SubmitArgs;
 use crate::cli::failure::{Failure, Result};
 use crate::cli::shell::quote;
@@ -32,7 +33,10 @@ pub struct Template<'a> {
     command: Vec<String>,
     report: Option<&'a Path>,
     user_options: &'a [OsString],
-    max_array_size: u32,
+    clusters: &'a Clusters,
+    limits: ArrayLimits,
+    /// Whether the scripts have a `--mem` of ours.
+    pub asks_for_memory: bool,
     pub concurrent: Option<u32>,
 }
 
@@ -44,6 +48,13 @@ pub struct JobArray {
 /// Slurm counts the shell and some of the page cache too, and kills without warning.
 fn with_headroom(bytes: u64) -> u64 {
     bytes.div_ceil(MIB) + bytes.div_ceil(10 * MIB) + 64
+}
+
+/// Whether sbatch is asked for memory without us. It refuses two kinds of request at once.
+fn has_memory_request(args: &SubmitArgs) -> bool {
+    let is_request = |option: &str| option.starts_with("--mem-per-") || option.split('=').next() == Some("--mem");
+    args.sbatch_options.iter().any(|option| is_request(&option.to_string_lossy()))
+        || ["NODE", "CPU", "GPU"].iter().any(|unit| std::env::var_os(format!("SBATCH_MEM_PER_{unit}")).is_some())
 }
 
 /// Only under `--concat` do several `--source` add up, and only a value after `=` may start with a dash.
@@ -60,6 +71,7 @@ impl<'a> Template<'a> {
     pub fn new(
         args: &'a SubmitArgs,
         name: &'a str,
+        clusters: &'a Clusters,
         plan: &Plan,
         memory: Option<Size>,
         threads: Option<u32>,
@@ -68,13 +80,16 @@ impl<'a> Template<'a> {
         let lost = |error| Failure::Failed(format!("cannot find this program or the current folder: {error}"));
         let mut resources =
             vec!["--ntasks=1".to_owned(), format!("--cpus-per-task={}", threads.unwrap_or(DEFAULT_CPUS))];
-        // Slurm refuses two kinds of memory request at once.
-        if !args.sbatch_options.iter().any(|option| option.to_string_lossy().starts_with("--mem-per-")) {
-            resources.push(format!("--mem={}M", with_headroom(memory.unwrap_or(DEFAULT_MEMORY).0)));
+        let mebibytes = with_headroom(memory.unwrap_or(DEFAULT_MEMORY).0);
+        let asks_for_memory = !args.no_mem && !has_memory_request(args);
+        if asks_for_memory {
+            resources.push(format!("--mem={mebibytes}M"));
+        } else if args.no_mem {
+            info!("each task needs {mebibytes} MiB. Where memory comes with the CPUs, --threads asks for more");
         }
         if plan.scratch_bytes > 0 && args.job.resources.scratch.is_none() {
             let needed = with_headroom(plan.scratch_bytes);
-            if slurm::can_reserve_disk(needed) {
+            if slurm::can_reserve_disk(&clusters.candidates(), needed) {
                 resources.push(format!("--tmp={needed}M"));
             } else {
                 let size = Size(plan.scratch_bytes);
@@ -100,19 +115,22 @@ impl<'a> Template<'a> {
             command,
             report: args.job.report.as_deref(),
             user_options: &args.sbatch_options,
-            max_array_size: slurm::max_array_size(),
+            clusters,
+            limits: slurm::array_limits(&clusters.candidates()),
+            asks_for_memory,
             concurrent,
         })
     }
 
-    /// More than one where the ids pass the largest index that the cluster allows.
+    /// More than one where the ids pass the largest index that the cluster allows, or are too many for one.
     pub fn arrays(&self, stage: Option<Stage>, ids: &[u32]) -> Vec<JobArray> {
-        let batches = ids.chunk_by(|a, b| a / self.max_array_size == b / self.max_array_size);
+        let batches = ids.chunk_by(|a, b| a / self.limits.size == b / self.limits.size);
+        let batches = batches.flat_map(|ids| ids.chunks(self.limits.tasks as usize));
         batches.map(|ids| JobArray { ids: ids.to_vec(), script: self.script(stage, ids) }).collect()
     }
 
     fn script(&self, stage: Option<Stage>, ids: &[u32]) -> String {
-        let offset = ids[0] - ids[0] % self.max_array_size;
+        let offset = ids[0] - ids[0] % self.limits.size;
         let indexes: Vec<u32> = ids.iter().map(|id| id - offset).collect();
         let limit = self.concurrent.map(|tasks| format!("%{tasks}")).unwrap_or_default();
         let mut directives = vec![
@@ -140,9 +158,10 @@ impl<'a> Template<'a> {
     }
 
     /// The dependency comes last, so that one of the user's holds back the first round and not the chain.
-    pub fn sbatch_options(&self, dependency: &str) -> Vec<OsString> {
-        let dependency = (!dependency.is_empty()).then(|| format!("--dependency={dependency}").into());
-        self.user_options.iter().cloned().chain(dependency).collect()
+    pub fn sbatch_options(&self, cluster: Option<&Cluster>, dependency: &str) -> Vec<OsString> {
+        let cluster = cluster.and_then(|cluster| self.clusters.to_name(cluster)).map(slurm::cluster_option);
+        let dependency = (!dependency.is_empty()).then(|| format!("--dependency={dependency}"));
+        self.user_options.iter().cloned().chain(cluster.into_iter().chain(dependency).map(OsString::from)).collect()
     }
 
     /// Each script, and how it would be submitted.
@@ -151,7 +170,7 @@ impl<'a> Template<'a> {
         for round in rounds {
             let dependency = if scripts.is_empty() { "" } else { "afterok:SCATTER_JOB" };
             let mut words = vec!["sbatch".to_owned()];
-            for option in self.sbatch_options(dependency) {
+            for option in self.sbatch_options(self.clusters.choose(&[]).as_ref(), dependency) {
                 // The value of --export may be a key.
                 let follows_export = words.last().is_some_and(|word| word == "--export");
                 words.push(match option.to_string_lossy().starts_with("--export=") {
