@@ -29,21 +29,16 @@ fn read_all(target: &Location) -> rechunk::ndarray::ArrayD<i32> {
 #[test]
 fn the_time_left_under_a_throttle_is_that_of_the_bytes_left() {
     let (job, ..) = in_memory();
-    let (cancel, seen) = (Cancel::new(), Arc::new(Mutex::new(None)));
-    let (stop, forecast) = (cancel.clone(), seen.clone());
-    let job =
-        job.compressor("none".parse().unwrap()).max_bandwidth(Rate(5000)).cancel(cancel).observe(move |progress| {
-            if progress.report.bytes_written > 0 {
-                *forecast.lock().unwrap() =
-                    progress.throttled_seconds.map(|left| (left, progress.report.bytes_written));
-                stop.cancel();
-            }
-        });
-    job.run().ok();
-    let (left, written) = seen.lock().unwrap().unwrap();
-    // Twelve chunks of 12 × 4 × 4 items.
-    let expected = (12.0 * 768.0 - written as f64) / 5000.0;
-    assert!((left - expected).abs() <= expected * 0.3, "{left} and not {expected}");
+    let seen = Arc::new(Mutex::new(None));
+    let latest = seen.clone();
+    let observer = move |progress: &Progress| {
+        if let Some(left) = progress.throttled_seconds.filter(|&left| left > 0.0) {
+            *latest.lock().unwrap() = Some(left * 5000.0 + progress.report.bytes_written as f64);
+        }
+    };
+    let job = job.compressor("none".parse().unwrap()).max_bandwidth(Rate(5000));
+    let (written, expected) = (job.observe(observer).run().unwrap().bytes_written, seen.lock().unwrap().unwrap());
+    assert!((expected / written as f64 - 1.0).abs() < 0.1, "{expected} bytes were expected, and {written} written");
 }
 
 #[test]

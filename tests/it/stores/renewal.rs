@@ -129,7 +129,7 @@ fn a_credential_process_runs_once_and_again_when_its_key_is_refused() {
 }
 
 #[test]
-fn it_also_runs_before_its_key_expires() {
+fn it_also_runs_when_its_key_is_due_although_nothing_is_refused() {
     let (sandbox, server, _) = rig();
     let mut first = answer(TOKENS[0]);
     first["Expiration"] = "WHEN".into();
@@ -137,10 +137,10 @@ fn it_also_runs_before_its_key_expires() {
     set_program(&sandbox, &format!("if [ -e ran ]; then echo '{second}'; else touch ran; echo '{first}'; fi"));
     let when = SystemTime::now() + Duration::from_secs(4);
     fs::write(sandbox.path("when"), humantime::format_rfc3339(when).to_string()).unwrap();
-    // Nothing is refused, but one request lasts until the key is near its end.
+    // One request lasts as long as the key.
     let proxy = Proxy::start(server.address, move |request| {
         if request.target.ends_with("/0.2.2") {
-            std::thread::sleep(when.duration_since(SystemTime::now() + Duration::from_secs(1)).unwrap_or_default());
+            std::thread::sleep(when.duration_since(SystemTime::now()).unwrap_or_default());
         }
         Action::Pass
     });
