@@ -26,7 +26,9 @@ pub async fn read_contents(
 ) -> Result<Contents> {
     let Some(stamp) = &place.stamp else { return read_dataset(place, memory, policy).await };
     let (store, for_parsing) = (place.store(), memory.saturating_sub(CACHE_BYTES));
-    match file::with_input(&store, stamp.size, for_parsing, |input| file::read(input, choose)).await? {
+    let length = if store.may_understate_sizes() { store.length("").await? } else { None };
+    match file::with_input(&store, length.unwrap_or(stamp.size), for_parsing, |input| file::read(input, choose)).await?
+    {
         Ok(FileDataset { dataset, details }) => Ok(Contents { store: Arc::new(store), dataset, details }),
         Err(Fault::Memory(_)) => Err(Error::budget_too_small(memory, memory)),
         Err(Fault::Foreign(start)) if start.is_empty() => {

@@ -94,7 +94,7 @@ impl<'a> Attachments<'a> {
 
     /// How the target's object at `key` differs from `file`.
     async fn difference(&self, file: &Attachment, key: &str) -> Result<Option<String>> {
-        let size = match self.target.head(key).await? {
+        let size = match self.target.measure(key).await? {
             None => return Ok(Some("this file is in the source and missing from the target".to_owned())),
             Some(found) => found.size,
         };
@@ -110,7 +110,7 @@ impl<'a> Attachments<'a> {
     }
 
     async fn as_it_is_now(&self, file: &Attachment) -> Result<Attachment> {
-        let now = self.source.head(&file.key).await?.map(Attachment::new);
+        let now = self.source.measure(&file.key).await?.map(Attachment::new);
         let now = now.ok_or_else(|| self.unsteady(file, "it was deleted during the run"))?;
         if attachment_buffers(std::slice::from_ref(&now), self.target.takes_whole_objects()) > self.pool.capacity() {
             return Err(self.unsteady(file, "it has grown since the run began"));

@@ -28,6 +28,9 @@ impl Reach {
         if let Some(endpoint) = store.endpoint().filter(|_| protocol == "s3" || protocol == "gs") {
             options.insert("endpoint_url".to_owned(), json!(endpoint));
         }
+        if protocol == "s3" && store.is_virtual_hosted() {
+            options.insert("config_kwargs".to_owned(), json!({"s3": {"addressing_style": "virtual"}}));
+        }
         match protocol.as_str() {
             "gs" if anon => options.insert("token".to_owned(), json!("anon")),
             "s3" | "az" if anon => options.insert("anon".to_owned(), json!(true)),

@@ -106,6 +106,11 @@ pub trait Backend: Send + Sync {
         None
     }
 
+    /// Whether an S3 bucket's name is put before the endpoint's host.
+    fn is_virtual_hosted(&self) -> bool {
+        false
+    }
+
     /// Whether its objects lie inside others.
     fn is_indexed(&self) -> bool {
         false

@@ -178,6 +178,11 @@ impl Store {
         self.backend.endpoint()
     }
 
+    /// Whether an S3 bucket's name is put before the endpoint's host.
+    pub fn is_virtual_hosted(&self) -> bool {
+        self.backend.is_virtual_hosted()
+    }
+
     /// Whether all parts of an upload but the last must have one size, of at least 5 MiB.
     pub fn needs_equal_parts(&self) -> bool {
         !self.backend.is_disk()

@@ -2,6 +2,7 @@
 
 use bytes::Bytes;
 
+use super::entry::Entry;
 use super::handle::Store;
 use super::span::{MAX_GAP, Part, Sink, Span};
 use crate::budget::Buffer;
@@ -41,6 +42,16 @@ impl Store {
     /// How many bytes a read of the whole object gives. Where the store does not say, it is read to count them.
     pub async fn length(&self, key: &str) -> Result<Option<u64>> {
         self.backend.length(&self.resolve(key)?).await
+    }
+
+    /// [`Self::head`], with the size that a read of the whole object gives.
+    pub async fn measure(&self, key: &str) -> Result<Option<Entry>> {
+        match self.head(key).await? {
+            Some(entry) if self.may_understate_sizes() => {
+                Ok(self.length(key).await?.map(|size| Entry { size, ..entry }))
+            }
+            entry => Ok(entry),
+        }
     }
 
     /// A small part of an object, on the heap.

@@ -113,8 +113,8 @@ impl Gathered {
         }
         dataset.left_out.extend(self.left_out);
         self.attachments.sort_unstable();
-        let head = |key: String| async move { store.head(&key).await.map(|entry| (key, entry)) };
-        let mut answers = stream::iter(self.attachments).map(head).buffered(SMALL_REQUESTS);
+        let measure = |key: String| async move { store.measure(&key).await.map(|entry| (key, entry)) };
+        let mut answers = stream::iter(self.attachments).map(measure).buffered(SMALL_REQUESTS);
         while let Some((key, entry)) = answers.try_next().await? {
             match entry {
                 Some(entry) => dataset.attachments.push(Attachment::new(entry)),

@@ -159,8 +159,7 @@ pub async fn read_chunk(
 ) -> Result<Option<Bytes>> {
     let (reader, pool, meter) = (side(array), &shared.input, &*shared.meter);
     let (encoding, capacity) = (&reader.encoding, pool.capacity());
-    let stored_size =
-        async || Ok::<_, Error>(reader.store.length(&encoding.key(chunk)).await?.unwrap_or(0));
+    let stored_size = async || Ok::<_, Error>(reader.store.length(&encoding.key(chunk)).await?.unwrap_or(0));
     let size = match (reader.longest(), &encoding.shards) {
         (_, Some(_)) => {
             let range = reader.range_in(&reader.shard_of(chunk, pool, meter).await?, chunk);

@@ -56,6 +56,11 @@ impl Backend for Remote {
         identity.own_endpoint.then_some(&identity.endpoint)
     }
 
+    fn is_virtual_hosted(&self) -> bool {
+        let Identity { endpoint, bucket_url, .. } = &self.0.client.identity;
+        bucket_url.as_ref().is_some_and(|url| !url.starts_with(endpoint))
+    }
+
     fn is_remote(&self) -> bool {
         true
     }

@@ -97,7 +97,7 @@ async fn string_chunk(member: &Member, load: &Load, limit: u64) -> Result<Option
     let indexes = Pool::new(footprint(member.index_len()));
     let stored = match member.locate(&load.chunks(), u64::MAX, &indexes).await?.pop().flatten() {
         Some(Read { key, part: Part::Whole { .. } }) => match member.store.get(&key, limit).await {
-            Err(Error::Chunk { .. }) if member.store.head(&key).await?.is_some_and(|entry| entry.size > limit) => {
+            Err(Error::Chunk { .. }) if member.store.length(&key).await?.is_some_and(|length| length > limit) => {
                 return Ok(None);
             }
             stored => stored?,

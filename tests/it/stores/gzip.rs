@@ -9,7 +9,7 @@ use percent_encoding::percent_decode_str;
 use serde_json::json;
 
 use super::{assert_holds, small_source};
-use crate::support::{Action, Proxy, S3, Sandbox, files_under};
+use crate::support::{Action, Array, Proxy, S3, Sandbox, files_under, write_group};
 
 /// Compresses the files under `folder` in place, but for those that are `spared`.
 fn compress(server: &S3, folder: &str, spared: impl Fn(&str) -> bool) {
@@ -75,6 +75,22 @@ fn chunks_shards_strings_and_references_are_read_as_they_were_before_the_encodin
             assert_holds(&sandbox, &url, &flags, &array, &[12, 5, 5]);
         }
     }
+}
+
+#[test]
+fn so_are_netcdf_files_and_the_other_files_of_a_group() {
+    let (mut sandbox, server) = (Sandbox::new(), S3::public());
+    let month = concat!(env!("CARGO_MANIFEST_DIR"), "/testdata/months/2000-01.nc");
+    fs::copy(month, server.path("month.nc")).unwrap();
+    write_group(server.path("group"), &[("v", &Array::new(&[2], &[2]))]);
+    fs::write(server.path("group/notes.txt"), "again ".repeat(1000)).unwrap();
+    compress(&server, "", |_| false);
+    let mock = google(&server, true);
+    sandbox.set("STORAGE_EMULATOR_HOST", mock.endpoint());
+    sandbox.run("--source gs://bucket/month.nc --anon --target month --chunks keep").succeeds();
+    sandbox.run(&format!("verify --source {month} --target month --state none")).succeeds();
+    sandbox.run("--source gs://bucket/group --anon --target group --chunks keep").succeeds();
+    assert_eq!(fs::read_to_string(sandbox.path("group/notes.txt")).unwrap(), "again ".repeat(1000));
 }
 
 #[test]

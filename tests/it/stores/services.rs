@@ -31,6 +31,8 @@ fn a_store_with_virtual_hosts_only() {
     let mut sandbox = Sandbox::new();
     let (server, array) = (S3::start(&mut sandbox), small_source(&sandbox));
     let proxy = Proxy::start(server.address, |request| match request.header("host").unwrap().starts_with("bucket.") {
+        // The server behind it fails when it is asked for a folder.
+        true if request.target == "/a" => Action::Refuse(404, "NoSuchKey"),
         true => Action::Pass,
         false => Action::Refuse(400, "PathStyleRequestNotAllowed"),
     });
@@ -50,6 +52,8 @@ fn a_store_with_virtual_hosts_only() {
     fs::create_dir(sandbox.path("home/.aws")).unwrap();
     fs::write(sandbox.path("home/.aws/config"), "[default]\ns3 =\n  addressing_style = virtual\n").unwrap();
     sandbox.run("info s3://bucket/a").succeeds();
+    let opening = r#""config_kwargs": {"s3": {"addressing_style": "virtual"}}"#;
+    sandbox.run("refs s3://bucket/a --output all.json").succeeds().prints(opening);
     sandbox.run("info s3://bucket/a --addressing-style path").exits(2);
 }
 
