@@ -156,6 +156,8 @@ pub(crate) struct Outflow {
     pub rate: Counter,
     /// Decoded bytes of the target that this run has set out to write.
     pub planned: Counter,
+    /// Those of them that have no compressor.
+    pub uncompressed: Counter,
     /// The chunks that are ready for the target: their decoded bytes, and their stored ones.
     pub decoded: Counter,
     pub encoded: Counter,
@@ -169,8 +171,9 @@ pub(crate) struct Meter {
     pub source: Traffic,
     pub target: Traffic,
     pub scratch: Traffic,
-    /// Attachments, each as one request.
-    pub files: Traffic,
+    /// Attachments that were copied or compared.
+    pub files: Counter,
+    pub file_bytes: Counter,
     pub outflow: Outflow,
     pub scratch_in_use: Counter,
     pub peak_scratch: Counter,
@@ -220,13 +223,15 @@ impl Meter {
 
     /// Reading and scratch run far ahead of a throttled target, so the pace so far says little of the time left.
     fn throttled_seconds(&self) -> Option<f64> {
-        let Outflow { rate, planned, decoded, encoded, sent } = &self.outflow;
+        let Outflow { rate, planned, uncompressed, decoded, encoded, sent } = &self.outflow;
         let [rate, planned, decoded, encoded, sent, ahead, done, read, written] =
             [rate, planned, decoded, encoded, sent, &self.ahead, &self.done, &self.source.bytes, &self.target.bytes]
                 .map(|counter| counter.get() as f64);
+        let [read, written] = [read, written].map(|bytes| bytes + self.file_bytes.get() as f64);
         // Until a hundredth is encoded, the target is taken to shrink much as the source has.
-        let (guess, weight) =
-            (if done > 0.0 { (read / done).min(1.0) } else { 1.0 }, (planned / 100.0 - decoded).max(0.0));
+        let shrinking = if done > 0.0 { (read / done).min(1.0) } else { 1.0 };
+        let guess = shrinking + (1.0 - shrinking) * uncompressed.get() as f64 / planned;
+        let weight = (planned / 100.0 - decoded).max(0.0);
         let ratio = (encoded + guess * weight) / (decoded + weight);
         let left = ((planned - decoded).max(0.0) + ahead) * ratio + (encoded - sent.max(written)).max(0.0);
         (rate > 0.0 && planned > 0.0).then(|| left / rate)
@@ -260,12 +265,29 @@ impl Meter {
                 objects_empty: self.empty.get(),
                 objects_resumed: self.resumed.get(),
                 objects_unchanged: self.unchanged.get(),
-                files: self.files.requests.get(),
-                file_bytes: self.files.bytes.get(),
+                files: self.files.get(),
+                file_bytes: self.file_bytes.get(),
                 left_out,
                 left_out_count,
                 complete: false,
             },
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_target_without_a_compressor_does_not_shrink_as_its_source_has() {
+        let meter = Meter::default();
+        let Outflow { rate, planned, uncompressed, .. } = &meter.outflow;
+        for (counter, amount) in [(rate, 10), (planned, 1000), (&meter.done, 400), (&meter.source.bytes, 100)] {
+            counter.add(amount);
+        }
+        assert_eq!(meter.throttled_seconds(), Some(25.0));
+        uncompressed.add(1000);
+        assert_eq!(meter.throttled_seconds(), Some(100.0));
     }
 }

@@ -65,7 +65,10 @@ impl ArrayRun {
                 array.skip_absent(context.mode).await?;
                 let passes = if matches!(route, Route::Own(_)) && staging.is_some() { 2.0 } else { 1.0 };
                 let left = bytes * array.todo.len() as f64 / objects.len().max(1) as f64;
-                context.meter.outflow.planned.add(if context.mode == Mode::Write { left as u64 } else { 0 });
+                let planned = if context.mode == Mode::Write { left as u64 } else { 0 };
+                let is_compressed = array.transfer.target.codecs.codecs().iter().any(|codec| codec.is_compressor());
+                context.meter.outflow.planned.add(planned);
+                context.meter.outflow.uncompressed.add(if is_compressed { 0 } else { planned });
                 passes * left
             }
         };

@@ -70,23 +70,34 @@ impl<'a> Attachments<'a> {
         }
         let key = before.revising.map_or_else(|| file.key.clone(), |revising| revising.waiting_key(&file.key));
         if before.doubts || self.difference(&file, &key).await?.is_some() {
-            let copying = self.object(&file).copy_to(self.target, &key, &self.pool).await;
+            let copying = self.copy_one(&file, &key).await;
             let now = self.as_it_is_now(&file).await?;
             // Some servers give an unchanged file a new version in every answer.
             if now != file && self.difference(&now, &key).await?.is_some() {
                 return Err(self.unsteady(&file, "it changed while it was being copied"));
             }
             copying?;
-            self.meter.files.count(1, file.size);
         }
         Ok((file, before.revising.is_some()))
+    }
+
+    async fn copy_one(&self, file: &Attachment, key: &str) -> Result<()> {
+        let Meter { total, done, files, file_bytes, outflow, .. } = self.meter;
+        let announced = [total, &outflow.planned, &outflow.uncompressed];
+        announced.iter().for_each(|counter| _ = counter.add(file.size));
+        let moved = [done, file_bytes, &outflow.decoded, &outflow.encoded];
+        let count = |len: u64| moved.iter().for_each(|counter| _ = counter.add(len));
+        self.object(file).copy_to(self.target, key, &self.pool, count).await?;
+        files.add(1);
+        Ok(())
     }
 
     pub async fn compare(&self) -> Result<()> {
         let compare = |number: usize| async move {
             let file = &self.files[number];
             let difference = self.difference(file, &file.key).await?;
-            self.meter.files.count(1, file.size);
+            self.meter.files.add(1);
+            self.meter.file_bytes.add(file.size);
             difference.map_or(Ok(()), |difference| Err(Error::Different { node: file.key.clone(), difference }))
         };
         stream::iter(0..self.files.len()).map(compare).buffered(ATTACHMENTS_AT_ONCE).try_collect().await

@@ -277,7 +277,13 @@ impl TurnRunner<'_> {
         };
         let target = for_attempt(&self.target.store, heartbeat);
         let attachments = Attachments::new(files, self.source, &target, &self.policy.meter);
-        attachments.copy(&Before { revising, versions, doubts: *doubts }).await
+        // The chunks are not in the meter's total yet.
+        let data = self.specs.iter().map(|spec| spec.bytes(&spec.whole().shape())).fold(0, u64::saturating_add);
+        let ahead = (data / self.target.tasks.len() as u64).min(u64::MAX / 4);
+        self.policy.meter.ahead.add(ahead);
+        let copied = attachments.copy(&Before { revising, versions, doubts: *doubts }).await;
+        self.policy.meter.ahead.subtract(ahead);
+        copied
     }
 
     async fn run_engine(&self, Begun { heartbeat, plan, scratch, outcomes, .. }: &Begun) -> Result<()> {

@@ -41,21 +41,21 @@ impl Object<'_> {
         fetched.parts.into_iter().flatten().next().ok_or_else(gone)
     }
 
-    /// `pool` has room for at least one part. The copy appears in one step.
-    pub async fn copy_to(self, target: &Store, key: &str, pool: &Pool) -> Result<()> {
+    /// `pool` has room for at least one part, and `count` hears of each that is stored. The copy appears in one step.
+    pub async fn copy_to(self, target: &Store, key: &str, pool: &Pool, count: impl Fn(u64) + Sync) -> Result<()> {
         let len = part_len(self.size, target.takes_whole_objects());
         if len == self.size {
             // An empty file is not opened: it may be a pipe, which would wait for a writer.
             let bytes = if len == 0 { Bytes::new() } else { self.read(0..len, pool.buffer(len).await?).await? };
-            return target.put(key, bytes).await;
+            return target.put(key, bytes).await.map(|()| count(len));
         }
         let upload = target.upload(key).await?;
         let admit = |(number, range): (usize, Range<u64>)| async move {
             pool.buffer(range.end - range.start).await.map(|buffer| (number, range, buffer))
         };
         let copy = |(number, range, buffer): (usize, Range<u64>, Buffer)| {
-            let upload = &upload;
-            async move { upload.put_part(number, range.start, self.read(range, buffer).await?).await }
+            let (upload, count, len) = (&upload, &count, range.end - range.start);
+            async move { upload.put_part(number, range.start, self.read(range, buffer).await?).await.map(|()| count(len)) }
         };
         let copying = async {
             stream::iter(self.parts(len).enumerate()).then(admit).try_for_each_concurrent(None, copy).await?;

@@ -19,6 +19,6 @@ impl Store {
         let gone = || Error::chunk(self.url(from), "it was deleted during the run");
         let size = self.head(from).await?.ok_or_else(gone)?.size;
         let pool = Pool::new(footprint(part_len(size, self.takes_whole_objects())));
-        Object { store: self, key: from, size }.copy_to(self, to, &pool).await
+        Object { store: self, key: from, size }.copy_to(self, to, &pool, drop).await
     }
 }

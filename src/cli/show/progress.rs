@@ -41,8 +41,8 @@ impl Display {
         let now = Sample {
             seconds: report.seconds,
             done: progress.done,
-            read: report.bytes_read,
-            written: report.bytes_written,
+            read: report.bytes_read + report.file_bytes,
+            written: report.bytes_written + report.file_bytes,
         };
         self.remember(now);
         let share = share_done(progress);

@@ -43,8 +43,8 @@ pub struct Keys {
     source: Source,
     origin: String,
     state: Mutex<State>,
-    /// Held while the source is asked. When a program last ran for a doubtful refusal.
-    asking: tokio::sync::Mutex<Option<Instant>>,
+    /// Held while the source is asked.
+    asking: tokio::sync::Mutex<()>,
 }
 
 struct State {
@@ -56,6 +56,10 @@ struct State {
     /// Why the last renewal failed.
     problem: Option<String>,
     awaited_since: Option<Instant>,
+    /// When a program last ran for a doubtful refusal, unless its new key then helped.
+    last_doubtful: Option<Instant>,
+    /// Whether any store has taken any of its keys.
+    has_worked: bool,
 }
 
 /// Which key a request was made with.
@@ -68,8 +72,16 @@ pub struct Seen {
 impl Keys {
     fn new(lease: Lease, source: Source, origin: String) -> Arc<Self> {
         let (renew_at, secrets) = (renewal_time(lease.expires), lease.key.secrets().into());
-        let state =
-            State { key: lease.key, seen: Seen::default(), renew_at, secrets, problem: None, awaited_since: None };
+        let state = State {
+            key: lease.key,
+            seen: Seen::default(),
+            renew_at,
+            secrets,
+            problem: None,
+            awaited_since: None,
+            last_doubtful: None,
+            has_worked: false,
+        };
         let keys = Arc::new(Self { source, origin, state: Mutex::new(state), asking: Default::default() });
         lock(&IN_USE).push(Arc::downgrade(&keys));
         keys
@@ -119,6 +131,17 @@ impl Keys {
         lock(&self.state).key.clone()
     }
 
+    pub fn has_worked(&self) -> bool {
+        lock(&self.state).has_worked
+    }
+
+    /// Comes after a request has succeeded, which it may have done only `with_new_key`.
+    pub fn note_success(&self, with_new_key: bool) {
+        let mut state = lock(&self.state);
+        state.has_worked = true;
+        state.last_doubtful.take_if(|_| with_new_key);
+    }
+
     /// Comes before each request, and renews a key that is about to expire. Other requests go on with the old one.
     pub async fn ready(&self) -> Seen {
         let is_due = lock(&self.state).renew_at.is_some_and(|time| time <= SystemTime::now());
@@ -131,13 +154,16 @@ impl Keys {
     /// Whether there is another key than the one that was refused. Unless the store `blames` the key, it may only
     /// lack a permission. Requests that are refused together share one asking.
     pub async fn replace(&self, refused: Seen, blames: bool) -> bool {
-        let mut last_doubtful = self.asking.lock().await;
-        let now = lock(&self.state).seen;
+        let _asking = self.asking.lock().await;
+        let (now, last_doubtful) = {
+            let state = lock(&self.state);
+            (state.seen, state.last_doubtful)
+        };
         let is_costly = !blames && matches!(self.source, Source::Program(_));
         let is_too_soon = is_costly && last_doubtful.is_some_and(|time| time.elapsed() < DOUBTFUL_RUNS);
         if now.changes == refused.changes && now.askings == refused.askings && !is_too_soon {
             self.ask().await;
-            *last_doubtful = is_costly.then(Instant::now).or(*last_doubtful);
+            lock(&self.state).last_doubtful = is_costly.then(Instant::now).or(last_doubtful);
         }
         lock(&self.state).seen.changes != refused.changes
     }

@@ -80,7 +80,7 @@ impl Client {
                     usable(builder.with_retry(no_retries()).with_http_connector(transport.clone()).build(), &identity)?;
                 let signer = identity.origin.is_some().then(|| Signer::Google(store.credentials().clone()));
                 let bucket_url = format!("{}/{name}", identity.endpoint);
-                let uploads = Some(UploadLister { transport: transport.clone(), bucket_url, signer });
+                let uploads = Some(UploadLister::new(&transport, bucket_url, signer));
                 Ok(Self { uploads, ..Self::full(store, transport, identity) })
             }
             Cloud::Azure => {
@@ -106,7 +106,7 @@ impl Client {
         let region = builder.get_config_value(&Region).unwrap_or_default();
         let signer = Signer::Aws { credentials: store.credentials().clone(), region, requester_pays };
         let (bucket_url, signer) = (identity.bucket_url.clone(), identity.origin.is_some().then_some(signer));
-        let uploads = bucket_url.map(|bucket_url| UploadLister { transport: transport.clone(), bucket_url, signer });
+        let uploads = bucket_url.map(|bucket_url| UploadLister::new(&transport, bucket_url, signer));
 
         let bulk_delete = builder.build().ok().map(|store| Arc::new(store) as _);
         Ok(Self { bulk_delete, hashes_payload, uploads, ..Self::full(store, transport, identity) })

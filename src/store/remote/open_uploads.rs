@@ -1,8 +1,10 @@
 //! Finding the multipart uploads that are open.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use super::connection::Connection;
+use super::failure::Failure;
 use crate::key;
 use crate::store::backend::Wanted;
 
@@ -14,11 +16,17 @@ const MOST_UPLOADS: usize = 4096;
 impl Connection {
     /// The path and the id of each wanted upload under `folder`, as far as the store lists them for this key.
     pub(super) async fn open_uploads(&self, folder: &str, wanted: Wanted<'_>) -> Vec<(String, String)> {
-        let Some(lister) = &self.client.uploads else { return Vec::new() };
+        let Some(lister) = self.client.uploads.as_ref().filter(|lister| !lister.has_failed.load(Relaxed)) else {
+            return Vec::new();
+        };
         let (mut prefix, mut after, mut found) = (key::prefix(folder), Default::default(), Vec::new());
         let listing = async {
             while found.len() < MOST_UPLOADS {
-                let page = self.run(folder, || lister.page(&prefix, &after)).await?;
+                // Nothing depends on it, so it waits neither for the store nor for a new key.
+                let page = match lister.page(&prefix, &after).await {
+                    Err(failure) if failure.is_transient() => lister.page(&prefix, &after).await?,
+                    page => page?,
+                };
                 // MinIO takes a prefix for a whole key, but does list all of a bucket's.
                 if page.is_from_minio && page.upload.is_empty() && !prefix.is_empty() {
                     prefix.clear();
@@ -32,13 +40,14 @@ impl Connection {
                 }
                 after = next;
             }
-            crate::error::Result::<()>::Ok(())
+            Ok::<_, Failure>(())
         };
         match tokio::time::timeout(PATIENCE, listing).await {
-            Ok(Ok(())) => {}
+            Ok(Ok(())) => return found,
             Ok(Err(error)) => tracing::debug!("unfinished uploads cannot be listed: {error}"),
             Err(_) => tracing::debug!("unfinished uploads were not all listed in time"),
         }
+        lister.has_failed.store(true, Relaxed);
         found
     }
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep, sleep_until};
 
+use super::answer::Answer;
 use super::failure::Failure;
 use super::limiter::Limiter;
 use crate::budget::lock;
@@ -139,7 +140,10 @@ impl Retrier {
                     slot.served();
                     self.note_answer(settled.is_ok());
                     let failure = match settled {
-                        Ok(value) => return Ok(value),
+                        Ok(value) => {
+                            self.identity.keys.iter().for_each(|keys| keys.note_success(new_keys > 0));
+                            return Ok(value);
+                        }
                         Err(failure) => failure,
                     };
                     new_keys += 1;
@@ -182,12 +186,18 @@ impl Retrier {
     /// Whether the request was refused with a key that has a successor.
     async fn has_another_key(&self, refused: Seen, failure: &Failure) -> bool {
         let Some(keys) = self.identity.keys.as_ref().filter(|keys| keys.can_change()) else { return false };
-        let has_worked = lock(&self.health).has_accepted_key;
+        // A key that works at another store may be unknown at this one, but it does not expire only here.
+        let may_have_expired = failure.is_unexplained() || failure.answer().is_some_and(Answer::is_expiry);
+        let has_worked = lock(&self.health).has_accepted_key || may_have_expired && keys.has_worked();
+        let wait = || keys.await_another(refused, KEY_PATIENCE.min(self.retry_for));
         match failure.blames_key() {
-            true if has_worked => keys.await_another(refused, KEY_PATIENCE.min(self.retry_for)).await,
+            true if has_worked => wait().await,
             true => keys.replace(refused, true).await,
-            // Some stores say no more than this of a key that has expired.
-            false => failure.has_status(403) && keys.replace(refused, false).await,
+            // Some stores say no more than this of a key that has expired. A source that fails is being rewritten.
+            false if failure.has_status(403) => {
+                keys.replace(refused, false).await || has_worked && keys.problem().is_some() && wait().await
+            }
+            false => false,
         }
     }
 

@@ -1,5 +1,7 @@
 //! The request for a page of the multipart uploads that are open, which object_store has no call for.
 
+use std::sync::atomic::AtomicBool;
+
 use object_store::aws::{AwsAuthorizer, AwsCredentialProvider};
 use object_store::client::{HttpRequest, HttpRequestBody};
 use object_store::gcp::GcpCredentialProvider;
@@ -17,6 +19,8 @@ pub struct UploadLister {
     pub bucket_url: String,
     /// `None` without credentials.
     pub signer: Option<Signer>,
+    /// It is then not tried again.
+    pub has_failed: AtomicBool,
 }
 
 pub enum Signer {
@@ -43,6 +47,10 @@ pub struct Upload {
 }
 
 impl UploadLister {
+    pub fn new(transport: &Transport, bucket_url: String, signer: Option<Signer>) -> Self {
+        Self { transport: transport.clone(), bucket_url, signer, has_failed: false.into() }
+    }
+
     pub async fn page(&self, prefix: &str, (key, id): &(String, String)) -> Result<Page, Failure> {
         let unusable = |problem: &dyn std::fmt::Display| Failure::Final(problem.to_string());
         let query = [("key-marker", &key[..]), ("prefix", prefix), ("upload-id-marker", id)];

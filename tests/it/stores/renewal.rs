@@ -129,6 +129,25 @@ fn a_credential_process_runs_once_and_again_when_its_key_is_refused() {
 }
 
 #[test]
+fn it_runs_for_each_plain_denial_that_a_new_key_has_cured() {
+    let (sandbox, server, array) = rig();
+    let answer = answer("dummy-token-COUNT").to_string().replace("COUNT", "'$(wc -l <runs)'");
+    set_program(&sandbox, &format!("echo >>runs; echo '{answer}'"));
+    let proxy = Proxy::start(server.address, |request| {
+        let is_with =
+            |number: &str| request.header("x-amz-security-token").is_some_and(|token| token.ends_with(number));
+        let is_late = request.method == "PUT" && request.target.ends_with("zarray");
+        match request.target.ends_with("/0.2.2") && is_with("1") || is_late && is_with("2") {
+            true => Action::Refuse(403, "AccessDenied"),
+            false => Action::Pass,
+        }
+    });
+    sandbox.run(&format!("{JOB} --target s3://bucket/a --endpoint {}", proxy.endpoint())).succeeds();
+    array.assert_at(server.path("a"), &[12, 5, 5]);
+    assert_eq!(fs::read_to_string(sandbox.path("runs")).unwrap().len(), 3);
+}
+
+#[test]
 fn it_also_runs_when_its_key_is_due_although_nothing_is_refused() {
     let (sandbox, server, _) = rig();
     let mut first = answer(TOKENS[0]);

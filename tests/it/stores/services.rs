@@ -139,6 +139,20 @@ fn lose_an_upload(
 }
 
 #[test]
+fn a_listing_of_uploads_that_fails_is_given_up() {
+    let mut sandbox = Sandbox::new();
+    let (server, _) = (S3::start(&mut sandbox), small_source(&sandbox));
+    let is_listing = |request: &Request| request.method == "GET" && request.target.contains("?uploads");
+    let proxy = Proxy::start(server.address, move |request| match is_listing(request) {
+        true => Action::Refuse(500, "InternalError"),
+        false => Action::Pass,
+    });
+    let job = "--source in --target s3://bucket/{task} --chunks keep --split 0=6";
+    sandbox.run(&format!("{job} --endpoint {}", proxy.endpoint())).succeeds();
+    assert_eq!(proxy.count(|request, _| is_listing(request)), 2);
+}
+
+#[test]
 fn an_upload_that_no_attempt_names_is_found_by_a_listing() {
     let mut sandbox = Sandbox::new();
     let server = Arc::new(S3::start(&mut sandbox));
