@@ -54,7 +54,9 @@ fn raise_open_files() {
 /// executable's into small ones. The share of the code that is resident is then smaller, and the same in every run.
 #[cfg(target_os = "linux")]
 fn map_code_sparingly() {
-    let step = rustix::param::page_size().max(32 << 10);
+    // Smaller mappings save more, and each costs time at the start. A debug build has far more code, and more room.
+    let wanted: usize = if cfg!(debug_assertions) { 32 << 10 } else { 8 << 10 };
+    let step = rustix::param::page_size().max(wanted);
     for code in unwritten_code() {
         // SAFETY: the mapping is read-only and no page of it was ever written, so it reads the same once its pages are
         // dropped. The second advice only tells neighbours apart: core dumps leave such mappings out anyway.

@@ -3,9 +3,9 @@
 use crate::units::{KIB, MIB};
 
 /// The pages of the program's code that a run touches, the I/O threads and the small change of the heap.
-const PROCESS: u64 = if cfg!(debug_assertions) { 38 * MIB } else { 16 * MIB };
+const PROCESS: u64 = if cfg!(debug_assertions) { 38 * MIB } else { 15 * MIB };
 /// This share of the cap is left unplanned, up to the size of all the code that `PROCESS` does not count.
-const MARGIN: (u64, u64) = (20, 16 * MIB);
+const MARGIN: (u64, u64) = (20, 18 * MIB);
 /// The HTTP client, TLS and its certificates.
 const NETWORK: u64 = 6 * MIB;
 /// A worker's stack and its share of the allocator.

@@ -83,6 +83,6 @@ def test_overwrite_looks_into_any_number_of_folders_within_the_cap(rechunk, tmp_
         (tmp_path / f"in/{number}").symlink_to(chunk)
     zarr.create_array(tmp_path / "out", shape=(1,), dtype="u1")
     job = ["--source", "in", "--target", "out", "--chunks", 1000, "--overwrite"]
-    rechunk(*job, "--max-mem", "21MB", "--report", "run.json")
-    assert json.loads((tmp_path / "run.json").read_text())["peak_memory_bytes"] <= 21_000_000
+    rechunk(*job, "--max-mem", "20MB", "--report", "run.json")
+    assert json.loads((tmp_path / "run.json").read_text())["peak_memory_bytes"] <= 20_000_000
     assert zarr.open_array(tmp_path / "out")[:].tobytes() == b"x" * count
