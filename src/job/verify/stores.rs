@@ -4,7 +4,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
-use super::drift::take_recorded;
+use super::drift::{RecordedAttributes, take_recorded};
 use super::metadata::{compare_consolidated, compare_nodes, different, parse_documents};
 use crate::engine::{Mode, Outcome, describe_check};
 use crate::error::{Error, Result};
@@ -146,6 +146,8 @@ impl Check<'_> {
             Error::Metadata { key, problem } if !problem.contains("--max-mem") => different(&key, problem),
             other => other,
         })?;
+        let recorded = self.recorded(part, &found, memory).await?;
+        crate::machine::release_free_heap();
         for choice in &mut choices {
             let wanted = &source.arrays[choice.array];
             let array = found.array(&wanted.path);
@@ -160,7 +162,7 @@ impl Check<'_> {
             .or_else(|_| zarr::convert(source, &choices, Some(found.format), Some(&"none".parse()?)))?;
         let mut expected =
             parse_documents(converted.documents.into_iter().map(|file| (file.key, file.bytes)), memory).await?;
-        if let Some(recorded) = self.recorded(part, memory).await?.filter(|recorded| recorded.format == found.format)
+        if let Some(recorded) = recorded
             && let Some(drift) = take_recorded(&mut expected, &recorded, &found)
             && !self.has_drifted.swap(true, Relaxed)
         {
@@ -180,13 +182,14 @@ impl Check<'_> {
         Ok(transfers)
     }
 
-    /// The metadata that the job published, if it is on record.
-    async fn recorded(&self, part: Option<u32>, memory: u64) -> Result<Option<Dataset>> {
+    /// The attributes that the job published, if they are on record.
+    async fn recorded(&self, part: Option<u32>, found: &Dataset, memory: u64) -> Result<Option<RecordedAttributes>> {
         let Some(ledger) = &self.ledger else { return Ok(None) };
         ledger.check_manifest_size(part, memory).await?;
         let Some(manifest) = ledger.manifest(part).await? else { return Ok(None) };
         let documents = manifest.documents.into_iter().filter_map(|file| Some((file.bytes().ok()?, file.key)));
-        parse_documents(documents.map(|(bytes, key)| (key, bytes)), memory).await.map(Some)
+        let recorded = parse_documents(documents.map(|(bytes, key)| (key, bytes)), memory).await?;
+        Ok((recorded.format == found.format).then(|| RecordedAttributes::new(&recorded, found)))
     }
 }
 
