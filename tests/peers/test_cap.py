@@ -30,6 +30,11 @@ def test_random_jobs_keep_their_least_cap(campaign, rechunk):
     assert "40 jobs of up to 800 arrays, 0 faults" in done.stdout
 
 
+def test_ten_thousand_arrays_are_verified_against_their_record_within_the_cap(campaign, rechunk):
+    done = campaign(rechunk.path, "--seed", 799, "--jobs", 1)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
 @pytest.mark.parametrize(
     ("misdeed", "told"),
     [
