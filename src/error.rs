@@ -161,6 +161,18 @@ pub enum Error {
     #[non_exhaustive]
     Chunk { key: String, problem: String },
 
+    /// Rounding would give a value another meaning: `rounded` is an infinity, or marks missing data. The index is the
+    /// target's.
+    #[error(
+        "{option} cannot round {value:?} at index {} of '{array}': it would {}. Spare that array with {}, or mend the \
+         value, and start afresh with --overwrite",
+        crate::text::tuple(index),
+        if rounded.is_finite() { format!("become the fill value {rounded:?}") } else { "overflow".to_owned() },
+        format_args!("{option} {array}={}", if *option == "--dtype" { "float64" } else { "all" })
+    )]
+    #[non_exhaustive]
+    Misfit { array: String, index: Vec<u64>, value: f64, rounded: f64, option: &'static str },
+
     /// Verification found a difference.
     #[error("'{node}' differs: {difference}")]
     #[non_exhaustive]
@@ -221,6 +233,7 @@ impl Error {
             | Self::SourceChanged { .. }
             | Self::Displaced { .. }
             | Self::Chunk { .. }
+            | Self::Misfit { .. }
             | Self::Different { .. }
             | Self::System { .. } => ErrorKind::Failed,
             Self::Unavailable { .. } => ErrorKind::Unavailable,

@@ -2,13 +2,12 @@
 
 use std::fmt::Display;
 
+pub const QUOTES: [(char, char); 4] = [('"', '"'), ('\'', '\''), ('“', '”'), ('‘', '’')];
+
 /// Strips spaces and one pair of quotes.
 pub fn unquote(text: &str) -> &str {
     let text = text.trim();
-    [('"', '"'), ('\'', '\''), ('“', '”'), ('‘', '’')]
-        .iter()
-        .find_map(|&(open, close)| text.strip_prefix(open)?.strip_suffix(close))
-        .unwrap_or(text)
+    QUOTES.iter().find_map(|&(open, close)| text.strip_prefix(open)?.strip_suffix(close)).unwrap_or(text)
 }
 
 /// "did you mean …?", followed by the names that exist.

@@ -9,7 +9,7 @@ use crate::error::Result;
 use crate::events::{Cancel, Meter, Progress, Report};
 use crate::job;
 use crate::record::Stage;
-use crate::request::{Chunks, Mismatch, Overlap, Selection, Split};
+use crate::request::{Chunks, FloatType, Keepbits, Mismatch, Overlap, Selection, Split};
 use crate::runtime::{Observer, block_on, block_on_job, observed};
 use crate::setup::{JobSpec, Plan, blame_default};
 use crate::store::Location;
@@ -100,7 +100,32 @@ impl Job {
 
     /// The target's compressor. Default: the source's.
     pub fn compressor(self, compressor: Compressor) -> Self {
-        self.with(|job| job.options.request.compressor = Some(compressor))
+        self.with(|job| job.options.request.encodings.compressor = Some(compressor))
+    }
+
+    /// The compressor of one array, or of those in a group or of a pattern.
+    pub fn compressor_for(self, name: impl Into<String>, compressor: Compressor) -> Self {
+        self.with(|job| job.options.request.encodings.compressor_for.push((name.into(), compressor)))
+    }
+
+    /// Narrows wider floats to this type, as NumPy's `astype` does. It spares coordinates and their bounds.
+    pub fn dtype(self, dtype: FloatType) -> Self {
+        self.with(|job| job.options.request.encodings.dtype = Some(dtype))
+    }
+
+    /// The same for one array, which may be a coordinate, or for those in a group or of a pattern.
+    pub fn dtype_for(self, name: impl Into<String>, dtype: FloatType) -> Self {
+        self.with(|job| job.options.request.encodings.dtype_for.push((name.into(), dtype)))
+    }
+
+    /// Rounds floats to so many bits of mantissa, as numcodecs' `BitRound` does. It spares coordinates and their bounds.
+    pub fn keepbits(self, bits: impl Into<Keepbits>) -> Self {
+        self.with(|job| job.options.request.encodings.keepbits = Some(bits.into()))
+    }
+
+    /// The same for one array, which may be a coordinate, or for those in a group or of a pattern.
+    pub fn keepbits_for(self, name: impl Into<String>, bits: impl Into<Keepbits>) -> Self {
+        self.with(|job| job.options.request.encodings.keepbits_for.push((name.into(), bits.into())))
     }
 
     /// The target's Zarr version. Default: the source's.
@@ -222,6 +247,11 @@ impl Job {
         self.with(|job| job.options.request.append = Some(dim.into()))
     }
 
+    /// Whether [`plan`](Self::plan) reads a little of the data, and so has a [`Forecast`](crate::Forecast).
+    pub fn sample(self, sample: bool) -> Self {
+        self.with(|job| job.sample = sample)
+    }
+
     /// Lets another thread or task stop the job.
     pub fn cancel(self, cancel: Cancel) -> Self {
         self.with(|job| job.cancel = cancel)
@@ -237,7 +267,7 @@ impl Job {
         block_on(self.info_async())
     }
 
-    /// Predicts what the job costs, from metadata alone. Writes nothing.
+    /// Predicts what the job costs, from metadata and a listing, unless it has a [`sample`](Self::sample). Writes nothing.
     pub fn plan(&self) -> Result<Plan> {
         block_on(self.plan_async())
     }

@@ -3,6 +3,7 @@
 mod fill;
 mod items;
 mod layout;
+mod part;
 mod rows;
 pub mod shuffle;
 mod strided;
@@ -10,3 +11,4 @@ mod transpose;
 
 pub use fill::{fill, is_filled};
 pub use layout::{Layout, copy};
+pub use part::Part;

@@ -26,6 +26,8 @@ pub struct ArrayRun {
     pub region: Region,
     /// Whether what is absent in the source stays absent in the target.
     pub sparse: bool,
+    /// Whether only the span of a source chunk that is wanted gets decoded.
+    pub decodes_ranges: bool,
     revision: Option<String>,
     todo: ChunkSet,
     outcome: Arc<Mutex<Outcome>>,
@@ -49,6 +51,10 @@ impl ArrayRun {
                 Route::Scatter(..) => step.spec.whole(),
             },
             sparse: stays_sparse(&transfer),
+            // A sample is to tell how long whole chunks take.
+            decodes_ranges: transfer.source.codecs.decodes_ranges()
+                && transfer.rewrite.is_none()
+                && context.mode != Mode::Sample,
             revision: context.revision.clone(),
             todo: ChunkSet::new(&transfer.target.objects()),
             outcome: work.outcome,
@@ -88,10 +94,8 @@ impl ArrayRun {
             reached.insert_all(&self.objects(&Region::whole(published)));
         }
         for index in present.iter() {
-            let hull = axes.iter().zip(index).map(|(axis, i)| match &axis.positions_of_chunk(i)[..] {
-                [] => 0..0,
-                [only] => only.clone(),
-                [first, .., last] => first.start..last.end,
+            let hull = axes.iter().zip(index).map(|(axis, i)| {
+                axis.positions_of_chunk(i).reduce(|first, last| first.start..last.end).unwrap_or(0..0)
             });
             reached.insert_all(&self.objects(&hull.collect()));
         }
@@ -122,7 +126,7 @@ impl ArrayRun {
 
     /// The size of a decoded source chunk.
     pub fn chunk_len(&self) -> u64 {
-        self.spec().axes.iter().fold(self.spec().item, |len, axis| len.saturating_mul(axis.chunk()))
+        self.spec().source_chunk_bytes()
     }
 
     /// The indices of the target objects that `region` meets.
@@ -151,10 +155,7 @@ impl ArrayRun {
             return false;
         }
         let Some(present) = self.source.present().filter(|_| self.sparse) else { return self.wants(region) };
-        let hull = self.spec().axes.iter().zip(&region.0).map(|(axis, range)| {
-            let ranges = axis.source_ranges(range).into_iter();
-            ranges.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)).unwrap_or(0..0)
-        });
+        let hull = self.spec().axes.iter().zip(&region.0).map(|(axis, range)| axis.picks().slice(range).hull());
         present.meets(&hull.collect::<Region>().cells_touched(self.transfer.source.object())) && self.wants(region)
     }
 
@@ -266,8 +267,8 @@ impl ArrayRun {
 /// Source objects that supply only kept values count as absent, so that no load fetches them.
 fn only_fresh(transfer: &Transfer, stored: Arc<Stored>) -> Arc<Stored> {
     let (Some(_), None, Some(present)) = (&transfer.base, &transfer.members, &stored.present) else { return stored };
-    let fresh = transfer.fresh_boxes().into_iter().flat_map(|region| transfer.source_boxes(&region));
-    let fresh: Vec<Region> = fresh.map(|(region, _)| region).collect();
+    let fresh = transfer.fresh_boxes().into_iter().flat_map(|region| transfer.picked(&region));
+    let fresh: Vec<Region> = fresh.map(|picked| picked.hull()).collect();
     let mut needed = cells_met(&fresh, &transfer.source.shape, transfer.source.object());
     needed.keep_only(present);
     Arc::new(Stored { present: Some(needed), ..*stored })

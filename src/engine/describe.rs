@@ -1,7 +1,7 @@
 //! From an array's encodings to the few numbers that the planner wants.
 
 use crate::budget::footprint;
-use crate::grid::{ChunkSet, product};
+use crate::grid::{ChunkSet, SourceAxis, product};
 use crate::plan::{ArraySpec, Coding, Content, Grain};
 use crate::units::MIB;
 use crate::zarr::members::{Members, Stretch};
@@ -23,7 +23,7 @@ pub struct Stored {
 
 /// Whether what is absent in the source can stay absent in the target.
 pub(super) fn stays_sparse(transfer: &Transfer) -> bool {
-    transfer.target.has_fill && transfer.source.fill == transfer.target.fill
+    transfer.target.has_fill && transfer.keeps_fill()
 }
 
 pub(super) fn chunk_bytes(encoding: &Encoding) -> u64 {
@@ -88,12 +88,13 @@ fn is_as_stored(transfer: &Transfer) -> bool {
 
 /// Whether each target chunk is, byte for byte, a chunk of the source.
 fn chunks_stay(transfer: &Transfer) -> bool {
-    let Transfer { source, target, ranges, .. } = transfer;
-    let on_chunks = ranges.iter().zip(&source.chunks).zip(&source.shape).all(|((ranges, &chunk), &len)| {
-        matches!(&ranges[..], [range] if range.start.is_multiple_of(chunk) && (range.end.is_multiple_of(chunk) || range.end == len))
+    let Transfer { source, target, picks, .. } = transfer;
+    let on_chunks = picks.iter().zip(&source.chunks).zip(&source.shape).all(|((picks, &chunk), &len)| {
+        matches!(picks.as_range(), Some(range) if range.start.is_multiple_of(chunk) && (range.end.is_multiple_of(chunk) || range.end == len))
     });
     on_chunks
         && transfer.base.is_none()
+        && transfer.rounding.is_none()
         && is_as_stored(transfer)
         && (&source.chunks, &source.order, &source.codecs) == (&target.chunks, &target.order, &target.codecs)
         && (stays_sparse(transfer) || (source.has_fill, &source.fill) == (target.has_fill, &target.fill))
@@ -104,7 +105,8 @@ pub fn describe(transfer: &Transfer, stored: &Stored) -> ArraySpec {
     let Transfer { source, target, members, .. } = transfer;
     let mut spec = ArraySpec {
         axes: transfer.axes(&source.chunks),
-        item: source.item.map_or(STRING_GUESS, |item| item as u64),
+        item: target.item.map_or(STRING_GUESS, |item| item as u64),
+        source_item: source.item.map_or(STRING_GUESS, |item| item as u64),
         content: match source.item {
             None => Content::Strings,
             Some(_) if chunks_stay(transfer) => Content::Chunks,
@@ -138,6 +140,11 @@ pub fn describe(transfer: &Transfer, stored: &Stored) -> ArraySpec {
     let (in_object, all) = (product(source.object()) / product(&source.chunks), spec.steps(&spec.whole()).len());
     // What was not surveyed is taken to be like the rest.
     let stands_for = stored.looked_for.map_or(0, |objects| all.div_ceil(objects.max(1))).max(in_object);
+    // A chunk that lies across the seam is two steps.
+    let is_met_twice = |axis: &&SourceAxis| {
+        members.is_none() && SourceAxis::new(axis.chunk(), &axis.picks().sorted()).step_count() < axis.step_count()
+    };
+    let stands_for = stands_for.saturating_mul(1 << spec.axes.iter().filter(is_met_twice).count());
     spec.present = present.map(|present| present.len().saturating_mul(stands_for)).filter(|&chunks| chunks <= all / 2);
     if let Some(base) = transfer.base.as_ref().filter(|base| !base.is_recast) {
         let fresh =
@@ -163,4 +170,11 @@ pub fn describe_check(transfer: &Transfer, stored: &Stored) -> ArraySpec {
         spec.content = Content::Items;
     }
     spec
+}
+
+/// Describes an array that is only to be read.
+pub fn describe_sample(transfer: &Transfer) -> ArraySpec {
+    let spec = describe(transfer, &Stored::default());
+    let content = if spec.content == Content::Chunks { Content::Items } else { spec.content };
+    ArraySpec { content, ..spec }
 }

@@ -45,7 +45,7 @@ pub async fn run(shared: &Arc<Shared>, mut blocks: mpsc::UnboundedReceiver<Block
             let sources = tiles.take(&part);
             match shared.mode {
                 Mode::Write => batch::start(shared, &mut writer, &array, part, sources).await?,
-                Mode::Verify => compare::start(shared, &array, part, sources).await?,
+                Mode::Verify | Mode::Sample => compare::start(shared, &array, part, sources).await?,
             }
         }
         drop(slots);

@@ -15,6 +15,7 @@ mod load;
 mod packer;
 mod partial;
 mod pieces;
+mod read;
 mod reader;
 mod run;
 mod scope;
@@ -26,6 +27,7 @@ mod tile;
 mod work;
 mod writer;
 
-pub use describe::{Stored, describe, describe_check};
+pub use describe::{Stored, describe, describe_check, describe_sample};
+pub use read::read;
 pub use run::run;
 pub use work::{Context, Mode, Outcome, Work};

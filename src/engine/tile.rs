@@ -104,6 +104,11 @@ impl Sources {
             let padded = cells.zip(bytes.chunks_exact_mut(len)).filter(|(part, _)| part.shape() != cell);
             padded.for_each(|(_, bytes)| block::fill(bytes, fill));
         }
+        self.copy_to(bytes, layout);
+    }
+
+    /// Copies what they hold of `layout` into `bytes`, and frees the tiles.
+    pub fn copy_to(self, bytes: &mut [u8], layout: &Layout) {
         for tile in &*self.tiles {
             if let Tile::Items { layout: from, bytes: source } = &**tile {
                 block::copy(source, from, bytes, layout);

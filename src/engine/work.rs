@@ -47,6 +47,8 @@ pub enum Mode {
     Write,
     /// Compares with the target. The plan must come from [`describe_check`].
     Verify,
+    /// Only reads, with [`read`](super::read).
+    Sample,
 }
 
 impl Mode {
@@ -54,6 +56,7 @@ impl Mode {
         match self {
             Self::Write => "rechunking",
             Self::Verify => "verifying",
+            Self::Sample => "sampling",
         }
     }
 }

@@ -21,7 +21,8 @@ use crate::error::{Error, Result};
 use crate::store::Store;
 use crate::version::VERSION;
 use crate::zarr::codec::Codec;
-use crate::zarr::members::{Conversion, Member, Members, Places};
+use crate::zarr::conversion::Conversion;
+use crate::zarr::members::{Member, Members, Places};
 use crate::zarr::{Array, Attributes, Dataset, Encoding, Group, ZarrFormat};
 
 /// With the version of the format. The file goes on with a [`Head`], a [`Body`], and a checksum of all before it.

@@ -3,92 +3,116 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::region::Region;
+use super::picks::{Picks, Sequence};
 
 /// Maps target positions to source chunks through a selection.
 ///
-/// A selection is one range of the source, two across the longitude seam, or one for each part of a joined source. The
-/// source chunks that it meets are numbered in target order, and called *steps* here to tell them from the source's
-/// own numbers.
+/// The source chunks that the picks meet are numbered in target order, and called *steps* here to tell them from the
+/// source's own numbers. Within a leg a chunk is one step, however many picks it has.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct SourceAxis {
     chunk: u64,
-    segments: Arc<[Segment]>,
-    /// The length of the shortest segment that lies between two others.
+    picks: Picks,
+    /// For each sequence, the step of its first index.
+    first_steps: Arc<[u64]>,
+    /// The most positions that a step supplies.
+    supply: u64,
+    /// The widest stride, if the picks have gaps.
+    stride: Option<u64>,
+    /// The length of the shortest sequence that lies between two others.
     shortest_inner: Option<u64>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
-struct Segment {
-    source: Range<u64>,
-    position: u64,
-    first_step: u64,
-}
-
-impl Segment {
-    fn positions(&self) -> Range<u64> {
-        self.position..self.position + (self.source.end - self.source.start)
-    }
-}
-
 impl SourceAxis {
-    pub fn new(chunk: u64, ranges: &[Range<u64>]) -> Self {
-        let (mut position, mut first_step) = (0, 0);
-        let mut segments = Vec::new();
-        for source in ranges {
-            segments.push(Segment { source: source.clone(), position, first_step });
-            position += source.end - source.start;
-            first_step += source.end.div_ceil(chunk) - source.start / chunk;
+    pub fn new(chunk: u64, picks: &Picks) -> Self {
+        let sequences = picks.sequences();
+        let inner = sequences.iter().skip(1).take(sequences.len().saturating_sub(2));
+        let mut axis = Self {
+            chunk,
+            picks: picks.clone(),
+            first_steps: Arc::default(),
+            supply: chunk,
+            stride: sequences.iter().map(|sequence| sequence.stride).max().filter(|_| picks.has_gaps()),
+            shortest_inner: inner.map(|sequence| sequence.count).min(),
+        };
+        let mut first_steps = vec![0];
+        for [before, after] in sequences.array_windows() {
+            let last_step = first_steps[first_steps.len() - 1] + axis.step_in(before, before.positions().end - 1);
+            let shares_chunk = before.leg == after.leg && (before.hull().end - 1) / chunk == after.first / chunk;
+            first_steps.push(last_step + u64::from(!shares_chunk));
         }
-        let inner = ranges.iter().skip(1).take(ranges.len().saturating_sub(2));
-        let shortest_inner = inner.map(|range| (range.end - range.start).max(1)).min();
-        Self { chunk, segments: segments.into(), shortest_inner }
+        axis.first_steps = first_steps.into();
+        if axis.stride.is_some() {
+            let in_one = sequences.iter().map(|sequence| chunk.div_ceil(sequence.stride).min(sequence.count));
+            let in_shared = axis.first_steps.iter().map(|&step| axis.positions(step).count() as u64);
+            axis.supply = in_one.chain(in_shared).max().unwrap_or(1).max(1);
+        }
+        axis
     }
 
     /// The same selection, in chunks of another length.
     pub fn with_chunk(&self, chunk: u64) -> Self {
-        Self::new(chunk, &self.segments.iter().map(|segment| segment.source.clone()).collect::<Vec<_>>())
+        Self::new(chunk, &self.picks)
     }
 
     pub fn chunk(&self) -> u64 {
         self.chunk
     }
 
+    /// The length of a chunk as the target sees it: less than its own, where the picks have gaps.
+    pub fn supply(&self) -> u64 {
+        self.supply
+    }
+
+    pub fn picks(&self) -> &Picks {
+        &self.picks
+    }
+
+    pub fn has_gaps(&self) -> bool {
+        self.stride.is_some()
+    }
+
     pub fn len(&self) -> u64 {
-        self.segments.last().map_or(0, |segment| segment.positions().end)
+        self.picks.len()
     }
 
-    fn segment(&self, reached: impl Fn(&Segment) -> bool) -> &Segment {
-        &self.segments[self.segments.partition_point(reached).saturating_sub(1)]
+    /// How many sequences beside the first and the last `len` positions can meet.
+    fn inner_sequences_in(&self, len: u64) -> u64 {
+        self.shortest_inner.map_or(0, |shortest| (len / shortest + 1).min(self.first_steps.len() as u64))
     }
 
-    /// The segments that may hold some of `positions`.
-    fn segments_near(&self, positions: &Range<u64>) -> &[Segment] {
-        let before = self.segments.partition_point(|segment| segment.positions().end <= positions.start);
-        let rest = &self.segments[before..];
-        &rest[..rest.partition_point(|segment| segment.position < positions.end)]
-    }
-
-    /// How many more steps than [`Self::most_steps`] of a single range the parts can add within `len` positions.
-    pub fn steps_added_by_parts(&self, len: u64) -> u64 {
-        self.shortest_inner.map_or(0, |shortest| 2 * (len / shortest + 1).min(self.segments.len() as u64))
+    /// How many more steps than those of a single range in chunks of [`Self::supply`] `len` positions can meet.
+    pub fn added_steps(&self, len: u64) -> u64 {
+        match self.stride {
+            Some(_) => self.most_steps(len).saturating_sub(len.div_ceil(self.supply)),
+            None => 2 * self.inner_sequences_in(len),
+        }
     }
 
     /// The most steps that `len` positions can meet, wherever they lie.
     pub fn most_steps(&self, len: u64) -> u64 {
         // A block that is not aligned meets one chunk more, and the longitude seam can add another.
-        len.div_ceil(self.chunk) + 2 + self.steps_added_by_parts(len)
+        let spanned = len.saturating_mul(self.stride.unwrap_or(1)).div_ceil(self.chunk);
+        let most = spanned.saturating_add(2 + 2 * self.inner_sequences_in(len));
+        if self.has_gaps() { most.saturating_add(1).min(len).min(self.step_count()) } else { most }
     }
 
     /// The source index of a target position.
     pub fn source_of(&self, position: u64) -> u64 {
-        let segment = self.segment(|segment| segment.position <= position);
-        segment.source.start + position - segment.position
+        self.picks.index_at(position)
+    }
+
+    /// How many steps `position` is from the first of its sequence.
+    fn step_in(&self, sequence: &Sequence, position: u64) -> u64 {
+        match sequence.stride > self.chunk {
+            true => position - sequence.position,
+            false => sequence.index_at(position) / self.chunk - sequence.first / self.chunk,
+        }
     }
 
     fn step_at(&self, position: u64) -> u64 {
-        let segment = self.segment(|segment| segment.position <= position);
-        segment.first_step + self.source_of(position) / self.chunk - segment.source.start / self.chunk
+        let number = self.picks.sequence_at(position);
+        self.first_steps[number] + self.step_in(&self.picks.sequences()[number], position)
     }
 
     /// The steps that these target positions meet.
@@ -96,38 +120,38 @@ impl SourceAxis {
         if positions.is_empty() { 0..0 } else { self.step_at(positions.start)..self.step_at(positions.end - 1) + 1 }
     }
 
+    pub fn step_count(&self) -> u64 {
+        self.steps(&(0..self.len())).end
+    }
+
+    /// The number of the last sequence that has `step`.
+    fn last_with(&self, step: u64) -> usize {
+        self.first_steps.partition_point(|&first| first <= step) - 1
+    }
+
     /// The source's own number for the chunk at `step`.
     pub fn chunk_of(&self, step: u64) -> u64 {
-        let segment = self.segment(|segment| segment.first_step <= step);
-        segment.source.start / self.chunk + step - segment.first_step
+        let number = self.last_with(step);
+        let (sequence, within) = (&self.picks.sequences()[number], step - self.first_steps[number]);
+        match sequence.stride > self.chunk {
+            true => sequence.index_at(sequence.position + within) / self.chunk,
+            false => sequence.first / self.chunk + within,
+        }
     }
 
     /// The target positions that the chunk at `step` supplies.
     pub fn positions(&self, step: u64) -> Range<u64> {
-        let segment = self.segment(|segment| segment.first_step <= step);
-        let start = self.chunk_of(step) * self.chunk;
-        let position = |source: u64| {
-            segment.position + source.clamp(segment.source.start, segment.source.end) - segment.source.start
-        };
-        position(start)..position(start + self.chunk)
-    }
-
-    /// The source ranges behind these target positions.
-    pub fn source_ranges(&self, positions: &Range<u64>) -> Vec<Range<u64>> {
-        let within = self.segments_near(positions).iter().filter_map(|segment| {
-            let (start, end) = (positions.start.max(segment.position), positions.end.min(segment.positions().end));
-            (start < end).then(|| self.source_of(start)..self.source_of(end - 1) + 1)
-        });
-        within.collect()
+        let (sequences, start) = (self.picks.sequences(), self.chunk_of(step) * self.chunk);
+        let last = &sequences[self.last_with(step)];
+        // The last sequence that starts at an earlier step may reach into this one.
+        let earlier = self.first_steps.partition_point(|&first| first < step).saturating_sub(1);
+        let first = &sequences[earlier + usize::from(sequences[earlier].leg != last.leg)];
+        first.position_from(start)..last.position_from(start + self.chunk)
     }
 
     /// The target positions that the source's chunk number `chunk` supplies.
-    pub fn positions_of_chunk(&self, chunk: u64) -> Vec<Range<u64>> {
-        let meets = |segment: &&Segment| {
-            (segment.source.start / self.chunk..segment.source.end.div_ceil(self.chunk)).contains(&chunk)
-        };
-        let step = |segment: &Segment| segment.first_step + chunk - segment.source.start / self.chunk;
-        self.segments.iter().filter(meets).map(|segment| self.positions(step(segment))).collect()
+    pub fn positions_of_chunk(&self, chunk: u64) -> impl Iterator<Item = Range<u64>> {
+        self.picks.positions_of(&(chunk * self.chunk..(chunk + 1).saturating_mul(self.chunk)))
     }
 
     /// The inner boundaries that cut `positions` into groups of `chunks` source chunks.
@@ -139,56 +163,36 @@ impl SourceAxis {
     ///
     /// Each block boundary inside a chunk costs one more read. Counted by arithmetic, whatever the length.
     pub fn reads(&self, positions: &Range<u64>, block: u64) -> u64 {
-        let mut reads = 0;
-        for segment in self.segments_near(positions) {
-            let (start, end) = (positions.start.max(segment.position), positions.end.min(segment.positions().end));
-            if start >= end {
-                continue;
-            }
-            let steps = self.steps(&(start..end));
+        let steps = self.steps(positions);
+        let mut reads = steps.end - steps.start;
+        for number in self.picks.meeting(positions).filter(|_| !positions.is_empty()) {
+            let sequence = &self.picks.sequences()[number];
+            let (start, end) = (positions.start.max(sequence.position), positions.end.min(sequence.positions().end));
+            let is_cut_at_start = start > positions.start && (start - positions.start).is_multiple_of(block);
+            reads += u64::from(is_cut_at_start && self.step_at(start - 1) == self.first_steps[number]);
+
             let first_cut = positions.start + ((start - positions.start) / block + 1) * block;
             let cuts = end.saturating_sub(first_cut).div_ceil(block);
-            let first_in_source = segment.source.start + first_cut - segment.position;
-            reads += steps.end - steps.start + cuts - multiples_among(first_in_source, block, cuts, self.chunk);
+            if cuts > 0 && sequence.stride < self.chunk {
+                // The chunk's number goes up across those cuts that lie between two chunks.
+                let (index, apart) = (sequence.index_at(first_cut), u128::from(block) * u128::from(sequence.stride));
+                let sum_from = |first: u64| sum_of_quotients(first.into(), apart, cuts.into(), self.chunk.into());
+                reads += cuts - sum_from(index).wrapping_sub(sum_from(index - sequence.stride)) as u64;
+            }
         }
         reads
     }
 }
 
-/// The boxes of a source that `region` of a selection of these `ranges` is made of, each with where it starts there.
-pub fn source_boxes(ranges: &[Vec<Range<u64>>], region: &Region) -> Vec<(Region, Vec<u64>)> {
-    let mut boxes = vec![(Region(Vec::new()), Vec::new())];
-    for (ranges, positions) in ranges.iter().zip(&region.0) {
-        let mut at = positions.start;
-        let mut longer = Vec::new();
-        for range in SourceAxis::new(1, ranges).source_ranges(positions) {
-            for (Region(before), start) in &boxes {
-                longer
-                    .push((Region([&before[..], std::slice::from_ref(&range)].concat()), [&start[..], &[at]].concat()));
-            }
-            at += range.end - range.start;
-        }
-        boxes = longer;
-    }
-    boxes
-}
-
-/// How many of `first, first + step, …` (`count` numbers) are multiples of `divisor`.
-fn multiples_among(first: u64, step: u64, count: u64, divisor: u64) -> u64 {
-    let common = gcd(step, divisor);
-    if !first.is_multiple_of(common) {
+/// The sum of `first, first + step, …` (`count` numbers), each divided by `divisor` and rounded down. It counts the
+/// lattice points under a line, and exchanges the two axes as Euclid's algorithm does.
+fn sum_of_quotients(first: u128, step: u128, count: u128, divisor: u128) -> u128 {
+    if count == 0 {
         return 0;
     }
-    let period = i128::from(divisor / common);
-    // Extended Euclid, for the inverse of step/common modulo the period.
-    let (mut remainders, mut inverses) = ((period, i128::from(step / common) % period), (0, 1));
-    while remainders.1 != 0 {
-        let quotient = remainders.0 / remainders.1;
-        remainders = (remainders.1, remainders.0 - quotient * remainders.1);
-        inverses = (inverses.1, inverses.0 - quotient * inverses.1);
-    }
-    let first_hit = (-(i128::from(first / common) % period) * inverses.0).rem_euclid(period) as u64;
-    count.saturating_sub(first_hit).div_ceil(period as u64)
+    let whole = (first / divisor * count).wrapping_add((step / divisor).wrapping_mul(count * (count - 1) / 2));
+    let (step, top) = (step % divisor, first % divisor + step % divisor * count);
+    whole.wrapping_add(sum_of_quotients(top % divisor, divisor, top / divisor, step))
 }
 
 pub fn gcd(a: u64, b: u64) -> u64 {
@@ -202,30 +206,35 @@ mod tests {
     #[test]
     fn arithmetic_agrees_with_walking_the_axis() {
         let mut random = fastrand::Rng::with_seed(5);
-        for _ in 0..3000 {
-            let chunk = random.u64(1..12);
-            let mut range = || {
-                let start = random.u64(..40);
-                start..start + random.u64(1..50)
+        for _ in 0..6000 {
+            let (chunk, count, has_gaps) = (random.u64(1..12), random.usize(1..=5), random.bool());
+            let mut leg = || match has_gaps {
+                true => Picks::random(&mut random, 90).sorted(),
+                false => Picks::from(0..random.u64(1..50)).moved(0, random.u64(..40)),
             };
-            let ranges = [range(), range(), range(), range(), range()];
-            let ranges = &ranges[..random.usize(1..=5)];
-            let axis = SourceAxis::new(chunk, ranges);
+            let legs: Vec<Picks> = (0..count).map(|_| leg()).collect();
+            let axis = SourceAxis::new(chunk, &Picks::of_legs(&legs));
             let walk: Vec<(usize, u64)> =
-                ranges.iter().enumerate().flat_map(|(n, range)| range.clone().map(move |i| (n, i))).collect();
+                legs.iter().enumerate().flat_map(|(n, leg)| leg.indices().map(move |i| (n, i))).collect();
             assert_eq!(axis.len(), walk.len() as u64);
-            for (position, &(_, source)) in (0..).zip(&walk) {
-                let step = axis.step_at(position);
-                assert_eq!((axis.source_of(position), axis.chunk_of(step)), (source, source / chunk));
-                assert!(axis.positions(step).contains(&position));
-                assert!(axis.positions_of_chunk(source / chunk).contains(&axis.positions(step)));
+
+            let same_chunk = |a: &(usize, u64), b: &(usize, u64)| (a.0, a.1 / chunk) == (b.0, b.1 / chunk);
+            let mut position = 0;
+            for (step, supplied) in (0..).zip(walk.chunk_by(same_chunk)) {
+                let positions = position..position + supplied.len() as u64;
+                assert_eq!((axis.chunk_of(step), axis.positions(step)), (supplied[0].1 / chunk, positions.clone()));
+                assert!(axis.positions_of_chunk(supplied[0].1 / chunk).any(|own| own == positions));
+                assert!(
+                    positions.clone().all(|at| (axis.step_at(at), axis.source_of(at)) == (step, walk[at as usize].1))
+                );
+                assert!(supplied.len() as u64 <= axis.supply());
+                position = positions.end;
             }
             let (start, block) = (random.usize(..walk.len()), random.usize(1..30));
-            let same_chunk = |a: &(usize, u64), b: &(usize, u64)| (a.0, a.1 / chunk) == (b.0, b.1 / chunk);
             let reads: usize = walk[start..].chunks(block).map(|block| block.chunk_by(same_chunk).count()).sum();
             assert_eq!(axis.reads(&(start as u64..axis.len()), block as u64), reads as u64);
             let steps = axis.steps(&(start as u64..axis.len().min((start + block) as u64)));
-            assert!(ranges.len() == 2 || steps.end - steps.start <= axis.most_steps(block as u64));
+            assert!(count == 2 && !axis.has_gaps() || steps.end - steps.start <= axis.most_steps(block as u64));
         }
     }
 }

@@ -23,9 +23,8 @@ pub fn explain(output: &Output, TurnPlan { plan, arrays }: &TurnPlan, scratch: &
         let (memory, on_disk) = (Size(plan.peak_memory), Size(plan.scratch));
         info!("strategy: {}; at most {memory} of memory and {on_disk} of scratch", join(strategies, "; "));
     }
-    let rescanned = plan.steps.iter().filter(|step| step.strategy == Strategy::Rescan);
-    let factors = rescanned.map(|step| step.costs.source_bytes as f64 / step.spec.needed_bytes() as f64);
-    if let Some(factor) = factors.reduce(f64::max) {
-        scratch.explain_rescan(factor);
-    }
+    let own =
+        || plan.steps.iter().filter_map(|step| Some((step.costs.source_bytes as f64, step.needed_bytes()? as f64)));
+    let factor = own().map(|(read, _)| read).sum::<f64>() / own().map(|(_, needed)| needed).sum::<f64>();
+    scratch.explain_rereading(factor, plan.steps.iter().any(|step| step.strategy == Strategy::Rescan));
 }

@@ -70,9 +70,9 @@ fn rows_read(setup: &Setup, division: &Division, record: &Record, task: u32) -> 
                 Route::Gather(..) => continue,
             };
             let along = regions.iter().filter_map(|region| region.0.first());
-            let items = along.flat_map(|positions| specs[array].axes[0].source_ranges(positions));
+            let items = along.map(|positions| specs[array].axes[0].picks().slice(positions).hull());
             let object = || division.whole.transfers[array].source.object()[0];
-            let hull = items.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end));
+            let hull = items.filter(|items| !items.is_empty()).reduce(|a, b| a.start.min(b.start)..a.end.max(b.end));
             read.push((array, hull.map_or(0..0, |items| items.start / object()..items.end.div_ceil(object()))));
         }
         Ok(())

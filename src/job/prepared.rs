@@ -15,7 +15,8 @@ use crate::events::Meter;
 use crate::plan::SharedStaging;
 use crate::record::{ArrayPrint, Fingerprint, Ledger, Phase, Record, RecordFolder, Revision, StoredLocation};
 use crate::setup::{
-    Division, JobSpec, Limits, Output, Plan, Purpose, Setup, Survey, Unopened, fit, place_name, predict, upload_rate,
+    Division, JobSpec, Limits, Output, Plan, Purpose, Setup, Survey, Unopened, choose_compressors, fit, place_name,
+    predict, upload_rate,
 };
 use crate::store::{Pacer, Store};
 use crate::target::{Claim, Destination, Precedence, Recorder, Revising, TargetStore, Targets};
@@ -67,6 +68,7 @@ impl Prepared {
 
     /// Writes nothing.
     pub async fn new(mut setup: Setup) -> Result<Self> {
+        settle_compressors(&mut setup).await?;
         let (division, meter) = (Division::new(&setup)?, setup.policy.meter.clone());
         info!("source {} ({})", setup.spec.sources[0], setup.source.store.describe());
         if let Some(rate) = upload_rate(&setup.spec.options, if setup.task.is_some() { division.tasks } else { 1 }) {
@@ -215,7 +217,7 @@ impl Prepared {
         let target = StoredLocation::of(&self.targets.destination.location(0)).location;
         let identity = serde_json::json!([self.fingerprint.id(), stagings, target]).to_string();
         Record {
-            format: Record::format_for(&stagings, self.revision.is_some()),
+            format: Record::format_for(&self.setup.spec.options, &stagings, self.revision.is_some()),
             version: VERSION.to_owned(),
             by_init: self.setup.purpose == Purpose::Init,
             source: StoredLocation::of(&self.setup.spec.sources[0]),
@@ -223,6 +225,7 @@ impl Prepared {
             shared_scratch: self.setup.spec.shared_scratch.as_ref().map(StoredLocation::of),
             options: self.setup.spec.options.clone(),
             fingerprint: self.fingerprint.clone(),
+            compressors: self.setup.source.chosen_compressors.clone(),
             stagings,
             intermediate: xxh3_64(identity.as_bytes()),
             spoiled_by: None,
@@ -235,6 +238,19 @@ impl Prepared {
                 .map(Box::new),
         }
     }
+}
+
+/// Chooses for `auto`, unless this is a plan that reads no data.
+pub async fn settle_compressors(setup: &mut Setup) -> Result<()> {
+    if setup.purpose == Purpose::Plan && !setup.spec.sample {
+        return Ok(());
+    }
+    let chosen = Box::pin(choose_compressors(setup)).await;
+    if let Err(Error::BudgetTooSmall { .. }) = chosen {
+        // The planner knows what is enough for all of the job.
+        predict(setup, &Division::new(setup)?, None)?;
+    }
+    chosen
 }
 
 fn fingerprint(

@@ -176,7 +176,12 @@ pub fn settings(record: &Record) -> Vec<(String, String)> {
     fn all(values: impl IntoIterator<Item = impl std::fmt::Display>) -> String {
         join(values, " ")
     }
+    fn by_array<T: ToString>(general: &Option<T>, named: &[(String, T)]) -> String {
+        let named = named.iter().map(|(name, value)| format!("{name}={}", value.to_string()));
+        all(general.iter().map(T::to_string).chain(named))
+    }
     let (options, request) = (&record.options, &record.options.request);
+    let encodings = &request.encodings;
     let settings = [
         ("source", record.source.location.clone()),
         ("further-sources", all(record.further_sources)),
@@ -192,7 +197,9 @@ pub fn settings(record: &Record) -> Vec<(String, String)> {
         ("chunks", all(&request.chunks)),
         ("shards", all(&request.shards)),
         ("chunk-size", all(request.chunk_size.map(Size))),
-        ("compressor", all(&request.compressor)),
+        ("compressor", by_array(&encodings.compressor, &encodings.compressor_for)),
+        ("dtype", by_array(&encodings.dtype, &encodings.dtype_for)),
+        ("keepbits", by_array(&encodings.keepbits, &encodings.keepbits_for)),
         ("zarr-format", all(request.format)),
         ("split", all(&request.split)),
         ("tasks", all(options.tasks)),

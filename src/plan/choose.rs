@@ -89,7 +89,7 @@ impl Choice<'_> {
     fn read_cost(&self, shape: &[u64], staging: Option<&Staging>) -> f64 {
         let Self { spec, region, budget, .. } = *self;
         let (download, request) = if budget.remote_source { (REMOTE_BYTE, SHARD_READ.1) } else { (0.0, SHARD_READ.0) };
-        let bytes = spec.work(region, shape) * spec.bytes(&spec.source_chunk()) as f64;
+        let bytes = spec.work(region, shape) * spec.source_chunk_bytes() as f64;
         let requests = shard_requests(spec, region, shape, staging, budget);
         spec.density() * (bytes * (spec.decode_effort as f64 + download) + requests * request as f64)
     }

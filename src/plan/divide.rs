@@ -92,7 +92,7 @@ fn bisect(spec: &ArraySpec, region: Region, takers: &[(usize, f64)], give: &mut 
 
 /// Boundaries of target objects near `fraction` of the way, among them some that cut no source chunk.
 fn places(spec: &ArraySpec, axis: usize, region: &Region, fraction: f64) -> Vec<u64> {
-    let (range, object, chunk) = (&region.0[axis], spec.object()[axis], spec.axes[axis].chunk());
+    let (range, object, chunk) = (&region.0[axis], spec.object()[axis], spec.axes[axis].supply());
     let ideal = range.start + ((range.end - range.start) as f64 * fraction) as u64;
     let aligned = (object / gcd(object, chunk)).saturating_mul(chunk);
     let around = |step: u64| [ideal / step * step, (ideal / step + 1).saturating_mul(step)];

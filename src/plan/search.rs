@@ -15,7 +15,7 @@ pub struct Cut {
 pub fn object_cuts(spec: &ArraySpec, region: &Region) -> Vec<Cut> {
     frontier(spec, region, |axis| {
         let unit = spec.object()[axis];
-        lengths(unit, (region.0[axis].end - region.0[axis].start).div_ceil(unit), spec.axes[axis].chunk())
+        lengths(unit, (region.0[axis].end - region.0[axis].start).div_ceil(unit), spec.axes[axis].supply())
     })
 }
 
@@ -25,7 +25,7 @@ pub fn cuts_of_a_shard(spec: &ArraySpec, region: &Region) -> Vec<Cut> {
         let (unit, count) = (spec.chunks[axis], spec.object()[axis] / spec.chunks[axis]);
         let small = (1..=count.isqrt()).filter(|&divisor| count.is_multiple_of(divisor));
         let divisors = small.flat_map(|divisor| [divisor * unit, count / divisor * unit]);
-        divisors.chain(lengths(unit, count, spec.axes[axis].chunk())).collect()
+        divisors.chain(lengths(unit, count, spec.axes[axis].supply())).collect()
     })
 }
 

@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use super::spec::{ArraySpec, nth, sample};
-use crate::grid::Region;
+use crate::grid::{Region, SourceAxis};
 
 /// The shape of blocks: in items, or in source chunks where they are cut between those.
 #[derive(Clone, Copy)]
@@ -39,10 +39,15 @@ impl Along {
                 (Blocks::Items(_), positions) => positions,
                 (Blocks::Chunks(_), steps) => source.positions(steps.start).start..source.positions(steps.end - 1).end,
             };
-            for items in source.source_ranges(&block) {
-                let (start, end) = (items.start / source.chunk(), items.end.div_ceil(source.chunk()));
-                along.chunks += (end - start) as f64 * weight;
-                along.parts += (end.div_ceil(in_shard) - start / in_shard) as f64 * weight;
+            for (leg, _) in source.picks().slice(&block).legs() {
+                let (start, end) = (leg.hull().start / source.chunk(), leg.hull().end.div_ceil(source.chunk()));
+                let met = |cell: u64| SourceAxis::new(cell, &leg).step_count();
+                let (chunks, shards) = (met(source.chunk()), met(shard));
+                along.chunks += chunks as f64 * weight;
+                along.parts += shards as f64 * weight;
+                // Each chunk that is passed over may part two that are read.
+                let gaps = (end - start - chunks).min(chunks - shards);
+                along.edges.extend((gaps > 0).then_some((2.0 * gaps as f64 * weight, 1.0)));
                 let inside = [start, end].into_iter().filter(|&edge| edge < last && edge % in_shard > 0);
                 along.edges.extend(inside.map(|edge| (weight, (1u64 << (edge % in_shard).trailing_zeros()) as f64)));
             }

@@ -54,6 +54,8 @@ pub struct ArraySpec {
     pub axes: Vec<SourceAxis>,
     /// Bytes of one item: a guess for strings.
     pub item: u64,
+    /// The same in a decoded source chunk: more, where floats are narrowed.
+    pub source_item: u64,
     pub content: Content,
     /// The shape of all of the source, selected or not.
     pub source_shape: Vec<u64>,
@@ -92,8 +94,14 @@ impl ArraySpec {
         block.iter().zip(self.object()).map(|(&length, &object)| length.max(object)).collect()
     }
 
+    /// The most that a source chunk supplies of the target.
     pub fn source_chunk(&self) -> Vec<u64> {
-        self.axes.iter().map(SourceAxis::chunk).collect()
+        self.axes.iter().map(SourceAxis::supply).collect()
+    }
+
+    /// The size of all of a decoded source chunk.
+    pub fn source_chunk_bytes(&self) -> u64 {
+        self.axes.iter().fold(self.source_item, |bytes, axis| bytes.saturating_mul(axis.chunk()))
     }
 
     pub fn bytes(&self, shape: &[u64]) -> u64 {
@@ -107,7 +115,7 @@ impl ArraySpec {
 
     /// The decoded size of the source chunks that the whole array needs.
     pub fn needed_bytes(&self) -> u64 {
-        self.steps(&self.whole()).len().saturating_mul(self.bytes(&self.source_chunk()))
+        self.steps(&self.whole()).len().saturating_mul(self.source_chunk_bytes())
     }
 
     /// The chunk reads that it takes to visit `region` in boxes of shape `block`.
@@ -140,7 +148,7 @@ impl ArraySpec {
 
     /// The share of a chunk that a cut along `axis` reads again, with `request` bytes added for each request.
     fn cut_share(&self, axis: usize, request: u64) -> f64 {
-        let chunk = self.bytes(&self.source_chunk()) as f64;
+        let chunk = self.source_chunk_bytes() as f64;
         let share = |grain: Grain, request| (grain.bytes + grain.requests * request) as f64 / chunk;
         let grain = self.grain.filter(|&grain| grain.axis == axis && share(grain, REQUEST_BYTES) < MOST_WASTE);
         grain.map_or(1.0, |grain| share(grain, request))
@@ -164,7 +172,7 @@ impl ArraySpec {
     /// About how many decoded bytes those reads cover.
     pub(super) fn bytes_read(&self, region: &Region, block: &[u64]) -> u64 {
         let along = region.0.iter().enumerate().map(|(axis, range)| self.weighed_reads(axis, range, block[axis], 0));
-        (along.product::<f64>() * self.bytes(&self.source_chunk()) as f64) as u64
+        (along.product::<f64>() * self.source_chunk_bytes() as f64) as u64
     }
 
     /// The share of the source's chunks that exist.

@@ -91,7 +91,7 @@ impl Staging {
     }
 
     pub(super) fn read_block(&self, spec: &ArraySpec) -> Vec<u64> {
-        self.read.iter().zip(&spec.axes).map(|(chunks, axis)| chunks.saturating_mul(axis.chunk())).collect()
+        self.read.iter().zip(&spec.axes).map(|(chunks, axis)| chunks.saturating_mul(axis.supply())).collect()
     }
 
     pub(super) fn write_block(&self) -> &[u64] {
@@ -125,7 +125,7 @@ impl Staging {
         let (read, all) = (self.read_block(spec), spec.steps(&spec.whole()).shape());
         let along = |axis: usize| {
             let by_write = self.write_cuts_in(spec, axis, shape[axis]);
-            let by_parts = spec.axes[axis].steps_added_by_parts(shape[axis]).div_ceil(self.read[axis]);
+            let by_parts = spec.axes[axis].added_steps(shape[axis]).div_ceil(self.read[axis]);
             let read_cuts =
                 if self.read[axis] >= all[axis] { 0 } else { shape[axis].div_ceil(read[axis]) + 1 + by_parts };
             (by_write + read_cuts).min(shape[axis])

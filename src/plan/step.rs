@@ -139,11 +139,15 @@ impl Step {
         Self { strategy: if rescans { Strategy::Rescan } else { step.strategy }, reads_parts, cost, wants_room, ..step }
     }
 
-    /// Whether it reads little more than the chunks that it needs.
+    /// The decoded size of the source chunks that it needs, if it writes a region by itself.
+    pub fn needed_bytes(&self) -> Option<u64> {
+        let Route::Own(region) = &self.route else { return None };
+        Some(self.spec.steps(region).len().saturating_mul(self.spec.source_chunk_bytes()))
+    }
+
+    /// Whether it reads little more than those.
     pub fn reads_once(&self) -> bool {
-        let Route::Own(region) = &self.route else { return true };
-        let needed = self.spec.steps(region).len() as f64 * self.spec.bytes(&self.spec.source_chunk()) as f64;
-        self.costs.source_bytes as f64 <= ABOUT_ONCE * needed
+        self.needed_bytes().is_none_or(|needed| self.costs.source_bytes as f64 <= ABOUT_ONCE * needed as f64)
     }
 
     fn shaped(spec: &ArraySpec, route: &Route, budget: &Budget, shape: Vec<u64>, staging: Option<Staging>) -> Self {
@@ -219,7 +223,7 @@ impl Step {
                 costs.scratch_requests = grid.files.span(share).len() + grid.pieces.span(share).len();
             }
         }
-        costs.source_bytes = chunks_read.saturating_mul(spec.bytes(&spec.source_chunk()));
+        costs.source_bytes = chunks_read.saturating_mul(spec.source_chunk_bytes());
         costs.read_requests = if spec.source_shards.is_some() { from_shards.ceil() as u64 } else { chunks_read };
         if let (Route::Own(region), Some(grain)) = (&self.route, spec.grain.filter(|_| self.reads_parts)) {
             let block = if self.staging.is_some() { &self.wave } else { &self.write_block };

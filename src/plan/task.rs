@@ -84,7 +84,7 @@ impl TaskPlan {
 /// The same task with large source chunks as their own blocks, if it has any.
 fn holding_chunks(mut task: Vec<(ArraySpec, Route)>, budget: &Budget) -> Option<Vec<(ArraySpec, Route)>> {
     for (spec, route) in &mut task {
-        let is_large = spec.bytes(&spec.source_chunk()) > budget.memory / LARGE_CHUNK;
+        let is_large = spec.source_chunk_bytes() > budget.memory / LARGE_CHUNK;
         spec.holds_chunks = spec.can_hold_chunks && is_large && matches!(route, Route::Own(_));
     }
     task.iter().any(|(spec, _)| spec.holds_chunks).then_some(task)
@@ -134,7 +134,12 @@ impl Needs {
             let (least, bytes) = needs.add(spec, route, budget);
             needs.least = needs.least.zip(least, u64::max);
             let whole = bytes.saturating_mul(3);
-            let all = Pools { input: whole, hold: whole, output: whole, parts: whole };
+            let input = match route {
+                // A thin selection reads far more than it keeps.
+                Route::Own(region) => whole.max(spec.steps(region).len().saturating_mul(spec.source_chunk_bytes())),
+                _ => whole,
+            };
+            let all = Pools { input, hold: whole, output: whole, parts: whole };
             needs.most = needs.most.zip(all, u64::saturating_add).zip(least, u64::saturating_add);
             index = index.max(spec.decode.index).max(spec.encode.index);
         }

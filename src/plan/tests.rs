@@ -8,10 +8,11 @@ const GB: u64 = 1_000_000_000;
 
 fn spec(shape: &[u64], item: u64, source: &[u64], target: &[u64]) -> ArraySpec {
     let coding = |chunk| Coding { encoded: product(chunk) * item + 16, workspace: 2_000_000, ..Coding::default() };
-    let axis = |(&len, &chunk)| SourceAxis::new(chunk, std::slice::from_ref(&(0..len)));
+    let axis = |(&len, &chunk)| SourceAxis::new(chunk, &(0..len).into());
     ArraySpec {
         axes: shape.iter().zip(source).map(axis).collect(),
         item,
+        source_item: item,
         content: Content::Items,
         source_shape: shape.to_vec(),
         source_shards: None,

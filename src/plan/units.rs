@@ -57,7 +57,7 @@ fn whole_vectors(chunks: u64) -> u64 {
 /// The input memory of the largest load.
 pub(super) fn load_memory(spec: &ArraySpec, budget: &Budget) -> u64 {
     let encoded = load_len(spec, budget).saturating_mul(spec.decode.encoded);
-    let decoded = if spec.holds_chunks { 0 } else { spec.bytes(&spec.source_chunk()) };
+    let decoded = if spec.holds_chunks { 0 } else { spec.source_chunk_bytes() };
     total(&[encoded, decoded, spec.decode.scratch, spec.decode.index])
 }
 
@@ -95,11 +95,13 @@ impl Units {
 
         let mut load = vec![1; block.len()];
         if spec.holds_chunks {
-            let block_memory = footprint(spec.bytes(&source_chunk));
+            let block_memory = footprint(spec.source_chunk_bytes());
             return Self { tile: load.clone(), load, batch, tiles: 1, block_memory };
         }
         let spanned = Region::whole(&block).split_counts(&source_chunk);
-        let in_object = spec.source_shards.as_ref().map(|shards| Region::whole(shards).split_counts(&source_chunk));
+        let in_shard =
+            |shards: &Vec<u64>| shards.iter().zip(&spec.axes).map(|(shard, axis)| shard / axis.chunk()).collect();
+        let in_object: Option<Vec<u64>> = spec.source_shards.as_ref().map(in_shard);
         grow(
             &mut load,
             &clip(&spanned, in_object.as_ref().unwrap_or(&spanned)),

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_128;
 
-use crate::grid::Ranges;
+use crate::grid::Picks;
 use crate::key;
 use crate::request::Joining;
 use crate::text::{join, tuple};
@@ -40,8 +40,6 @@ pub struct ArrayPrint {
 
 impl ArrayPrint {
     pub fn new(array: &Array, transfer: &Transfer, joining: &Joining, contents: u128) -> Self {
-        let along =
-            |ranges: &Vec<Range<u64>>| join(ranges.iter().map(|range| format!("{}:{}", range.start, range.end)), "+");
         let coding = |encoding: &Encoding| {
             let first_key = encoding.key(&vec![0; encoding.shape.len()]);
             format!("{}, axis order {}, keys like {first_key}", encoding.codecs, tuple(&encoding.order))
@@ -55,13 +53,14 @@ impl ArrayPrint {
         };
         // Earlier versions took that for no shuffle, and what they wrote must not count as done.
         let shuffle = if array.has_shuffle_of_zero() { ", shuffled by whole items" } else { "" };
+        let rounding = transfer.rounding.as_ref().map(ToString::to_string);
         let layout = [
             ("chunks", tuple(&target.chunks)),
             ("shards", shards(target)),
             ("codecs", coding(target) + shuffle),
-            ("data type", array.dtype.clone()),
+            ("data type", join([array.dtype.clone()].into_iter().chain(rounding), " ")),
             ("fill value", format!("0x{fill}{}", if source.has_fill { "" } else { " (null)" })),
-            ("selection", tuple(transfer.ranges.iter().map(along))),
+            ("selection", tuple(&transfer.picks)),
             ("source chunks", tuple(&source.chunks)),
             ("source shards", shards(source)),
             ("source codecs", coding(source)),
@@ -96,20 +95,13 @@ impl ArrayPrint {
         Some((lengths("chunks")?, lengths("shards")))
     }
 
-    pub fn selection(&self) -> Option<Ranges> {
-        let range = |text: &str| {
-            let (start, end) = text.split_once(':')?;
-            Some(start.parse().ok()?..end.parse().ok()?).filter(|range| range.start <= range.end)
-        };
-        self.tuple("selection", |along| along.split('+').map(range).collect())
+    pub fn selection(&self) -> Option<Vec<Picks>> {
+        self.tuple("selection", Picks::parse)
     }
 
     /// The target's shape.
     pub fn shape(&self) -> Option<Vec<u64>> {
-        let length = |ranges: &Vec<Range<u64>>| {
-            ranges.iter().fold(0u64, |sum, range| sum.saturating_add(range.end - range.start))
-        };
-        Some(self.selection()?.iter().map(length).collect())
+        Some(self.selection()?.iter().map(Picks::len).collect())
     }
 
     /// The first of these `aspects` in which `now` differs, for the array at `path`.

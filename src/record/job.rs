@@ -1,5 +1,7 @@
 //! What `job.json` holds.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use super::fingerprint::Fingerprint;
@@ -9,11 +11,12 @@ use crate::error::{Error, Result};
 use crate::plan::SharedStaging;
 use crate::store::{Access, Location};
 use crate::version::VERSION;
+use crate::zarr::Compressor;
 
 /// The first version of the files in the record's folder.
 pub const FORMAT: u32 = 1;
-/// The same with an intermediate that is cut by shares, or a revision. Other jobs keep the older format, which older
-/// versions can join.
+/// The same with an intermediate that is cut by shares, a revision, or options that the first lacks. Other jobs keep the
+/// older format, which older versions can join.
 const NEWEST_FORMAT: u32 = 2;
 pub const MAX_TASKS: u32 = 100_000;
 
@@ -31,6 +34,9 @@ pub struct Record {
     pub shared_scratch: Option<StoredLocation>,
     pub options: Options,
     pub fingerprint: Fingerprint,
+    /// What `--compressor auto` came to, by path.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub compressors: BTreeMap<String, Compressor>,
     /// For each array, the grids of its shared intermediate. Empty if the job has none.
     pub stagings: Vec<Option<SharedStaging>>,
     /// Tells this job's intermediate from that of any other in the same shared scratch.
@@ -69,9 +75,9 @@ impl StoredLocation {
 }
 
 impl Record {
-    pub fn format_for(stagings: &[Option<SharedStaging>], is_revision: bool) -> u32 {
+    pub fn format_for(options: &Options, stagings: &[Option<SharedStaging>], is_revision: bool) -> u32 {
         let is_by_share = stagings.iter().any(|staging| matches!(staging, Some(SharedStaging::ByShare { .. })));
-        if is_by_share || is_revision { NEWEST_FORMAT } else { FORMAT }
+        if is_by_share || is_revision || !options.request.suits_first_format() { NEWEST_FORMAT } else { FORMAT }
     }
 
     pub fn parse(bytes: &[u8]) -> Result<Self, String> {
@@ -144,6 +150,7 @@ mod tests {
             shared_scratch: None,
             options: Options::default(),
             fingerprint: serde_json::from_str(fingerprint).unwrap(),
+            compressors: BTreeMap::new(),
             stagings: Vec::new(),
             intermediate: 0,
             spoiled_by: None,

@@ -1,7 +1,6 @@
 //! Warnings about layouts that work but are rarely what anyone wants.
 
 use super::names::{Names, is_dimension_coordinate, title};
-use super::select::length;
 use crate::grid::product;
 use crate::text::tuple;
 use crate::units::Size;
@@ -28,14 +27,14 @@ pub fn warnings(names: &Names, choices: &[Choice], asks_for_shards: bool) -> Vec
         let array = names.array(choice.array);
         let Ok(encoding) = &array.encoding else { continue };
         let count = |cell: &[u64]| {
-            product(&choice.ranges.iter().zip(cell).map(|(ranges, &n)| length(ranges).div_ceil(n)).collect::<Vec<_>>())
+            product(&choice.picks.iter().zip(cell).map(|(picks, &n)| picks.len().div_ceil(n)).collect::<Vec<_>>())
         };
         let object = choice.shards.as_ref().unwrap_or(&choice.chunks);
         objects = objects.saturating_add(count(object));
         let unit = if choice.shards.is_some() { "shards" } else { "chunks" };
         small.extend([(unit, object, SMALL_OBJECT), ("chunks", &choice.chunks, SMALL_INNER_CHUNK)].iter().find_map(
             |&(unit, cell, least)| {
-                let bytes = product(cell).saturating_mul(encoding.item? as u64);
+                let bytes = product(cell).saturating_mul(choice.item(encoding)? as u64);
                 (bytes < least && count(cell) >= NOTICEABLE_COUNT).then(|| {
                     format!("{} gets {} {unit} of only {}, {}", title(array), count(cell), Size(bytes), tuple(cell))
                 })

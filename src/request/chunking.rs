@@ -6,7 +6,6 @@ use super::advice::has_records;
 use super::chunks::{Chunks, Length, Spec};
 use super::fill::{Room, fill};
 use super::names::{Names, axis_name, is_dimension_coordinate, title};
-use super::select::length;
 use super::slabs::Slabs;
 use super::spec::Request;
 use crate::error::{Error, Result};
@@ -182,7 +181,7 @@ struct Shape<'a> {
 impl<'a> Shape<'a> {
     fn new(array: &'a Array, choice: &Choice, slab: Option<(usize, u64)>) -> Result<Self> {
         let encoding = array.encoding.as_ref().map_err(Clone::clone)?;
-        let mut extent: Vec<u64> = choice.ranges.iter().map(|ranges| length(ranges).max(1)).collect();
+        let mut extent: Vec<u64> = choice.picks.iter().map(|picks| picks.len().max(1)).collect();
         if let Some((axis, length)) = slab {
             extent[axis] = length;
         }
@@ -191,7 +190,7 @@ impl<'a> Shape<'a> {
             source_shards: encoding.shards.as_ref().map(|shards| &shards.shape[..]),
             extent,
             split_axis: slab.map(|(axis, _)| axis),
-            item: encoding.item.map_or(TYPICAL_STRING, |size| size.max(1) as u64),
+            item: choice.item(encoding).map_or(TYPICAL_STRING, |size| size.max(1) as u64),
         })
     }
 

@@ -67,8 +67,9 @@ impl Length {
 impl Spec {
     fn parse(text: &str) -> Result<Self, String> {
         if text.contains('=') {
-            let pairs = pairs(text, "time=-1,lat=20, or give every length by position")?;
-            let lengths = pairs.into_iter().map(|(name, length)| Ok((name.to_owned(), Length::parse(length)?)));
+            let pairs = pairs(items(text), "time=-1,lat=20, or give every length by position")?;
+            let lengths =
+                pairs.into_iter().map(|(name, length)| Ok((name.to_owned(), Length::parse(unquote(length))?)));
             return lengths.collect::<Result<_, _>>().map(Self::Named);
         }
         if let Ok(length @ (Length::Auto | Length::Keep)) = Length::parse(text) {

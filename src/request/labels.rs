@@ -1,20 +1,21 @@
-//! Finds the indices of a coordinate that lie between two labels.
+//! Finds the indices of a coordinate that have some labels.
 
-use std::ops::Range;
-
-use super::cf::{Coordinate, Label};
+use super::cf::Coordinate;
 use super::longitude;
-use super::names::title;
-use super::selection::{Invalid, Labels, Run};
+use super::names::{text_attribute, title};
+use super::search::Search;
+use super::selection::{Interval, Invalid, Listed, Run};
 use super::source::Source;
 use crate::error::Result;
-use crate::zarr::Array;
+use crate::grid::Picks;
+use crate::zarr::{Array, Kind, framing};
 
 /// Searching a longer coordinate would look like a hang.
 const MAX_LENGTH: u64 = 1 << 32;
 
 pub struct Found {
-    /// In the target's order.
+    pub picks: Picks,
+    /// The same, if they are longitudes that were found in another convention.
     pub runs: Vec<Run>,
     pub warning: Option<String>,
 }
@@ -25,93 +26,54 @@ impl Found {
     }
 }
 
-pub async fn find(source: &Source<'_>, array: &Array, labels: &Labels, invalid: Invalid<'_>) -> Result<Found> {
+/// `interval` is of labels. Its step is not applied.
+pub async fn find(source: &Source<'_>, array: &Array, interval: &Interval, invalid: Invalid<'_>) -> Result<Found> {
     let by_index = |problem: String| invalid(format!("{} {problem}: select with --isel", title(array)));
-    let coordinate = Coordinate::of(array)
-        .ok_or_else(|| by_index(format!("has the type {}, which cannot be searched", array.dtype)))?;
+    let has_strings = array.data_type().is_ok_and(|data_type| matches!(data_type.kind, Kind::Text | Kind::Blob));
+    let coordinate = if has_strings { Some(Coordinate::Strings) } else { Coordinate::of(array) };
+    let coordinate =
+        coordinate.ok_or_else(|| by_index(format!("has the type {}, which cannot be searched", array.dtype)))?;
     if array.shape[0] > MAX_LENGTH {
         return Err(by_index(format!("has more than {MAX_LENGTH} values to search")));
     }
+    let (range, wanted) = match interval {
+        Interval::Labels(labels) => (Some(labels), vec![Listed::Range(labels.clone())]),
+        Interval::LabelList(items) => (None, items.clone()),
+        Interval::Indices(_) | Interval::IndexList(_) => unreachable!("indices are not searched for"),
+    };
     let mut search =
-        Search::new(&coordinate, labels).map_err(|problem| invalid(explain(array, &coordinate, problem)))?;
+        Search::new(&coordinate, &wanted).map_err(|problem| invalid(explain(array, &coordinate, problem)))?;
+
     let mut warning = None;
-    if let Some(asked) = longitude::asked(array, &coordinate, labels) {
+    if let Some(asked) = range.and_then(|labels| longitude::asked(array, &coordinate, labels)) {
         let items = source.whole(array).await?;
         warning = longitude::long_way_round(array, asked);
         if let Some(runs) = longitude::wrap(&coordinate, &items, asked).map_err(by_index)? {
-            return Ok(Found { runs, warning });
+            return Ok(Found { picks: Picks::of_ranges(runs.iter().map(|run| run.indices.clone())), runs, warning });
         }
-        search.feed(&items);
+        search.feed(items.chunks_exact(coordinate.item_size())).map_err(by_index)?;
     } else {
         for stretch in source.stretches(array, coordinate.item_size()) {
-            search.feed(&source.stretch(array, stretch).await?);
+            let fed = match has_strings {
+                true => search.feed(framing::items(&source.strings(array, stretch).await?)),
+                false => search.feed(source.stretch(array, stretch).await?.chunks_exact(coordinate.item_size())),
+            };
+            fed.map_err(by_index)?;
         }
     }
-    match search.hits {
-        Some(indices) if indices.end - indices.start == search.count => {
-            Ok(Found { runs: vec![Run { indices, shift: 0.0 }], warning })
-        }
-        Some(_) => Err(by_index("is not sorted, and the values asked for are not next to each other".to_owned())),
-        None => Err(invalid(match &search.extent {
-            Some((least, greatest)) => format!(
-                "it selects nothing: {} has {} values from {} to {}",
-                title(array),
-                array.shape[0],
-                coordinate.show(least),
-                coordinate.show(greatest)
-            ),
-            None => format!("it selects nothing: {} has no values", title(array)),
-        })),
+    let (picks, narrower) = search.finish(&title(array)).map_err(invalid)?;
+    if range.is_some() && picks.as_range().is_none() {
+        return Err(by_index("is not sorted, and the values asked for are not next to each other".to_owned()));
     }
+    Ok(Found { picks, runs: Vec::new(), warning: warning.or(narrower) })
 }
 
 /// Says why a coordinate that looks like time is not read as dates.
 fn explain(array: &Array, coordinate: &Coordinate, problem: String) -> String {
-    match super::names::text_attribute(&array.attributes, "units") {
+    match text_attribute(&array.attributes, "units") {
         Some(units) if units.contains(" since ") && coordinate.time().is_none() => {
             format!("{problem} ('{units}' gives no exact dates in this calendar, so labels are the stored numbers)")
         }
         _ => problem,
-    }
-}
-
-/// One pass over a coordinate, which need not be sorted.
-struct Search<'a> {
-    coordinate: &'a Coordinate,
-    low: Option<Label>,
-    high: Option<Label>,
-    position: u64,
-    /// From the first match to the last, and how many there are.
-    hits: Option<Range<u64>>,
-    count: u64,
-    extent: Option<(Label, Label)>,
-}
-
-impl<'a> Search<'a> {
-    fn new(coordinate: &'a Coordinate, labels: &Labels) -> Result<Self, String> {
-        let parse = |typed: &Option<String>| typed.as_deref().map(|typed| coordinate.parse(typed)).transpose();
-        let (mut from, mut to) = (parse(&labels.from)?, parse(&labels.to)?);
-        if from.as_ref().zip(to.as_ref()).is_some_and(|(from, to)| from.start() > to.end()) {
-            (from, to) = (to, from);
-        }
-        let (low, high) = (from.map(|from| from.into_inner().0), to.map(|to| to.into_inner().1));
-        Ok(Self { coordinate, low, high, position: 0, hits: None, count: 0, extent: None })
-    }
-
-    fn feed(&mut self, items: &[u8]) {
-        for item in items.chunks_exact(self.coordinate.item_size()) {
-            self.position += 1;
-            let Some(label) = self.coordinate.label(item) else { continue };
-            if self.low.iter().all(|low| *low <= label) && self.high.iter().all(|high| label <= *high) {
-                self.hits.get_or_insert(self.position - 1..0).end = self.position;
-                self.count += 1;
-            }
-            match &mut self.extent {
-                None => self.extent = Some((label.clone(), label)),
-                Some((least, _)) if label < *least => *least = label,
-                Some((_, greatest)) if label > *greatest => *greatest = label,
-                Some(_) => {}
-            }
-        }
     }
 }

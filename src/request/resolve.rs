@@ -34,7 +34,7 @@ impl Resolved {
         if let Some(slabs) = &self.slabs {
             for (choice, axis) in choices.iter_mut().zip(&slabs.axes) {
                 if let Some(axis) = *axis {
-                    choice.ranges[axis] = slabs.cut(&choice.ranges[axis], task);
+                    choice.picks[axis] = slabs.cut(&choice.picks[axis], task);
                 }
             }
         }
@@ -72,6 +72,7 @@ pub(crate) async fn resolve(
     check_split(request, parts)?;
     let names = Names::new(dataset);
     let Resolved { mut choices, mut warnings, reading_bytes, .. } = choose(source, &names, request, memory).await?;
+    request.encodings.set_compressors(&names, &mut choices)?;
     let mut slabs = request.split.as_ref().map(|split| Slabs::new(&names, split, &choices, parts)).transpose()?;
     warnings.extend(chunking::apply(&names, request, slabs.as_ref(), &mut choices)?);
     for choice in &mut choices {
@@ -96,7 +97,7 @@ pub(crate) async fn resolve(
     Ok(resolved)
 }
 
-/// The first half of that: which arrays, and which part of them.
+/// The first half of that: which arrays, which part of them, and how their floats are rounded.
 pub(crate) async fn choose(source: &Store, names: &Names<'_>, request: &Request, memory: u64) -> Result<Resolved> {
     let mut choices = Vec::new();
     for index in vars::choose(names, &request.vars, &request.drop)? {
@@ -105,7 +106,8 @@ pub(crate) async fn choose(source: &Store, names: &Names<'_>, request: &Request,
         choices.push(Choice::whole(index, array));
     }
     let source = Source { store: source, memory, needed: Default::default() };
-    let warnings = select::apply(&source, names, &request.selections, &mut choices).await?;
+    let mut warnings = request.encodings.set_roundings(names, &mut choices)?;
+    warnings.extend(select::apply(&source, names, &request.selections, &mut choices).await?);
     Ok(Resolved { choices, format: None, slabs: None, warnings, reading_bytes: source.needed.get() })
 }
 

@@ -1,12 +1,10 @@
 //! Dividing a job along one dimension.
 
-use std::ops::Range;
-
 use super::names::{Names, is_dimension_coordinate, title};
-use super::select::length;
 use super::selection::Split;
 use super::vars;
 use crate::error::{Error, Result};
+use crate::grid::Picks;
 use crate::zarr::Choice;
 
 /// More than any scheduler's array holds.
@@ -35,7 +33,7 @@ impl Slabs {
                 [axis] => Some(axis),
                 _ => return Err(invalid(format!("{} has this dimension twice: split another", title(array)))),
             };
-            if let Some(own) = axis.map(|axis| length(&choice.ranges[axis])) {
+            if let Some(own) = axis.map(|axis| choice.picks[axis].len()) {
                 let (total, other) = *first.get_or_insert((own, array));
                 if own != total {
                     let (array, other) = (title(array), title(other));
@@ -80,21 +78,10 @@ impl Slabs {
         Ok(None)
     }
 
-    /// The source ranges of one slab of an axis.
-    pub(super) fn cut(&self, ranges: &[Range<u64>], task: u32) -> Vec<Range<u64>> {
-        let (mut skip, mut take) = (self.length.saturating_mul(task.into()), self.length);
-        let mut slab = Vec::new();
-        for range in ranges {
-            let skipped = skip.min(range.end - range.start);
-            let start = range.start + skipped;
-            let taken = take.min(range.end - start);
-            (skip, take) = (skip - skipped, take - taken);
-            slab.extend((taken > 0).then_some(start..start + taken));
-        }
-        if slab.is_empty() {
-            slab.push(0..0);
-        }
-        slab
+    /// One slab of the picks of an axis.
+    pub(super) fn cut(&self, picks: &Picks, task: u32) -> Picks {
+        let start = self.length.saturating_mul(task.into());
+        picks.slice(&(start..start.saturating_add(self.length)))
     }
 }
 

@@ -1,11 +1,13 @@
 //! Reading coordinates within the memory cap.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use crate::error::Result;
 use crate::events::Counter;
 use crate::grid::{Region, product};
 use crate::store::Store;
+use crate::zarr::members::read_values;
 use crate::zarr::{Array, read_memory, read_region};
 
 pub struct Source<'a> {
@@ -25,6 +27,15 @@ impl Source<'_> {
         // A stretch is one chunk, or up to an eighth of the memory.
         self.needed.raise_to(read_memory(coordinate, coordinate.chunks[0])? / 7 * 8 + 8);
         read_region(self.store, coordinate, &Region(vec![indices]), self.memory).await
+    }
+
+    /// The same of variable-length strings, framed.
+    pub async fn strings(&self, coordinate: &Array, indices: Range<u64>) -> Result<Vec<u8>> {
+        let members = coordinate.as_members(&Arc::new(self.store.clone()))?;
+        let framed = read_values(&members, &Region(vec![indices]), self.memory / 2).await?;
+        // As stored, decoded, cut and framed again.
+        self.needed.raise_to(4 * framed.len() as u64);
+        Ok(framed)
     }
 
     /// Consecutive stretches of whole chunks that cover a coordinate, each small enough to read at once.

@@ -3,8 +3,9 @@
 use serde::{Deserialize, Serialize};
 
 use super::chunks::Chunks;
+use super::encodings::Encodings;
 use super::selection::{Selection, Split};
-use crate::zarr::{Compressor, ZarrFormat};
+use crate::zarr::ZarrFormat;
 
 /// The options that decide what the target holds.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -12,7 +13,8 @@ pub(crate) struct Request {
     pub chunks: Vec<Chunks>,
     pub shards: Vec<Chunks>,
     pub chunk_size: Option<u64>,
-    pub compressor: Option<Compressor>,
+    #[serde(flatten)]
+    pub encodings: Encodings,
     pub format: Option<ZarrFormat>,
     pub vars: Vec<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -25,6 +27,11 @@ pub(crate) struct Request {
 }
 
 impl Request {
+    /// Whether a record of the first format can hold it.
+    pub fn suits_first_format(&self) -> bool {
+        self.encodings.suit_first_format() && self.selections.iter().all(Selection::has_only_ranges)
+    }
+
     /// Whether it asks for the same chunks and shards as `other`, for the arrays that `counts`.
     pub fn has_same_chunking(&self, other: &Self, counts: impl Fn(&str) -> bool) -> bool {
         let specs = |specs: &[Chunks]| -> Vec<Chunks> {

@@ -178,7 +178,7 @@ async fn variables_bring_what_describes_them() {
 #[tokio::test]
 async fn labels_become_ranges() {
     let outcome = Fixture::weather().resolve("--sel time=2000-03..2000-02,lat=0.1..0.3,lon=-20..10").await.unwrap();
-    assert_eq!(format!("{:?}", outcome.of("t2m").ranges), "[[31..91], [6..9], [34..36, 0..2]]");
+    assert_eq!(format!("{:?}", outcome.of("t2m").picks), "[31:91, 6:9, 34:36+0:2]");
     assert!(outcome.of("t2m").rewrite.is_none());
     for (index, shifted) in [(34, -20.0), (1, 10.0)] {
         let mut item = (index as f32 * 10.0).to_le_bytes();
@@ -190,8 +190,8 @@ async fn labels_become_ranges() {
 #[tokio::test]
 async fn parts_cut_the_selection_even_across_the_seam() {
     let outcome = Fixture::weather().resolve("--sel lon=-40..20 --split lon=3 --target {task}").await.unwrap();
-    let slabs = (0..3).map(|task| format!("{:?}", outcome.resolved.part(task)[outcome.position("mask")].ranges[1]));
-    assert_eq!(join(slabs, " "), "[32..35] [35..36, 0..2] [2..3]");
+    let slabs = (0..3).map(|task| format!("{:?}", outcome.resolved.part(task)[outcome.position("mask")].picks[1]));
+    assert_eq!(join(slabs, " "), "32:35 35:36+0:2 2:3");
     assert_eq!(outcome.resolved.slabs.unwrap().count, 3);
 }
 

@@ -30,7 +30,7 @@ pub fn nothing_left(drop: &[String]) -> Error {
 }
 
 /// An empty name is most likely an unset variable in a script; it must not mean everything.
-fn plain(name: &str) -> &str {
+pub fn plain(name: &str) -> &str {
     Some(unquote(name).trim_matches('/')).filter(|name| !name.is_empty()).unwrap_or("\"\"")
 }
 

@@ -142,25 +142,25 @@ async fn identity(Opened { dataset, archive, .. }: &Opened, choices: &[Choice], 
         let array = &dataset.arrays[choice.array];
         let Some(members) = &array.members else { continue };
         digest.update(array.path.as_bytes());
-        let (whole, each) = stretches::digest(members, &choice.ranges, &stamps).await?;
+        let (whole, each) = stretches::digest(members, &choice.picks, &stamps).await?;
         digest.update(&whole.versions.to_le_bytes());
         if parts.is_empty() && !dims.axes(array, dim).is_empty() {
             let of_part = |(name, versions): (&String, u128)| {
                 (xxh3_64(format!("{versions} {:?}", (dim, &array.path, name)).as_bytes()), name.clone())
             };
-            let used = stretches::used(members, &choice.ranges);
+            let used = stretches::used(members, &choice.picks);
             parts = used.iter().map(|(member, ..)| &names[member.part]).zip(each).map(of_part).collect();
         }
     }
     Ok(Identity { source: digest.digest(), parts })
 }
 
-fn unused_layout(Request { chunks, shards, chunk_size, compressor, format, .. }: &Request) -> Vec<String> {
+fn unused_layout(Request { chunks, shards, chunk_size, encodings, format, .. }: &Request) -> Vec<String> {
     let given = [
         ("--chunks", !chunks.is_empty()),
         ("--shards", !shards.is_empty()),
         ("--chunk-size", chunk_size.is_some()),
-        ("--compressor", compressor.is_some()),
+        ("--compressor", encodings.has_compressor()),
         ("--zarr-format", format.is_some()),
     ];
     let unused = given.into_iter().filter(|(_, is_given)| *is_given);

@@ -1,14 +1,13 @@
 //! Which part of an array may differ from what an earlier job read of it.
 
 use std::collections::HashSet;
-use std::ops::Range;
 
 use super::coordinates::is_known_by_values;
 use super::objects::Objects;
 use super::source::Source;
 use super::stretches;
 use crate::error::Result;
-use crate::grid::{Ranges, SourceAxis, ranges_of, whole_ranges};
+use crate::grid::{Ranges, ranges_of, whole_ranges};
 use crate::record::{ArrayPrint, SlabDigests};
 use crate::zarr::Transfer;
 
@@ -35,7 +34,7 @@ pub async fn changed(
         (&transfer.members, was.slabs, now.slabs)
     {
         let before: HashSet<&u64> = before.iter().collect();
-        let stretches = stretches::used(members, &transfer.ranges).into_iter().zip(after);
+        let stretches = stretches::used(members, &transfer.picks).into_iter().zip(after);
         return Ok(stretches
             .filter(|(_, digest)| !before.contains(digest))
             .map(|((.., placed), _)| ranges_of(&placed))
@@ -44,10 +43,7 @@ pub async fn changed(
     if was.print == now.print {
         return Ok(Vec::new());
     }
-    let starts_alike = |axis: usize| {
-        shape[axis] == 0
-            || SourceAxis::new(1, &transfer.ranges[axis]).source_ranges(&(0..shape[axis])) == selection[axis]
-    };
+    let starts_alike = |axis: usize| transfer.picks[axis].slice(&(0..shape[axis])) == selection[axis];
     let is_comparable = transfer.members.is_none()
         && !is_known_by_values(source.array(number), transfer)
         && was
@@ -72,25 +68,10 @@ pub async fn changed(
     };
     let along = |axis: usize| {
         let (rows, object) = (earlier[axis].differing(&found[axis]), transfer.source.object()[axis]);
-        positions(
-            &selection[axis],
-            rows.iter().map(|rows| rows.start.saturating_mul(object)..rows.end.saturating_mul(object)),
-        )
+        let indices = rows.iter().map(|rows| rows.start.saturating_mul(object)..rows.end.saturating_mul(object));
+        indices.flat_map(|indices| selection[axis].positions_of(&indices)).collect()
     };
     let slabs: Ranges = (0..shape.len()).map(along).collect();
     // The sum of all differs, so no slab can have stayed the same on every axis unless the file is damaged.
     Ok(if slabs.iter().any(Vec::is_empty) { everything } else { vec![slabs] })
-}
-
-/// Where these `indices` of the source lie in a `selection` of it.
-fn positions(selection: &[Range<u64>], indices: impl Iterator<Item = Range<u64>> + Clone) -> Vec<Range<u64>> {
-    let (mut found, mut start) = (Vec::new(), 0);
-    for range in selection {
-        let at = |index: u64| start + index.clamp(range.start, range.end) - range.start;
-        found.extend(
-            indices.clone().map(|indices| at(indices.start)..at(indices.end)).filter(|range| !range.is_empty()),
-        );
-        start += range.end - range.start;
-    }
-    found
 }

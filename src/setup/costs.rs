@@ -2,123 +2,22 @@
 
 use std::sync::Arc;
 
-use serde::Serialize;
-
 use super::division::{Division, TurnPlan};
 use super::fit::fit;
-use super::limits::Limits;
+use super::limits::upload_rate;
 use super::open::Setup;
+use super::plan::{ArrayChange, ArrayPlan, Plan};
 use super::scratch::MANY_READS;
 use super::source::Source;
-use super::spec::JobSpec;
+use super::weight::Weight;
 use crate::error::{Error, Result};
 use crate::grid::{Region, cells_met, product};
 use crate::plan::{ArraySpec, Budget, Costs, SharedStaging, Step, Strategy};
 use crate::record::{Stage, stages};
+use crate::request::names::Names;
+use crate::request::suggest;
 use crate::units::Size;
-use crate::zarr::{Array, Encoding, Transfer};
-
-/// A job's predicted costs. Requests are counted as if every chunk existed.
-#[derive(Debug, Clone, Serialize)]
-#[non_exhaustive]
-pub struct Plan {
-    /// How many tasks the job has.
-    pub tasks: u32,
-    /// 2 with a shared intermediate, else 1.
-    pub stages: u32,
-    /// The most memory that any task uses.
-    pub peak_memory_bytes: u64,
-    /// The most local scratch that any task uses.
-    pub scratch_bytes: u64,
-    /// The size of the shared intermediate.
-    pub shared_scratch_bytes: u64,
-    /// How often the source is read by all tasks together. At 1.0, each chunk that is needed is read once.
-    pub source_read_factor: f64,
-    /// Reads of the source, by all tasks.
-    pub read_requests: u64,
-    /// Writes to the target, by all tasks.
-    pub write_requests: u64,
-    /// Reads and writes of scratch, local or shared, by all tasks.
-    pub scratch_requests: u64,
-    /// The memory cap that the plan was made for.
-    pub max_mem_bytes: u64,
-    /// The most threads that any task uses.
-    pub threads: usize,
-    /// The decoded size of the target.
-    pub data_bytes: u64,
-    /// The files beside the arrays, which are copied as they are. The other figures leave them out.
-    pub files: u64,
-    /// Their size.
-    pub file_bytes: u64,
-    /// The arrays of the target.
-    pub arrays: Vec<ArrayPlan>,
-    /// What the user should know before running it.
-    pub warnings: Vec<String>,
-    /// For an update of a target that exists, or an append: whether it has nothing to do.
-    pub up_to_date: Option<bool>,
-}
-
-/// How one array is moved. Where tasks differ, strategy and blocks are those of the task that reads the most.
-#[derive(Debug, Clone, Serialize)]
-#[non_exhaustive]
-pub struct ArrayPlan {
-    /// Its path in the dataset. Empty for an array at the root.
-    pub path: String,
-    /// The names of its dimensions, where it has them.
-    pub dims: Vec<Option<String>>,
-    /// Its data type, as NumPy writes it.
-    pub dtype: String,
-    /// The size of a stored item, unless that varies.
-    pub item_bytes: Option<u64>,
-    /// The shape of the selection.
-    pub shape: Vec<u64>,
-    /// The source's chunks.
-    pub source_chunks: Vec<u64>,
-    /// The source's shards.
-    pub source_shards: Option<Vec<u64>>,
-    /// The target's chunks.
-    pub chunks: Vec<u64>,
-    /// The target's shards.
-    pub shards: Option<Vec<u64>>,
-    /// How it gets from the one to the other.
-    pub strategy: Strategy,
-    /// What is read into memory at once.
-    pub read_block: Vec<u64>,
-    /// What is written from memory at once.
-    pub write_block: Vec<u64>,
-    /// The largest piece of the intermediate, if there is one.
-    pub piece: Option<Vec<u64>>,
-    /// How many regions pass through scratch, one after another.
-    pub waves: u64,
-    /// How often its source is read by all tasks together.
-    pub source_read_factor: f64,
-    /// Reads of the source.
-    pub read_requests: u64,
-    /// Writes to the target.
-    pub write_requests: u64,
-    /// Reads and writes of scratch.
-    pub scratch_requests: u64,
-    /// The most local scratch that a task uses for it.
-    pub scratch_bytes: u64,
-    /// What an update or an append does to it.
-    pub change: Option<ArrayChange>,
-}
-
-/// What becomes of an array's objects, which are its chunks or its shards. Each counts once.
-#[derive(Debug, Clone, Default, Serialize)]
-#[non_exhaustive]
-pub struct ArrayChange {
-    /// The shape that the target has now. `None` if the array is new.
-    pub shape_before: Option<Vec<u64>>,
-    /// Objects that hold only new steps.
-    pub added: u64,
-    /// Objects that get new steps, and keep their values.
-    pub extended: u64,
-    /// Objects whose source has changed. Each is compared, and replaced if its values differ.
-    pub replaced: u64,
-    /// Objects that are neither read nor written.
-    pub left: u64,
-}
+use crate::zarr::{Encoding, Transfer};
 
 impl ArrayChange {
     /// Counts the objects of one store.
@@ -154,23 +53,46 @@ pub fn predict(
         outcome => outcome?,
     };
     let mut plan = add_up(source, division, &stagings, &setup.budget(memory, spec.options.max_scratch))?;
-    advise(&mut plan, spec, limits);
+    let at_once = u64::from(spec.options.concurrent.unwrap_or(plan.tasks).clamp(1, plan.tasks));
+    plan.upload_rate = upload_rate(&spec.options, plan.tasks).map(|rate| rate.saturating_mul(at_once));
+    plan.download_rate = spec.options.max_read_bandwidth.map(|rate| rate.saturating_mul(at_once));
+    advise(&mut plan, setup, division);
     Ok((plan, stagings))
 }
 
-fn advise(plan: &mut Plan, spec: &JobSpec, limits: &Limits) {
+/// Adds what follows from the `weights` of the arrays.
+pub fn add_download(plan: &mut Plan, division: &Division, weights: &[Option<Weight>]) {
+    let download = |number: usize| Some(plan.arrays[number].fetched_bytes as f64 * weights[number].as_ref()?.ratio);
+    let upload = |number: usize| match (&plan.arrays[number], &division.whole.transfers[number].target) {
+        (array, _) if array.strategy == Strategy::Copy => download(number),
+        (array, target) => target.codecs.codecs().is_empty().then_some(array.moved_bytes as f64),
+    };
+    let sum = |figure: &dyn Fn(usize) -> Option<f64>| {
+        (0..weights.len()).map(figure).sum::<Option<f64>>().map(|sum| sum.round() as u64)
+    };
+    // Coordinates are compressed as a rule, and weigh nothing beside an array that is not.
+    let known_uploads = sum(&|number| upload(number).or(Some(0.0))).filter(|&known| known > 0);
+    plan.download_bytes = sum(&download);
+    plan.set_least_seconds(known_uploads);
+}
+
+fn advise(plan: &mut Plan, Setup { spec, limits, source, .. }: &Setup, division: &Division) {
     if plan.max_mem_bytes > limits.memory.amount {
         let (needed, here) = (Size(plan.max_mem_bytes), Size(limits.memory.amount));
         plan.warnings.push(format!("the job needs at least {needed} of memory, and would get {here} on this machine"));
     }
-    let remedy = if plan.arrays.iter().any(|array| array.strategy == Strategy::Rescan) {
-        Some("raise --max-scratch or --max-mem")
-    } else {
-        (plan.tasks > 1 && spec.shared_scratch.is_none())
-            .then_some("with --shared-scratch the tasks read it once between them")
-    };
-    if let Some(remedy) = remedy.filter(|_| plan.source_read_factor > MANY_READS) {
-        plan.warnings.push(format!("the source is read {:.1} times: {remedy}", plan.source_read_factor));
+    // The division has its own warning, for the part that is due to the tasks.
+    let factor = plan.source_read_factor / division.warned_reads.unwrap_or(1.0);
+    if factor > MANY_READS {
+        let options = if spec.options.max_scratch.is_some() { "--max-scratch or --max-mem" } else { "--max-mem" };
+        let is_shared = plan.tasks == 1 || spec.shared_scratch.is_some() || division.warned_reads.is_some();
+        let sharing = if is_shared { "" } else { ", or let the tasks read it once between them with --shared-scratch" };
+        let reader = if division.warned_reads.is_some() { "each task's part of the source" } else { "the source" };
+        plan.warnings.push(format!("{reader} is read {factor:.1} times: raise {options}{sharing}"));
+    }
+    let request = &spec.options.request;
+    if request.chunks.is_empty() && request.shards.is_empty() && request.chunk_size.is_none() && !spec.revises() {
+        plan.suggestions = suggest(&Names::new(&source.dataset), &source.resolved.choices);
     }
 }
 
@@ -181,6 +103,8 @@ struct Total {
     scratch: u64,
     /// The decoded size of the source chunks that it needs.
     needed: u64,
+    /// That of what is written.
+    moved: u64,
     change: Option<ArrayChange>,
     scatter: Option<Arc<Step>>,
     gather: Option<Arc<Step>>,
@@ -207,7 +131,9 @@ fn add_up(source: &Source, division: &Division, stagings: &[Option<SharedStaging
         Ok(())
     })?;
 
-    totals.iter_mut().zip(&whole).for_each(|(total, spec)| total.needed = spec.needed_bytes());
+    for (total, spec) in totals.iter_mut().zip(&whole) {
+        (total.needed, total.moved) = (spec.needed_bytes(), spec.bytes(&spec.whole().shape()));
+    }
     if division.is_revising() {
         count_changes(source, division, &whole, &mut totals)?;
     }
@@ -227,13 +153,20 @@ fn add_up(source: &Source, division: &Division, stagings: &[Option<SharedStaging
         max_mem_bytes: budget.memory,
         threads,
         data_bytes: sum(&|array| whole[array].bytes(&whole[array].whole().shape())),
+        fetched_bytes: sum(&|array| totals[array].costs.source_bytes),
+        download_bytes: None,
+        download_rate: None,
+        upload_rate: None,
+        least_seconds: None,
         files: division.whole.attachments.len() as u64,
         file_bytes: division.whole.attachments.iter().map(|file| file.size).sum(),
         arrays: (0..whole.len())
-            .map(|array| array_plan(source.array(array), &division.whole.transfers[array], &totals[array]))
+            .map(|array| array_plan(source, array, &division.whole.transfers[array], &totals[array]))
             .collect(),
         warnings: division.warnings.clone(),
         up_to_date: None,
+        suggestions: Vec::new(),
+        forecast: None,
     })
 }
 
@@ -260,7 +193,8 @@ fn count_changes(source: &Source, division: &Division, specs: &[ArraySpec], tota
         costs.read_requests = scaled(costs.read_requests, fresh, visited) + change.extended + change.replaced;
         costs.write_requests =
             if spec.shards.is_some() { scaled(costs.write_requests, written, objects) } else { written };
-        total.needed = fresh.saturating_mul(spec.bytes(&spec.source_chunk()));
+        total.moved = scaled(total.moved, written, written + change.left);
+        total.needed = fresh.saturating_mul(spec.source_chunk_bytes());
     }
     Ok(())
 }
@@ -269,14 +203,19 @@ fn factor(read: u64, needed: u64) -> f64 {
     if needed == 0 { 1.0 } else { read as f64 / needed as f64 }
 }
 
-fn array_plan(array: &Array, transfer: &Transfer, total: &Total) -> ArrayPlan {
+fn array_plan(source: &Source, number: usize, transfer: &Transfer, total: &Total) -> ArrayPlan {
+    let (array, rounding) = (source.array(number), transfer.rounding.as_deref());
     let shards = |encoding: &Encoding| encoding.shards.as_ref().map(|shards| shards.shape.clone());
     let (reading, writing) = (total.scatter.as_ref().or(total.gather.as_ref()), total.gather.as_ref());
     ArrayPlan {
         path: transfer.path.clone(),
         dims: array.dims.clone(),
-        dtype: array.dtype.clone(),
-        item_bytes: transfer.source.item.map(|item| item as u64),
+        dtype: rounding.map_or_else(|| array.dtype.clone(), |rounding| rounding.to.to_string()),
+        item_bytes: transfer.target.item.map(|item| item as u64),
+        source_dtype: rounding.map_or_else(|| array.dtype.clone(), |rounding| rounding.from.to_string()),
+        source_item_bytes: transfer.source.item.map(|item| item as u64),
+        keepbits: rounding.and_then(|rounding| rounding.keepbits),
+        compressor: source.resolved.choices[number].compressor.clone(),
         shape: transfer.target.shape.clone(),
         source_chunks: transfer.source.chunks.clone(),
         source_shards: shards(&transfer.source),
@@ -288,6 +227,8 @@ fn array_plan(array: &Array, transfer: &Transfer, total: &Total) -> ArrayPlan {
         piece: writing.and_then(|step| step.piece.clone()),
         waves: writing.map_or(0, |step| step.waves),
         source_read_factor: factor(total.costs.source_bytes, total.needed),
+        moved_bytes: total.moved,
+        fetched_bytes: total.costs.source_bytes,
         read_requests: total.costs.read_requests,
         write_requests: total.costs.write_requests,
         scratch_requests: total.costs.scratch_requests,

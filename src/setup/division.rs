@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::open::Setup;
+use super::scratch::MANY_READS;
 use super::source::Source;
 use crate::engine::{Stored, describe};
 use crate::error::{Error, Result};
@@ -11,7 +12,7 @@ use crate::grid::{Base, Region};
 use crate::plan::{self, ArraySpec, Budget, Route, Share, SharedGrid, SharedStaging, Shares, TaskPlan};
 use crate::record::{Cells, Change, Manifest, Stage, Turn, stages};
 use crate::request::Slabs;
-use crate::zarr::{self, Attachment, Choice, Compressor, Transfer};
+use crate::zarr::{self, Attachment, Choice, Transfer};
 
 /// One store that the job writes: the target, or a part.
 pub struct Output {
@@ -54,7 +55,8 @@ pub struct Division {
     pub tasks: u32,
     pub one_store_per_task: bool,
     pub warnings: Vec<String>,
-    compressor: Option<Compressor>,
+    /// How often the tasks read the source between them, if one of those says so.
+    pub warned_reads: Option<f64>,
     slabs: Option<Slabs>,
     /// For each task. Empty for slabs, whose shares are quickly made.
     shares: Vec<Vec<Share>>,
@@ -70,14 +72,14 @@ pub struct TurnPlan {
 
 impl Division {
     pub fn new(Setup { spec, source, .. }: &Setup) -> Result<Self> {
-        let (tasks, compressor) = (source.tasks, spec.options.request.compressor.clone());
-        let (whole, converting) = convert(source, &source.resolved.choices, compressor.as_ref(), None)?;
+        let tasks = source.tasks;
+        let (whole, converting) = convert(source, &source.resolved.choices, None)?;
         let slabs = source.resolved.slabs.clone();
         let mut shares = if slabs.is_some() { Vec::new() } else { plan::divide(&whole.specs(None), tasks) };
         shares.iter_mut().for_each(Vec::shrink_to_fit);
         let mut warnings = [source.resolved.warnings.clone(), converting].concat();
         if let Some(task) = source.resolved.later_part().filter(|_| source.one_store_per_task) {
-            let mut of_parts = convert(source, &source.resolved.part(task), compressor.as_ref(), Some(task))?.1;
+            let mut of_parts = convert(source, &source.resolved.part(task), Some(task))?.1;
             of_parts.retain(|warning| !warnings.contains(warning));
             warnings.extend(of_parts);
         }
@@ -87,7 +89,42 @@ impl Division {
                 .push(format!("{idle} of the {tasks} tasks have no chunk to write, but must still be run: use fewer"));
         }
         let (whole, one_store_per_task) = (Arc::new(whole), source.one_store_per_task);
-        Ok(Self { whole, tasks, one_store_per_task, warnings, compressor, slabs, shares, change: None })
+        let mut division =
+            Self { whole, tasks, one_store_per_task, warnings, warned_reads: None, slabs, shares, change: None };
+        if tasks > 1 && spec.shared_scratch.is_none() && !spec.revises() {
+            division.warn_of_rereading();
+        }
+        Ok(division)
+    }
+
+    /// Each task reads all source chunks that its shares meet.
+    fn warn_of_rereading(&mut self) {
+        let mut regions = vec![Vec::new(); self.whole.transfers.len()];
+        self.shares.iter().flatten().for_each(|share| regions[share.array].push(&share.region));
+        let (mut read, mut needed) = (0.0, 0.0);
+        for (number, transfer) in self.whole.transfers.iter().enumerate() {
+            let spec = describe(transfer, &Stored::default());
+            let (steps, chunk) = (spec.steps(&spec.whole()).len() as f64, spec.source_chunk_bytes() as f64);
+            let reads = match &self.slabs {
+                Some(Slabs { axes, length, .. }) => match axes[number].map(|axis| &spec.axes[axis]) {
+                    Some(axis) => {
+                        steps * axis.reads(&(0..axis.len()), *length) as f64 / axis.step_count().max(1) as f64
+                    }
+                    // What each part has a copy of is not the data that is divided.
+                    None => steps,
+                },
+                None => regions[number].iter().map(|region| spec.steps(region).len() as f64).sum(),
+            };
+            (read, needed) = (read + reads * chunk, needed + steps * chunk);
+        }
+        self.warned_reads = Some(read / needed).filter(|&factor| factor > MANY_READS);
+        self.warnings.extend(self.warned_reads.map(|factor| {
+            format!(
+                "the source is read {factor:.1} times, because each of the {} tasks needs much of it: with \
+                 --shared-scratch they read it once between them",
+                self.tasks
+            )
+        }));
     }
 
     /// The division of a revision: the tasks share what is fresh. Once it is `published`, they own the same objects
@@ -135,7 +172,7 @@ impl Division {
             return Ok(self.whole.clone());
         }
         let choices = source.resolved.part(task);
-        let part = convert(source, &choices, self.compressor.as_ref(), Some(task))?.0;
+        let part = convert(source, &choices, Some(task))?.0;
         let Some((change, slabs)) = self.change.as_ref().zip(self.slabs.as_ref()) else { return Ok(Arc::new(part)) };
         Ok(Arc::new(part.with_bases(
             (0..choices.len()).map(|array| change.base_in_part(array, slabs.axes[array], slabs.length, task)),
@@ -264,15 +301,10 @@ impl TurnPlan {
     }
 }
 
-fn convert(
-    source: &Source,
-    choices: &[Choice],
-    compressor: Option<&Compressor>,
-    part: Option<u32>,
-) -> Result<(Output, Vec<String>)> {
+fn convert(source: &Source, choices: &[Choice], part: Option<u32>) -> Result<(Output, Vec<String>)> {
     let target = match source.appending {
         Some(_) => zarr::extend(&source.dataset, choices)?,
-        None => zarr::convert(&source.dataset, choices, source.resolved.format, compressor)?,
+        None => zarr::convert(&source.dataset, choices, source.resolved.format)?,
     };
     let attachments: Arc<[Attachment]> = source.dataset.attachments[..].into();
     let manifest = Arc::new(Manifest::new(&target.transfers, target.documents, &attachments));

@@ -10,6 +10,7 @@ use crate::record::Record;
 use crate::request::KeptChunks;
 use crate::store::Store;
 use crate::target::Targets;
+use crate::zarr::Compressor;
 
 /// The target and its record as they were found before the source was opened.
 #[derive(Default)]
@@ -21,6 +22,8 @@ pub struct Earlier {
     pub is_occupied: bool,
     /// By path.
     pub chunks: BTreeMap<String, KeptChunks>,
+    /// What `auto` came to for the recorded job, if this job repeats or updates that.
+    pub compressors: BTreeMap<String, Compressor>,
     /// The files that may hold the index of an archive, and for an update the scans of its files.
     pub index: Option<Store>,
     pub scans: Option<Store>,
@@ -37,6 +40,10 @@ impl Earlier {
             .and_then(Record::full_job)
             .filter(|_| spec.update)
             .map(|job| folder.ledger(&job.fingerprint).scans());
+        let jobs = trusted.and_then(Record::full_job).into_iter().chain(trusted);
+        for job in jobs.filter(|job| spec.update || job.options.request == spec.options.request) {
+            earlier.compressors.extend(job.compressors.clone());
+        }
         let may_revise = spec.revises() || trusted.is_some_and(|record| record.revision.is_some());
         if let Some(record) = record.as_ref().filter(|_| may_revise) {
             earlier.is_occupied = targets.occupant(record.fingerprint.ids()).await?.is_some();

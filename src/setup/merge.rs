@@ -114,7 +114,7 @@ fn complete_request(given: Request, recorded: Request) -> Request {
         chunks: or(given.chunks, recorded.chunks),
         shards: or(given.shards, recorded.shards),
         chunk_size: given.chunk_size.or(recorded.chunk_size),
-        compressor: given.compressor.or(recorded.compressor),
+        encodings: given.encodings.or(recorded.encodings),
         format: given.format.or(recorded.format),
         vars: or(given.vars, recorded.vars),
         drop: or(given.drop, recorded.drop),

@@ -8,7 +8,7 @@ use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
 use super::selected::Selected;
 use crate::engine::Stored;
 use crate::error::Result;
-use crate::grid::{ChunkSet, Region, Tiling, product};
+use crate::grid::{ChunkSet, Picks, Region, Tiling, product};
 use crate::key;
 use crate::record::{Segments, SlabDigests};
 use crate::store::{Entry, SMALL_REQUESTS, Store, is_temporary};
@@ -35,7 +35,7 @@ pub struct Digest {
 /// The key of an object inside the selection.
 pub fn first_object(path: &str, transfer: &Transfer, stored: &Stored) -> String {
     let present = stored.present.as_ref().and_then(|present| present.iter().next());
-    let index = present.unwrap_or_else(|| Selected::new(&transfer.source, &transfer.ranges).index_at(0));
+    let index = present.unwrap_or_else(|| Selected::new(&transfer.source, &transfer.picks).index_at(0));
     key::join(path, &transfer.source.key(&index))
 }
 
@@ -78,8 +78,8 @@ pub struct Objects<'a> {
 }
 
 impl<'a> Objects<'a> {
-    pub fn new(store: &'a Store, path: &'a str, encoding: &'a Encoding, ranges: &[Vec<Range<u64>>]) -> Self {
-        Self { store, path, encoding, selected: Selected::new(encoding, ranges), slabs: None }
+    pub fn new(store: &'a Store, path: &'a str, encoding: &'a Encoding, picks: &[Picks]) -> Self {
+        Self { store, path, encoding, selected: Selected::new(encoding, picks), slabs: None }
     }
 
     /// Also digests them in up to `count` slabs along each axis.
@@ -115,6 +115,33 @@ impl<'a> Objects<'a> {
         }
         tally.stored.looked_for = Some(own.selected.len());
         Ok(tally)
+    }
+
+    /// How many objects [`Self::look_up_sizes`] goes through. One that is asked for counts as many.
+    pub fn look_up_length(&self) -> u64 {
+        product(&self.encoding.objects()).min(self.selected.len().saturating_mul(SMALL_SHARE))
+    }
+
+    /// Visits the index and the size of each that exists. `false`: the store cannot list, or gives no sizes.
+    pub async fn look_up_sizes(&self, visit: &mut (dyn FnMut(&[u64], u64) + Send)) -> Result<bool> {
+        let mut has_sizes = true;
+        let mut found = |index: &[u64], entry: &Entry| {
+            has_sizes &= entry.size > 0;
+            visit(index, entry.size);
+        };
+        let mut note = |entry: Entry| {
+            let index = key::relative(self.path, &entry.key).and_then(|name| self.encoding.index_of(name));
+            index.filter(|index| self.selected.contains(index)).inspect(|index| found(index, &entry));
+            ControlFlow::Continue(())
+        };
+        let are_few = self.look_up_length() < product(&self.encoding.objects());
+        if are_few || !self.store.try_list(self.path, &mut note).await? {
+            if !are_few && self.selected.len() > SMALL_REQUESTS as u64 {
+                return Ok(false);
+            }
+            self.ask_each(1, &mut found).await?;
+        }
+        Ok(has_sizes)
     }
 
     fn in_rows(&self, rows: &Range<u64>) -> Self {
@@ -184,6 +211,10 @@ impl<'a> Objects<'a> {
 
     /// Asks for every `step`th object by its key.
     async fn ask(&self, tally: &mut Tally, step: u64) -> Result<()> {
+        self.ask_each(step, &mut |index, entry| tally.add(index, entry)).await
+    }
+
+    async fn ask_each(&self, step: u64, found: &mut (impl FnMut(&[u64], &Entry) + Send)) -> Result<()> {
         let head = |position| async move {
             let index = self.selected.index_at(position);
             self.store.head(&key::join(self.path, &self.encoding.key(&index))).await.map(|entry| (index, entry))
@@ -191,7 +222,7 @@ impl<'a> Objects<'a> {
         let positions = (0..self.selected.len()).step_by(step as usize);
         let mut answers = stream::iter(positions).map(head).buffer_unordered(2 * SMALL_REQUESTS);
         while let Some((index, entry)) = answers.try_next().await? {
-            entry.inspect(|entry| tally.add(&index, entry));
+            entry.inspect(|entry| found(&index, entry));
         }
         Ok(())
     }

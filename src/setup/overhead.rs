@@ -8,13 +8,13 @@ use std::ops::Range;
 use super::spec::{JobSpec, Purpose};
 use crate::budget::footprint;
 use crate::engine::Work;
-use crate::grid::{ChunkSet, product};
+use crate::grid::{ChunkSet, Picks, Sequence, SourceAxis, product};
 use crate::plan::{ArraySpec, Share, Step};
 use crate::request::Resolved;
 use crate::store::{Location, part_len};
 use crate::units::{KIB, MIB};
 use crate::zarr::codec::Codec;
-use crate::zarr::{Array, Attachment, Choice, Dataset, Document, Encoding};
+use crate::zarr::{Array, Attachment, Choice, Compressor, Dataset, Document, Encoding};
 
 /// The source's objects, and the target's: as listed, to do, finished earlier, and written.
 const SETS: u64 = 5;
@@ -42,6 +42,18 @@ const REVISION_CODE: u64 = 2 * MIB;
 const DENSE_SETS: u64 = 32 * MIB;
 /// Even compressed, the sets of a target take a byte for this many objects.
 const OBJECTS_PER_BYTE: u64 = 256;
+
+/// The sample that `--compressor auto` takes of an array is one in so many of its bytes, within these bounds.
+const AUTO_SHARE: u64 = 32;
+const LEAST_AUTO_SAMPLE: u64 = 32 * KIB;
+pub const AUTO_SAMPLE: u64 = 2 * MIB;
+/// The choice for an array: in the source, and in each record.
+const CHOSEN: u64 = 4 * 160;
+
+/// The size of that sample, for an array of so many `bytes`. A small one gets none.
+pub fn auto_sample_bytes(bytes: u64) -> u64 {
+    Some((bytes / AUTO_SHARE).min(AUTO_SAMPLE)).filter(|&sample| sample >= LEAST_AUTO_SAMPLE).unwrap_or(0)
+}
 
 /// An attachment is also in outputs, manifests and markers, parsed and as text.
 const ATTACHMENT_COPIES: u64 = 8;
@@ -79,7 +91,14 @@ impl Overhead {
         let sum = |term: &dyn Fn(&Array, &Choice) -> u64| {
             chosen().map(|(array, choice)| term(array, choice)).fold(0, u64::saturating_add)
         };
-        let each = |term: fn(&Sizes) -> u64| sum(&|array, _| term(&Sizes::of(array)));
+        let each = |term: fn(&Sizes) -> u64| sum(&|array, choice| term(&Sizes::of(array, choice)));
+        let automatic = || chosen().filter(|(_, choice)| choice.compressor.as_ref().is_some_and(Compressor::is_auto));
+        let sample = |(array, choice): (&Array, &Choice)| {
+            let item = array.encoding.as_ref().ok().and_then(|encoding| choice.item(encoding)).unwrap_or(0);
+            auto_sample_bytes(product(&choice.shape()).saturating_mul(item as u64))
+        };
+        // The sample, and one of its chunks folded and encoded.
+        let choosing = 2 * automatic().map(sample).max().unwrap_or(0) + automatic().count() as u64 * CHOSEN;
         let rank = chosen().map(|(array, _)| array.shape.len() as u64).max().unwrap_or(0);
         let share = size::<Vec<Share>>() + heap(size::<Share>()) + heap(rank * size::<Range<u64>>());
         let task = MARKER + share + if may_stage { SHARED_GRIDS * share } else { 0 };
@@ -100,7 +119,8 @@ impl Overhead {
             Purpose::Verify => (2, 4, 0),
         };
         let attachments = ATTACHMENT_COPIES * dataset.attachments.iter().map(Attachment::resident_bytes).sum::<u64>();
-        let held = dataset.resident_bytes() + outputs * output + besides + u64::from(tasks) * task + attachments;
+        let held =
+            dataset.resident_bytes() + outputs * output + besides + u64::from(tasks) * task + attachments + choosing;
         let target = spec.target.as_ref();
         let copying = attachment_buffers(&dataset.attachments, target.is_some_and(Location::takes_whole_objects))
             .saturating_mul(if target.is_some_and(Location::is_custom) { 2 } else { 1 });
@@ -144,7 +164,7 @@ fn heap(len: u64) -> u64 {
 struct Sizes {
     /// A number for each axis.
     shape: u64,
-    ranges: u64,
+    picks: u64,
     path: u64,
     encoding: u64,
     spec: u64,
@@ -153,27 +173,37 @@ struct Sizes {
 }
 
 impl Sizes {
-    fn of(array: &Array) -> Self {
+    fn of(array: &Array, choice: &Choice) -> Self {
         let (rank, stored) = (array.shape.len() as u64, array.encoding.as_ref());
         let (fill, codecs) =
             stored.map_or((0, 0), |stored| (stored.fill.len() as u64, stored.codecs.codecs().len() as u64));
-        // A vector that is pushed to starts with room for four.
-        let grown = |count: u64, item: u64| heap(count.next_power_of_two().max(4) * item);
         let shape = heap(8 * rank);
+        let sequences: u64 = choice.picks.iter().map(|picks| picks.sequences().len() as u64).sum();
+        let picks = rank * heap(16) + sequences * size::<Sequence>();
+        // A rounded array is described once more while it is converted, and has further attributes.
+        let rounding = choice.rounding.as_ref().map_or(0, |_| 512);
         Self {
             shape,
-            ranges: heap(24 * rank) + rank * heap(2 * size::<Range<u64>>()),
+            picks: heap(rank * size::<Picks>()) + picks + rounding,
             path: array.path.len() as u64,
             encoding: size::<Encoding>() + 5 * shape + heap(fill) + heap((codecs + 1) * size::<Codec>()),
-            spec: size::<ArraySpec>() + 5 * shape + heap(32 * rank) + rank * grown(2, 32),
+            spec: size::<ArraySpec>()
+                + 5 * shape
+                + heap(rank * size::<SourceAxis>())
+                + picks
+                + 8 * sequences
+                + rank * heap(16),
             set: heap(48) + TREE_NODE,
-            fingerprint: TREE_NODE + 9 * (heap(16) + heap(16 + 8 * rank)) + 2 * heap(32 * codecs),
+            fingerprint: TREE_NODE
+                + 9 * (heap(16) + heap(16 + 8 * rank))
+                + 2 * heap(32 * codecs)
+                + 24 * (sequences - rank),
         }
     }
 
     /// The choice, and the transfer with its two sides.
     fn in_output(&self) -> u64 {
-        size::<Choice>() + 2 * (self.encoding + self.ranges + self.shape) + PATHS * self.path
+        size::<Choice>() + 2 * (self.encoding + self.picks + self.shape) + PATHS * self.path
     }
 
     /// The spec, the step with another, the work and the two readers, and the sets.

@@ -46,9 +46,9 @@ impl Scratch {
         .await?)
     }
 
-    /// Says why the source is read `factor` times, if a missing disk is the reason or it is very often.
-    pub fn explain_rescan(&self, factor: f64) {
-        if let Some(reason) = &self.lacking {
+    /// Says why the source is read `factor` times, if that is very often, or if it `rescans` for want of a disk.
+    pub fn explain_rereading(&self, factor: f64, rescans: bool) {
+        if let Some(reason) = self.lacking.as_ref().filter(|_| rescans) {
             warn!("{reason}, so the source is read more than once instead: name a folder on a disk with --scratch");
         } else if factor > MANY_READS {
             let option = if self.cap.is_some() { "--max-scratch or --max-mem" } else { "--max-mem" };

@@ -2,26 +2,21 @@
 
 use std::ops::Range;
 
-use crate::grid::{ChunkSet, Region, product, unravel};
+use crate::grid::{ChunkSet, Picks, Region, SourceAxis, product, unravel};
 use crate::zarr::Encoding;
 
-/// The objects that a selection meets, as disjoint ranges along each axis.
-pub struct Selected(Vec<Vec<Range<u64>>>);
+/// The objects that a selection meets, as the steps along each axis.
+pub struct Selected(Vec<SourceAxis>);
 
 impl Selected {
-    pub fn new(encoding: &Encoding, ranges: &[Vec<Range<u64>>]) -> Self {
-        let along = |(ranges, &object): (&Vec<Range<u64>>, &u64)| {
-            let cells = ranges.iter().filter(|range| !range.is_empty());
-            let mut cells: Vec<_> = cells.map(|range| range.start / object..range.end.div_ceil(object)).collect();
-            cells.sort_by_key(|range| range.start);
-            cells.dedup_by(|next, kept| {
-                let touches = next.start <= kept.end;
-                kept.end = if touches { kept.end.max(next.end) } else { kept.end };
-                touches
-            });
-            cells
-        };
-        Self(ranges.iter().zip(encoding.object()).map(along).collect())
+    pub fn new(encoding: &Encoding, picks: &[Picks]) -> Self {
+        Self(
+            picks
+                .iter()
+                .zip(encoding.object())
+                .map(|(picks, &object)| SourceAxis::new(object, &picks.sorted()))
+                .collect(),
+        )
     }
 
     pub fn len(&self) -> u64 {
@@ -30,15 +25,16 @@ impl Selected {
 
     /// The smallest box that holds them.
     pub fn hull(&self) -> Region {
-        let ends = |ranges: &Vec<Range<u64>>| Some(ranges.first()?.start..ranges.last()?.end);
-        self.0.iter().map(|ranges| ends(ranges).unwrap_or(0..0)).collect()
+        let objects: Vec<u64> = self.0.iter().map(SourceAxis::chunk).collect();
+        self.0.iter().map(|axis| axis.picks().hull()).collect::<Region>().cells_touched(&objects)
     }
 
     /// Those whose first index lies in `rows`.
     pub fn in_rows(&self, rows: &Range<u64>) -> Self {
-        let mut axes = self.0.clone();
-        let common = axes[0].iter().map(|range| range.start.max(rows.start)..range.end.min(rows.end));
-        axes[0] = common.filter(|range| !range.is_empty()).collect();
+        let (mut axes, picks, object) = (self.0.clone(), self.0[0].picks(), self.0[0].chunk());
+        let positions =
+            picks.positions_of(&(rows.start.saturating_mul(object)..rows.end.saturating_mul(object))).next();
+        axes[0] = SourceAxis::new(object, &picks.slice(&positions.unwrap_or(0..0)));
         Self(axes)
     }
 
@@ -50,15 +46,14 @@ impl Selected {
     }
 
     fn counts(&self) -> Vec<u64> {
-        self.0.iter().map(|ranges| ranges.iter().map(|range| range.end - range.start).sum()).collect()
+        self.0.iter().map(SourceAxis::step_count).collect()
     }
 
     pub fn contains(&self, index: &[u64]) -> bool {
-        self.0.iter().zip(index).all(|(ranges, i)| ranges.iter().any(|range| range.contains(i)))
+        self.0.iter().zip(index).all(|(axis, &object)| axis.positions_of_chunk(object).next().is_some())
     }
 
     pub fn index_at(&self, position: u64) -> Vec<u64> {
-        let along = |(ranges, step): (&Vec<Range<u64>>, u64)| ranges.iter().cloned().flatten().nth(step as usize);
-        self.0.iter().zip(unravel(position, &self.counts())).filter_map(along).collect()
+        self.0.iter().zip(unravel(position, &self.counts())).map(|(axis, step)| axis.chunk_of(step)).collect()
     }
 }

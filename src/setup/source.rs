@@ -1,5 +1,6 @@
 //! A source, and what is wanted of it.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::append::{Appending, onto_target};
@@ -15,7 +16,7 @@ use crate::request::names::Names;
 use crate::request::{self, Joining, Request, Resolved};
 use crate::store::{Policy, Store};
 use crate::target::check_against_records;
-use crate::zarr::{Array, Dataset, ZarrFormat};
+use crate::zarr::{Array, Compressor, Dataset, ZarrFormat};
 
 /// A source, and what is wanted of it.
 pub struct Source {
@@ -28,6 +29,8 @@ pub struct Source {
     pub tasks: u32,
     /// Whether each slab goes to a `{task}` store of its own.
     pub one_store_per_task: bool,
+    /// What `auto` has come to, by path.
+    pub chosen_compressors: BTreeMap<String, Compressor>,
     overhead: Overhead,
 }
 
@@ -78,10 +81,16 @@ impl Source {
             opened.dataset = dataset;
             Self::new(opened, resolved, Some(appending), spec, one_store_per_task, purpose)
         };
-        let source = opening.await.map_err(|error| limits.restate(error))?;
+        let mut source = opening.await.map_err(|error| limits.restate(error))?;
         let needed = source.overhead.of_metadata() + source.store.resident_bytes();
         if source.overhead.of_metadata() > memory {
             return Err(limits.too_small_for_metadata(needed.saturating_add(4 * source.largest_chunks())));
+        }
+        for number in 0..source.resolved.choices.len() {
+            let is_auto = source.resolved.choices[number].compressor.as_ref().is_some_and(Compressor::is_auto);
+            if let Some(recorded) = earlier.compressors.get(&source.array(number).path).filter(|_| is_auto) {
+                source.set_compressor(number, recorded.clone());
+            }
         }
         Ok(source)
     }
@@ -103,12 +112,28 @@ impl Source {
         }
         let tasks = task_count(spec, &resolved)?;
         let overhead = Overhead::new(&dataset, &resolved, tasks, one_store_per_task, spec, purpose);
-        Ok(Self { store, dataset, archive, resolved, appending, tasks, one_store_per_task, overhead })
+        Ok(Self {
+            store,
+            dataset,
+            archive,
+            resolved,
+            appending,
+            tasks,
+            one_store_per_task,
+            chosen_compressors: BTreeMap::new(),
+            overhead,
+        })
     }
 
     /// The source of the array with this number.
     pub fn array(&self, number: usize) -> &Array {
         &self.dataset.arrays[self.resolved.choices[number].array]
+    }
+
+    /// Settles `auto` for the array with this number.
+    pub fn set_compressor(&mut self, number: usize, compressor: Compressor) {
+        self.chosen_compressors.insert(self.array(number).path.clone(), compressor.clone());
+        self.resolved.choices[number].compressor = Some(compressor);
     }
 
     /// The target's format.

@@ -21,6 +21,8 @@ pub struct JobSpec {
     pub stage: Option<Stage>,
     pub overwrite: bool,
     pub update: bool,
+    /// Whether a plan reads a sample of the data.
+    pub sample: bool,
     pub cancel: Cancel,
 }
 
@@ -37,6 +39,7 @@ impl JobSpec {
             stage: None,
             overwrite: false,
             update: false,
+            sample: false,
             cancel: Cancel::new(),
         }
     }

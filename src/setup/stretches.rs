@@ -1,7 +1,5 @@
 //! What the parts of an archive hold inside a selection, and in which versions.
 
-use std::ops::Range;
-
 use futures::{StreamExt, TryStreamExt, stream};
 use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
@@ -9,7 +7,7 @@ use super::objects::{Digest, Objects};
 use crate::engine::Stored;
 use crate::error::Result;
 use crate::formats::Stamp;
-use crate::grid::{Ranges, Region, source_boxes};
+use crate::grid::{Picked, Picks, Region};
 use crate::record::SlabDigests;
 use crate::store::SMALL_REQUESTS;
 use crate::zarr::Transfer;
@@ -20,23 +18,18 @@ pub fn stored(members: &Members, transfer: &Transfer) -> Stored {
     Stored { present: members.present(&transfer.source.fill), ..Stored::default() }
 }
 
-/// Each stretch that a selection of these `ranges` meets: its member, the box of that, and where that goes.
-pub fn used<'a>(members: &'a Members, ranges: &Ranges) -> Vec<(&'a Member, Region, Region)> {
-    let length = |ranges: &Vec<Range<u64>>| 0..ranges.iter().map(|range| range.end - range.start).sum();
+/// Each stretch that a selection of these `picks` meets: its member, the picks of that, and where they go.
+pub fn used<'a>(members: &'a Members, picks: &[Picks]) -> Vec<(&'a Member, Vec<Picks>, Region)> {
     let mut used = Vec::new();
-    for (region, start) in source_boxes(ranges, &ranges.iter().map(length).collect()) {
-        for ((stretch, own), supplied) in members.within(&region).zip(members.supplied(&region)) {
-            let along = supplied.0.iter().zip(&region.0).zip(&start);
-            let placed = along.map(|((part, all), at)| at + (part.start - all.start)..at + (part.end - all.start));
-            used.push((&stretch.member, own, placed.collect()));
-        }
+    for picked in Picked::all(picks) {
+        used.extend(members.supplying(&picked).map(|(stretch, own, placed)| (&stretch.member, own, placed)));
     }
     used
 }
 
 /// That of all of the selection, and the versions of each stretch in it. `stamps` are the parts', by their numbers.
-pub async fn digest(members: &Members, ranges: &Ranges, stamps: &[Option<Stamp>]) -> Result<(Digest, Vec<u128>)> {
-    let used = used(members, ranges);
+pub async fn digest(members: &Members, picks: &[Picks], stamps: &[Option<Stamp>]) -> Result<(Digest, Vec<u128>)> {
+    let used = used(members, picks);
     let of_stretch = |at: usize| of_member(used[at].0, &used[at].1, stamps);
     let mut digests = stream::iter(0..used.len()).map(of_stretch).buffered(SMALL_REQUESTS);
     let (mut versions, mut sizes, mut each) = (Xxh3::new(), Xxh3::new(), Vec::new());
@@ -50,21 +43,22 @@ pub async fn digest(members: &Members, ranges: &Ranges, stamps: &[Option<Stamp>]
 
 /// Makes those `versions` tell also which part each stretch is from, what its absent chunks hold, and where it
 /// goes. `names` are the parts'.
-pub fn slab_digests(members: &Members, ranges: &Ranges, versions: &[u128], names: &[String]) -> SlabDigests {
-    let digest = |((member, _, placed), version): ((&Member, Region, Region), &u128)| {
+pub fn slab_digests(members: &Members, picks: &[Picks], versions: &[u128], names: &[String]) -> SlabDigests {
+    let digest = |((member, _, placed), version): ((&Member, Vec<Picks>, Region), &u128)| {
         xxh3_64(format!("{version} {:?} {:?} {}", placed.0, member.fill(), names[member.part]).as_bytes())
     };
-    SlabDigests::Stretches(used(members, ranges).into_iter().zip(versions).map(digest).collect())
+    SlabDigests::Stretches(used(members, picks).into_iter().zip(versions).map(digest).collect())
 }
 
-async fn of_member(member: &Member, own: &Region, stamps: &[Option<Stamp>]) -> Result<Digest> {
+async fn of_member(member: &Member, own: &[Picks], stamps: &[Option<Stamp>]) -> Result<Digest> {
     let (mut versions, stamp) = (Xxh3::new(), &stamps[member.part]);
     // What a number means may change without its chunk, as when a store gets another scale_factor.
-    versions.update(serde_json::json!([own.0, member.conversion]).to_string().as_bytes());
+    let hull: Region = own.iter().map(Picks::hull).collect();
+    versions.update(serde_json::json!([hull, member.conversion]).to_string().as_bytes());
+    own.iter().filter(|picks| picks.has_gaps()).for_each(|picks| versions.update(picks.to_string().as_bytes()));
     let sizes = match &member.places {
         Places::Objects => {
-            let ranges: Vec<Vec<Range<u64>>> = own.0.iter().map(|range| vec![range.clone()]).collect();
-            let objects = Objects::new(&member.store, &member.path, &member.encoding, &ranges).survey(0).await?.digest;
+            let objects = Objects::new(&member.store, &member.path, &member.encoding, own).survey(0).await?.digest;
             versions.update(&objects.versions.to_le_bytes());
             objects.sizes
         }

@@ -77,7 +77,7 @@ impl Survey {
     pub async fn take(source: &Source, transfers: &[Arc<Transfer>], memory: u64) -> Result<Self> {
         let wanted = (SEGMENTS_A_TASK * u64::from(source.tasks)).min(MOST_SEGMENTS / transfers.len().max(1) as u64);
         let segments = if Self::is_worth_dividing(source, transfers) { wanted.max(1) } else { 0 };
-        let axes: u64 = transfers.iter().map(|transfer| transfer.ranges.len() as u64).sum();
+        let axes: u64 = transfers.iter().map(|transfer| transfer.picks.len() as u64).sum();
         let slabs = (MOST_SLABS.0.min(memory / SLAB_BYTES) / axes.max(1)).min(MOST_SLABS.1);
         Self::new(source, transfers, vec![Scope::All; transfers.len()], (segments, slabs), memory).await
     }
@@ -212,13 +212,13 @@ impl SurveyOnce {
             else {
                 return Ok(Stored::default());
             };
-            Objects::new(&source.store, path, encoding, &choice.ranges).survey(0).await.map(|tally| tally.stored)
+            Objects::new(&source.store, path, encoding, &choice.picks).survey(0).await.map(|tally| tally.stored)
         };
         let surveying = || stream::iter(0..transfers.len()).map(of_all).buffered(SMALL_REQUESTS).try_collect();
         let of_part = |(transfer, all): (&Arc<Transfer>, &Stored)| match &transfer.members {
             Some(members) => stretches::stored(members, transfer),
             None => {
-                let (selected, grid) = (Selected::new(&transfer.source, &transfer.ranges), transfer.source.objects());
+                let (selected, grid) = (Selected::new(&transfer.source, &transfer.picks), transfer.source.objects());
                 Stored { present: all.present.as_ref().map(|present| selected.among(present, &grid)), ..*all }
             }
         };
@@ -246,21 +246,21 @@ impl Surveyor<'_> {
 
     async fn survey(&self, number: usize) -> Result<Tally> {
         let (store, array, transfer) = (&self.source.store, self.source.array(number), &*self.transfers[number]);
-        let objects = Objects::new(store, &array.path, &transfer.source, &transfer.ranges);
+        let objects = Objects::new(store, &array.path, &transfer.source, &transfer.picks);
         let only = |stored, digest| Tally { stored, digest, segments: None, slabs: None, strays: Vec::new() };
         let tally = match (&self.scopes[number], &transfer.members) {
             (Scope::Nothing, _) => return Ok(only(Stored::default(), Digest::default())),
             (Scope::Rows(rows), _) => return objects.survey_rows(rows).await,
             (Scope::All, None) => objects.in_slabs(self.slabs).survey(self.segments).await?,
             (Scope::All, Some(members)) => {
-                let (digest, each) = stretches::digest(members, &transfer.ranges, &self.stamps).await?;
+                let (digest, each) = stretches::digest(members, &transfer.picks, &self.stamps).await?;
                 let slabs =
-                    (self.slabs > 0).then(|| stretches::slab_digests(members, &transfer.ranges, &each, &self.names));
+                    (self.slabs > 0).then(|| stretches::slab_digests(members, &transfer.picks, &each, &self.names));
                 Tally { slabs, ..only(stretches::stored(members, transfer), digest) }
             }
         };
         if is_known_by_values(array, transfer) {
-            let values = digest_values(store, array, &transfer.ranges[0], &self.room).await?;
+            let values = digest_values(store, array, &transfer.picks[0], &self.room).await?;
             return Ok(only(tally.stored, Digest { versions: values, sizes: values as u64 }));
         }
         Ok(tally)

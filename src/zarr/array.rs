@@ -9,11 +9,12 @@ use super::dimensions::dimension_names;
 use super::encoding::Encoding;
 use super::format::ZarrFormat;
 use super::limits;
-use super::members::Members;
+use super::members::{Member, Members, Places};
 use super::storage::Storage;
 use crate::error::{Error, Result};
 use crate::json::{Object, excerpt};
 use crate::key;
+use crate::store::Store;
 use crate::text::tuple;
 
 #[derive(Debug, Clone)]
@@ -92,6 +93,24 @@ impl Array {
     /// The encoding whose decoded items are of type `dtype`, whatever the filters.
     pub fn values(&self) -> Result<Encoding> {
         self.storage().map(Storage::values)
+    }
+
+    /// The same as the planner sees it, which for members is one grid.
+    pub(super) fn grid(&self) -> Result<Encoding> {
+        self.values().map(|values| match &self.members {
+            Some(members) => members.grid(values),
+            None => values,
+        })
+    }
+
+    /// Its members, or else itself as the only one. `store` is the dataset's root.
+    pub fn as_members(&self, store: &Arc<Store>) -> Result<Arc<Members>> {
+        if let Some(members) = &self.members {
+            return Ok(members.clone());
+        }
+        let (store, path, encoding) = (store.clone(), self.path.as_str().into(), Arc::new(self.values()?));
+        let member = Member { part: 0, store, path, encoding, places: Places::Objects, conversion: None };
+        Ok(Arc::new(Members::single(member)))
     }
 
     pub fn data_type(&self) -> Result<&DataType> {

@@ -1,14 +1,13 @@
 //! From a dataset and the choices made for its arrays to the target: what to move, and what to publish.
 
 use std::fmt;
-use std::ops::Range;
 use std::sync::Arc;
 
 use serde_json::{Value, json};
 
 use super::array::Array;
-use super::choice::{Choice, Rewrite};
-use super::codec::{Chain, Codec, Compressor};
+use super::choice::Choice;
+use super::codec::{Chain, Codec};
 use super::conventions::{Draft, Notes, Selected, mend, xarray};
 use super::data_type::{DataType, Kind};
 use super::dataset::Dataset;
@@ -17,65 +16,14 @@ use super::encoding::Encoding;
 use super::fill;
 use super::filters::SwapFields;
 use super::format::ZarrFormat;
-use super::members::Members;
 use super::node::Node;
 use super::recode::Recoder;
 use super::steps::{Role, Step};
 use super::storage::{Storage, sharding_codec};
+use super::transfer::Transfer;
 use crate::error::{Error, Result};
-use crate::grid::{Base, ChunkSet, Region, SourceAxis, cells_met, source_boxes};
 use crate::json::{Object, raw};
 use crate::key;
-
-/// The move of one array's items, which are the same bytes on both sides.
-#[derive(Clone)]
-pub struct Transfer {
-    pub path: String,
-    pub source: Encoding,
-    pub target: Encoding,
-    /// The type of its items, which is the packed one if they stay packed.
-    pub items: DataType,
-    pub ranges: Vec<Vec<Range<u64>>>,
-    pub rewrite: Option<Rewrite>,
-    /// Where the items really are, if `source` is only the grid that the planner sees.
-    pub members: Option<Arc<Members>>,
-    /// What the target already holds of it, if this is a revision.
-    pub base: Option<Base>,
-}
-
-impl Transfer {
-    /// The boxes of the target whose values come from the source.
-    pub fn fresh_boxes(&self) -> Vec<Region> {
-        let shape = &self.target.shape;
-        self.base.as_ref().map_or_else(|| vec![Region::whole(shape)], |base| base.fresh_boxes(shape))
-    }
-
-    /// The target objects that they meet.
-    pub fn fresh_objects(&self) -> ChunkSet {
-        cells_met(&self.fresh_boxes(), &self.target.shape, self.target.object())
-    }
-
-    /// The smallest box of whole objects that holds them, if there are any.
-    pub fn fresh_hull(&self) -> Option<Region> {
-        self.target.objects_around(self.fresh_boxes().into_iter())
-    }
-
-    /// The selection on a source whose cells have this shape.
-    pub fn axes(&self, cell: &[u64]) -> Vec<SourceAxis> {
-        // Strings are gathered into whole chunks, wherever their members end.
-        let members = self.members.as_ref().filter(|_| self.source.item.is_some());
-        let along = |(axis, ranges): (usize, &Vec<Range<u64>>)| match members {
-            Some(members) => SourceAxis::new(cell[axis], &members.padded(axis, ranges)),
-            None => SourceAxis::new(cell[axis], ranges),
-        };
-        self.ranges.iter().enumerate().map(along).collect()
-    }
-
-    /// The boxes of the source that `region` of the target is made of, each with where it starts in the target.
-    pub fn source_boxes(&self, region: &Region) -> Vec<(Region, Vec<u64>)> {
-        source_boxes(&self.ranges, region)
-    }
-}
 
 #[derive(Debug, Clone)]
 pub struct Target {
@@ -86,20 +34,8 @@ pub struct Target {
     pub warnings: Vec<String>,
 }
 
-impl fmt::Debug for Transfer {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { path, source, target, ranges, .. } = self;
-        write!(f, "'{path}', {ranges:?}, from {source:?} to {target:?}")
-    }
-}
-
 /// The target that these choices make. The same arguments give the same bytes.
-pub fn convert(
-    dataset: &Dataset,
-    choices: &[Choice],
-    format: Option<ZarrFormat>,
-    compressor: Option<&Compressor>,
-) -> Result<Target> {
+pub fn convert(dataset: &Dataset, choices: &[Choice], format: Option<ZarrFormat>) -> Result<Target> {
     let sharded = choices.iter().any(|choice| choice.shards.is_some());
     let format = format.unwrap_or(if sharded { ZarrFormat::V3 } else { dataset.format });
     if sharded && format == ZarrFormat::V2 {
@@ -109,7 +45,7 @@ pub fn convert(
             "only Zarr v3 has shards; leave out this option or --shards",
         ));
     }
-    let converter = Converter { format, compressor, has_names: dataset.has_names() };
+    let converter = Converter { format, has_names: dataset.has_names() };
     let (mut transfers, mut nodes, mut notes) = (Vec::new(), Vec::new(), Notes::default());
     for choice in choices {
         let converted = converter.array(&dataset.arrays[choice.array], choice)?;
@@ -125,9 +61,13 @@ pub fn convert(
     Ok(Target { transfers, documents: documents(dataset, nodes, format)?, warnings })
 }
 
-struct Converter<'a> {
+/// What [`convert`] makes of one of its choices, without the documents.
+pub fn transfer(dataset: &Dataset, choice: &Choice, format: ZarrFormat) -> Result<Transfer> {
+    Ok(Converter { format, has_names: dataset.has_names() }.array(&dataset.arrays[choice.array], choice)?.transfer)
+}
+
+struct Converter {
     format: ZarrFormat,
-    compressor: Option<&'a Compressor>,
     has_names: bool,
 }
 
@@ -137,8 +77,17 @@ struct Converted {
     notes: Vec<String>,
 }
 
-impl Converter<'_> {
+impl Converter {
     fn array(&self, array: &Array, choice: &Choice) -> Result<Converted> {
+        let Some(rounding) = &choice.rounding else { return self.unrounded(array, choice) };
+        let (rounded, notes) = array.rounded(rounding)?;
+        let mut converted = self.unrounded(&rounded, choice)?;
+        converted.notes.extend(notes);
+        converted.transfer.source = array.grid()?;
+        Ok(converted)
+    }
+
+    fn unrounded(&self, array: &Array, choice: &Choice) -> Result<Converted> {
         let storage = array.storage()?;
         let refuse = |option, value: &dyn fmt::Display, problem: String| {
             Error::invalid(option, value, format!("array '{}': {problem}", key::shown(&array.path)))
@@ -147,14 +96,14 @@ impl Converter<'_> {
         let translating = self.format != array.format;
 
         let translates = |step: &Step| !matches!(step.role, Role::Packing(..)) || step.translate(self.format).is_some();
-        let is_changed = choice.rewrite.is_some() || array.members.is_some();
+        let is_changed = choice.rewrite.is_some() || choice.rounding.is_some() || array.members.is_some();
         let may_stay_packed = !is_changed && (!translating || storage.steps.iter().all(translates));
         let packed = storage.packed(array.complete).filter(|_| may_stay_packed);
         let is_packed = packed.is_some();
         let (mut source, moved) = packed.unwrap_or_else(|| (storage.values(), storage.data_type.clone()));
 
         let mut recoder = Recoder::new(storage, &moved, array.format);
-        if self.compressor.is_some() {
+        if choice.compressor.is_some() {
             recoder.remove_compressors();
         } else if !translating {
             recoder.drop_respelt_checksums();
@@ -163,10 +112,10 @@ impl Converter<'_> {
         if translating {
             recoder.translate(self.format, true).map_err(unconvertible)?;
         }
-        if let Some(compressor) = self.compressor {
+        if let Some(compressor) = &choice.compressor {
             recoder.compress(compressor).map_err(|problem| refuse("--compressor", compressor, problem))?;
         }
-        if self.format == ZarrFormat::V3 && (translating || self.compressor.is_some()) {
+        if self.format == ZarrFormat::V3 && (translating || choice.compressor.is_some()) {
             recoder.note_unportable(translating);
         }
 
@@ -203,7 +152,7 @@ impl Converter<'_> {
         let target = written.packed(true).map_or_else(|| written.values(), |packed| packed.0);
         debug_assert_eq!(source.item, target.item);
 
-        let (path, ranges, rewrite) = (array.path.clone(), choice.ranges.clone(), choice.rewrite.clone());
+        let (path, Choice { picks, rewrite, rounding, .. }) = (array.path.clone(), choice.clone());
         let node = Node { path: path.clone(), fields, attributes };
         let members = array.members.clone();
         if let Some(members) = &members {
@@ -216,7 +165,7 @@ impl Converter<'_> {
             source = members.grid(source);
         }
         let notes = recoder.notes;
-        let transfer = Transfer { path, source, target, items: moved, ranges, rewrite, members, base: None };
+        let transfer = Transfer { path, source, target, items: moved, picks, rewrite, rounding, members, base: None };
         Ok(Converted { transfer, node, notes })
     }
 
@@ -293,7 +242,7 @@ impl Array {
         if storage.is_sharded_whole() || !(storage.order.is_sorted() || storage.order.iter().rev().is_sorted()) {
             return Err("Zarr v2 has no nested shards, and no order of axes but C and F".to_owned());
         }
-        let converter = Converter { format: ZarrFormat::V2, compressor: None, has_names: dataset.has_names() };
+        let converter = Converter { format: ZarrFormat::V2, has_names: dataset.has_names() };
         let mut recoder = Recoder::new(storage, &storage.stored_type, self.format);
         recoder.translate(ZarrFormat::V2, false)?;
         if let Some(note) = recoder.notes.pop() {

@@ -8,10 +8,11 @@ use super::array::Array;
 use super::choice::Choice;
 use super::codec::Codec;
 use super::conventions::{Draft, Notes, Selected, mend_longer};
-use super::convert::{Target, Transfer};
+use super::convert::Target;
 use super::dataset::Dataset;
 use super::documents::{documents_as_found, groups};
 use super::node::Node;
+use super::transfer::Transfer;
 use crate::error::{Error, Result};
 use crate::key;
 
@@ -29,9 +30,15 @@ pub fn extend(dataset: &Dataset, choices: &[Choice]) -> Result<Target> {
         nodes[choice.array].fields.set("shape", json!(shape));
         let longer = array.reshaped(&shape).map_err(|problem| Error::metadata(key::shown(&array.path), problem))?;
         let (target, members) = (longer.values()?, array.members.clone());
-        let source = members.as_ref().map_or_else(|| target.clone(), |members| members.grid(target.clone()));
-        let (path, items, ranges) = (array.path.clone(), array.data_type()?.clone(), choice.ranges.clone());
-        transfers.push(Arc::new(Transfer { path, source, target, items, ranges, rewrite: None, members, base: None }));
+        let mut source = members.as_ref().map_or_else(|| target.clone(), |members| members.grid(target.clone()));
+        let (path, items, Choice { picks, rounding, .. }) =
+            (array.path.clone(), array.data_type()?.clone(), choice.clone());
+        if let Some(first) = members.as_ref().filter(|_| rounding.is_some()).map(|members| &members.stretches[0].member)
+        {
+            (source.item, source.fill) = (first.item(), first.fill());
+        }
+        let transfer = Transfer { path, source, target, items, picks, rewrite: None, rounding, members, base: None };
+        transfers.push(Arc::new(transfer));
     }
     nodes.extend(groups(dataset, &nodes, dataset.format)?);
     let (selected, mut notes) = (&Selected::new(dataset, choices), Notes::default());

@@ -7,6 +7,7 @@ mod choice;
 pub mod codec;
 mod consolidated;
 pub mod conventions;
+pub mod conversion;
 mod convert;
 mod data_type;
 mod dataset;
@@ -32,12 +33,14 @@ mod read;
 mod recode;
 mod registry;
 mod registry_steps;
+mod rounded;
 mod shards;
 mod sorting;
 mod steps;
 mod storage;
 #[cfg(test)]
 mod tests;
+mod transfer;
 mod write;
 
 pub use crate::json::Object as Attributes;
@@ -46,7 +49,7 @@ pub use attachments::{Attachment, LeftOut, Reason};
 pub use choice::{Choice, Rewrite};
 pub use codec::Compressor;
 pub use consolidated::graft;
-pub use convert::{Transfer, convert};
+pub use convert::{convert, transfer};
 pub use data_type::{DataType, Kind};
 pub use dataset::{Dataset, Group};
 pub use description::Description;
@@ -62,4 +65,5 @@ pub use limits::{GROUP_DEPTH as MAX_GROUP_DEPTH, NODES as MAX_NODES, RANK as MAX
 pub use number::{Class, Number, NumberType};
 pub use read::{read_memory, read_region};
 pub use shards::{ShardIndex, Shards};
+pub use transfer::Transfer;
 pub use write::{NewArray, write_array};

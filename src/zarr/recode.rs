@@ -79,6 +79,30 @@ impl<'a> Recoder<'a> {
         }
     }
 
+    /// Fits the steps to items that are narrower than the source's, and little-endian.
+    pub fn narrow(&mut self) {
+        self.changed = true;
+        let (size, format) = (self.moved.size, self.format);
+        for step in std::mem::take(&mut self.steps) {
+            let fitted = match step.lossless() {
+                _ if step.name == "bytes" => continue,
+                _ if matches!(step.role, Role::Layout) => Some(step.clone()),
+                Some(Codec::Blosc(blosc)) => Step::new(Codec::Blosc(blosc.with_item_size(size)), format),
+                Some(Codec::Shuffle { .. }) => Step::new(Codec::Shuffle { item: size }, format),
+                Some(Codec::Registered(_)) => None,
+                _ => Some(step.clone()).filter(|step| step.section() == Section::Bytes),
+            };
+            match fitted {
+                Some(fitted) => self.steps.push(fitted),
+                None if matches!(step.role, Role::Rounding(_)) => {}
+                None => self.notes.push(format!(
+                    "the target is without the '{}' codec, which was set up for the source's type",
+                    step.name
+                )),
+            }
+        }
+    }
+
     pub fn remove_compressors(&mut self) {
         self.changed = true;
         for step in self.steps.extract_if(.., |step| step.is_compressor()).collect::<Vec<_>>() {

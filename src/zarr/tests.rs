@@ -35,7 +35,7 @@ impl Folder {
     async fn convert(&self, format: Option<ZarrFormat>) -> Result<Target> {
         let dataset = self.open().await?;
         let choices: Vec<_> = dataset.arrays.iter().enumerate().map(|(at, array)| Choice::whole(at, array)).collect();
-        convert(&dataset, &choices, format, None)
+        convert(&dataset, &choices, format)
     }
 
     async fn values(&self) -> Vec<u8> {
@@ -91,7 +91,7 @@ async fn groups_are_published_after_what_they_hold() {
     assert!(error.contains("'h/odd'") && error.contains("'zfpy'") && error.contains("--vars"), "{error}");
 
     let dataset = folder.open().await.unwrap();
-    let target = convert(&dataset, &[Choice::whole(0, &dataset.arrays[0])], None, None).unwrap();
+    let target = convert(&dataset, &[Choice::whole(0, &dataset.arrays[0])], None).unwrap();
     let keys: Vec<&str> = target.documents.iter().map(|document| document.key.as_str()).collect();
     assert_eq!(keys, ["g/é a/.zattrs", "g/é a/.zarray", "g/.zgroup", ".zgroup", ".zmetadata"]);
     assert_eq!(document(&target, ".zmetadata")["metadata"]["g/é a/.zarray"], v2(json!({"extra": 1})));
@@ -241,6 +241,6 @@ fn arbitrary_metadata_never_panics() {
         let choices = [Choice::whole(0, &array)];
         let dataset = Dataset { arrays: vec![array], ..Dataset::new(format) };
         assert_eq!(Info::of(&dataset, None).arrays.len(), 1);
-        [ZarrFormat::V2, ZarrFormat::V3].map(|to| convert(&dataset, &choices, Some(to), None).is_ok()) == [true; 2]
+        [ZarrFormat::V2, ZarrFormat::V3].map(|to| convert(&dataset, &choices, Some(to)).is_ok()) == [true; 2]
     });
 }

@@ -38,7 +38,8 @@ pub struct NewArray<'a> {
 pub async fn write_array(store: &Store, array: NewArray<'_>, compressor: &Compressor) -> Result<()> {
     let mut dataset = Dataset::new(ZarrFormat::V2);
     dataset.arrays.push(array.describe()?);
-    let target = convert(&dataset, &[Choice::whole(0, &dataset.arrays[0])], Some(ZarrFormat::V3), Some(compressor))?;
+    let choice = Choice { compressor: Some(compressor.clone()), ..Choice::whole(0, &dataset.arrays[0]) };
+    let target = convert(&dataset, &[choice], Some(ZarrFormat::V3))?;
     write_chunks(store, &array, &target.transfers[0].target).await?;
     for level in target.documents.chunk_by(|a, b| a.level == b.level) {
         store.sync().await?;

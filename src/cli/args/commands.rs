@@ -19,6 +19,10 @@ pub struct PlanArgs {
     #[arg(long)]
     pub json: bool,
 
+    /// Read a little of the data, to foretell the stored size and the duration, also with other compressors
+    #[arg(long)]
+    pub sample: bool,
+
     /// Draw the layouts of the largest array, and the costs, as SVG
     #[arg(long, value_name = "FILE")]
     pub picture: Option<PathBuf>,

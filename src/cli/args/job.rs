@@ -5,11 +5,10 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::{Args, ValueHint};
-use rechunk::{
-    Access, Cancel, Chunks, Compressor, Job, Location, Rate, Recorded, Selection, Size, Split, Stage, ZarrFormat,
-};
+use rechunk::{Access, Cancel, Chunks, Job, Location, Rate, Recorded, Selection, Size, Split, Stage, ZarrFormat};
 use tracing::warn;
 
+use super::encoding::EncodingArgs;
 use super::source::{ArraysArgs, PartsArgs, Sources, UnpackArgs, dimension};
 use super::store::{Shared, Source, StoreArgs, Target, location};
 use super::values::{count, duration, problem, set, stage, task_id, value};
@@ -51,6 +50,11 @@ pub struct JobArgs {
 
     #[command(flatten, next_help_heading = "Layout")]
     layout: LayoutArgs,
+    #[command(
+        flatten,
+        next_help_heading = "Encoding (ARRAY= is for one array, group or pattern, and may be repeated)"
+    )]
+    encoding: EncodingArgs,
     #[command(flatten, next_help_heading = "Selection")]
     selection: SelectionArgs,
     #[command(flatten, next_help_heading = "Resources")]
@@ -104,10 +108,6 @@ struct LayoutArgs {
     #[arg(long, value_name = "SPEC", allow_hyphen_values = true, hide_short_help = true, value_parser = value::<Chunks>)]
     shards: Vec<Chunks>,
 
-    /// none, zstd:3, gzip:5, blosc:lz4:5:shuffle, … [default: as the source; for NetCDF, blosc:zstd:2:shuffle]
-    #[arg(long, value_name = "CODEC", hide_short_help = true, value_parser = value::<Compressor>)]
-    compressor: Option<Compressor>,
-
     /// The target's Zarr format [default: as the source; for NetCDF, 3]
     #[arg(long, value_name = "2|3", hide_short_help = true, value_parser = value::<ZarrFormat>)]
     zarr_format: Option<ZarrFormat>,
@@ -118,12 +118,12 @@ struct SelectionArgs {
     #[command(flatten)]
     arrays: ArraysArgs,
 
-    /// Select by index, half-open: time=0:34560
+    /// Select by index, half-open: time=0:34560, time=::6, level=[0,5,9]
     #[arg(long, value_name = "RANGES", allow_hyphen_values = true, hide_short_help = true)]
     #[arg(value_parser = |text: &str| Selection::by_index(text).map_err(problem))]
     isel: Vec<Selection>,
 
-    /// Select by label, both ends included, in either order: time=1950..2022,latitude=65..25
+    /// Select by label, both ends included, in either order: time=1950..2022,latitude=65..25,level=[500,850]
     #[arg(long, value_name = "RANGES", allow_hyphen_values = true, hide_short_help = true)]
     #[arg(value_parser = |text: &str| Selection::by_label(text).map_err(problem))]
     sel: Vec<Selection>,
@@ -220,7 +220,6 @@ impl JobArgs {
             chunks: self.chunks.clone(),
             chunk_size: layout.chunk_size,
             shards: layout.shards.clone(),
-            compressor: layout.compressor.clone(),
             zarr_format: layout.zarr_format,
             select: selection.isel.clone(),
             select: selection.sel.clone(),
@@ -242,7 +241,7 @@ impl JobArgs {
             retry_for: resume.retry_for,
             append: self.revision.append.clone(),
         );
-        Ok(job.overwrite(self.overwrite).update(self.revision.update).cancel(cancel.clone()))
+        Ok(self.encoding.apply(job).overwrite(self.overwrite).update(self.revision.update).cancel(cancel.clone()))
     }
 
     /// The values of `--source` that count.

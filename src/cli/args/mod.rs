@@ -1,6 +1,7 @@
 //! Every option, and the step from the process's arguments to a command.
 
 mod commands;
+mod encoding;
 mod help;
 mod job;
 mod root;

@@ -5,11 +5,11 @@ use crate::cli::context::Context;
 use crate::cli::failure::{Failure, Result};
 use crate::cli::show::console::{print_json, print_result};
 use crate::cli::show::picture;
-use crate::cli::show::plan::describe;
+use crate::cli::show::plan::{describe, show_warnings};
 use crate::cli::side_file;
 
 pub fn run(args: &PlanArgs, context: &Context) -> Result {
-    let plan = args.job.to_job(&context.cancel)?.plan()?;
+    let plan = args.job.to_job(&context.cancel)?.sample(args.sample).plan()?;
     if let Some(path) = &args.picture {
         let refused = |problem: &dyn std::fmt::Display| {
             Failure::Refused(format!("cannot write --picture {}: {problem}", path.display()))
@@ -22,5 +22,6 @@ pub fn run(args: &PlanArgs, context: &Context) -> Result {
         }
         std::fs::write(path, picture::draw(&plan)).map_err(|error| refused(&error))?;
     }
+    show_warnings(&plan);
     if args.json { print_json(&plan) } else { print_result(&describe(&plan)) }
 }

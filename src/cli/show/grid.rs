@@ -22,6 +22,10 @@ impl<'a> Grid<'a> {
         Self { shape: &array.shape, cell, item_bytes: array.item_bytes }
     }
 
+    pub fn of_source(array: &'a ArrayPlan, cell: &'a [u64]) -> Self {
+        Self { item_bytes: array.source_item_bytes, ..Self::of(array, cell) }
+    }
+
     pub fn cells_along(&self, axis: usize) -> u64 {
         self.shape[axis].div_ceil(self.cell[axis].max(1))
     }

@@ -2,14 +2,20 @@
 
 use std::cmp::Reverse;
 
-use rechunk::{ArrayPlan, Plan, Size, Strategy};
+use rechunk::{ArrayPlan, Forecast, Plan, Rate, Size, Strategy};
+use tracing::warn;
 
-use super::format::{array_name, counted, join, named_shape, number, table, tuple};
+use super::format::{array_name, counted, duration, join, named_shape, number, table, tuple};
 use super::grid::{Grid, axis_name, growth, product, weight};
+use crate::cli::shell::quote;
 
 /// The rest are in `--json`.
 const LAYOUTS_SHOWN: usize = 6;
 const NAMES_SHOWN: usize = 6;
+
+pub fn show_warnings(plan: &Plan) {
+    plan.warnings.iter().for_each(|warning| warn!("{warning}"));
+}
 
 pub fn describe(plan: &Plan) -> String {
     let groups = alike(&plan.arrays);
@@ -28,7 +34,39 @@ pub fn describe(plan: &Plan) -> String {
     }
     sections.extend(changes(plan));
     sections.push(table("", &costs(plan).into_iter().map(|(name, cost)| [name.to_owned(), cost]).collect::<Vec<_>>()));
+    if let Some(forecast) = &plan.forecast {
+        sections.extend((!forecast.compressors.is_empty()).then(|| table("", &compressors(forecast))));
+        sections.push(format!(
+            "This assumes that\n{}",
+            join(forecast.assumptions.iter().map(|text| format!("- {text}")), "\n")
+        ));
+    }
+    sections.extend(suggestions(plan));
     sections.join("\n\n")
+}
+
+/// The table of a forecast's compressors, with its heading.
+pub fn compressors(forecast: &Forecast) -> Vec<[String; 3]> {
+    let row = |name: String, bytes: u64, seconds: f64| [name, Size(bytes).to_string(), duration(seconds)];
+    let mut rows = vec![["--compressor", "stored", "time"].map(String::from)];
+    rows.push(row("as planned".to_owned(), forecast.stored_bytes, forecast.seconds));
+    rows.extend(
+        forecast.compressors.iter().map(|other| row(other.compressor.to_string(), other.stored_bytes, other.seconds)),
+    );
+    rows
+}
+
+fn suggestions(plan: &Plan) -> Option<String> {
+    let rows = plan.suggestions.iter().map(|layout| {
+        [
+            format!("for {}", layout.purpose),
+            format!("--chunks={}", quote(&layout.chunks)),
+            format!("{} each", Size(layout.chunk_bytes)),
+        ]
+    });
+    let rows: Vec<_> = rows.collect();
+    (!rows.is_empty())
+        .then(|| format!("Without --chunks, the source's are kept. Others to start from:\n{}", table("  ", &rows)))
 }
 
 /// What an update or an append does to each array.
@@ -62,7 +100,7 @@ fn alike(arrays: &[ArrayPlan]) -> Vec<Vec<&ArrayPlan>> {
     let mut groups = indexmap::IndexMap::<_, Vec<&ArrayPlan>>::new();
     for array in arrays {
         let grids = (&array.source_chunks, &array.source_shards, &array.chunks, &array.shards);
-        let key = (&array.dims, &array.dtype, &array.shape, grids, array.strategy.to_string());
+        let key = (&array.dims, &array.dtype, &array.shape, grids, array.strategy.to_string(), encoding(array));
         groups.entry(key).or_default().push(array);
     }
     let mut groups: Vec<_> = groups.into_values().collect();
@@ -80,7 +118,7 @@ fn names(arrays: &[&ArrayPlan]) -> String {
 
 fn describe_arrays(arrays: &[&ArrayPlan], plan: &Plan) -> String {
     let array = arrays[0];
-    let (before, after) = (Grid::of(array, &array.source_chunks), Grid::of(array, &array.chunks));
+    let (before, after) = (Grid::of_source(array, &array.source_chunks), Grid::of(array, &array.chunks));
     let both = |label: &str, cell: &dyn Fn(Grid) -> String| [label.to_owned(), cell(before), cell(after)];
     let mut rows = vec![
         ["", "before", "after"].map(String::from),
@@ -88,10 +126,11 @@ fn describe_arrays(arrays: &[&ArrayPlan], plan: &Plan) -> String {
         both("chunks", &|grid| grid.count_and_size()),
     ];
     if array.source_shards.is_some() || array.shards.is_some() {
-        let [before, after] = [&array.source_shards, &array.shards].map(|shards| match shards {
-            Some(shards) => format!("{}, {}", tuple(shards), Grid::of(array, shards).count_and_size()),
-            None => "none".to_owned(),
-        });
+        let [before, after] =
+            [(&array.source_shards, before), (&array.shards, after)].map(|(shards, grid)| match shards {
+                Some(shards) => format!("{}, {}", tuple(shards), Grid { cell: shards, ..grid }.count_and_size()),
+                None => "none".to_owned(),
+            });
         rows.push(["shards".to_owned(), before, after]);
     }
     let axes = 0..array.shape.len();
@@ -106,15 +145,26 @@ fn describe_arrays(arrays: &[&ArrayPlan], plan: &Plan) -> String {
         rows.push(both(&label, &|grid| grid.cost_of_read(|other| other != axis)));
     }
     format!(
-        "{}  {}  {}  {}{}\n  {}\n{}",
+        "{}  {}  {}  {}{}\n  {}\n{}{}",
         names(arrays),
         array.dtype,
         named_shape(&array.dims, &array.shape),
         Grid::of(array, &array.shape).size_of(1),
         if arrays.len() > 1 { " each" } else { "" },
         strategy(array, plan),
+        encoding(array).map(|encoding| format!("  {encoding}\n")).unwrap_or_default(),
         table("  ", &rows),
     )
+}
+
+/// How it is stored, where options have a say in that.
+fn encoding(array: &ArrayPlan) -> Option<String> {
+    let changes = [
+        (array.source_dtype != array.dtype).then(|| format!("narrowed from {}", array.source_dtype)),
+        array.keepbits.map(|bits| format!("rounded to {}", counted(bits.into(), "bit", "bits"))),
+        array.compressor.as_ref().map(|compressor| format!("compressor {compressor}")),
+    ];
+    Some(join(changes.into_iter().flatten(), ", ")).filter(|text| !text.is_empty())
 }
 
 pub fn strategy(array: &ArrayPlan, plan: &Plan) -> String {
@@ -157,8 +207,39 @@ pub fn costs(plan: &Plan) -> Vec<(&'static str, String)> {
     ));
     let factor = format!("{:.2}", plan.source_read_factor);
     rows.push(("source read", if factor == "1.00" { "once".to_owned() } else { format!("{factor} times") }));
+    rows.push(("fetched", fetched(plan)));
     let (reads, writes) =
         (counted(plan.read_requests, "read", "reads"), counted(plan.write_requests, "write", "writes"));
     rows.push(("requests", format!("{reads}, {writes}, {} to scratch", number(plan.scratch_requests))));
+    rows.extend(throttled(plan).map(|text| ("least time", text)));
+    if let Some(forecast) = &plan.forecast {
+        rows.push(("stored", format!("about {}", Size(forecast.stored_bytes))));
+        rows.push(("time", format!("about {}", duration(forecast.seconds))));
+    }
     rows
+}
+
+/// Source chunks are read whole, whatever the selection keeps of them.
+fn fetched(plan: &Plan) -> String {
+    let kept = plan.arrays.iter().map(|array| array.moved_bytes).fold(0, u64::saturating_add);
+    let stored = plan
+        .download_bytes
+        .map_or("; `plan --sample` tells the download".to_owned(), |bytes| format!(": a download of {}", Size(bytes)));
+    format!("{} decoded, to keep {}{stored}", Size(plan.fetched_bytes), Size(kept))
+}
+
+/// Where only a sample could tell a side's stored size, its decoded size stands in.
+fn throttled(plan: &Plan) -> Option<String> {
+    let kept = plan.arrays.iter().map(|array| array.moved_bytes).fold(0, u64::saturating_add);
+    let stored = plan.forecast.as_ref().map(|forecast| forecast.stored_bytes);
+    let sides = [
+        ("download", plan.download_rate, plan.download_bytes, plan.fetched_bytes),
+        ("upload", plan.upload_rate, stored, kept),
+    ];
+    let side = |(verb, rate, bytes, decoded): (&str, Option<u64>, Option<u64>, u64)| {
+        let (rate, caveat) = (rate?, if bytes.is_none() { " if nothing compresses" } else { "" });
+        let time = duration(bytes.unwrap_or(decoded) as f64 / rate as f64);
+        Some(format!("{time} to {verb} at {}{caveat}", Rate(rate)))
+    };
+    Some(join(sides.into_iter().filter_map(side), "; ")).filter(|text| !text.is_empty())
 }

@@ -11,6 +11,7 @@ use crate::budget::Buffer;
 use crate::engine::array::ArrayRun;
 use crate::engine::partial::Extent;
 use crate::engine::tile::Tile;
+use crate::error::Result;
 use crate::grid::Region;
 use crate::plan::Content;
 
@@ -42,14 +43,19 @@ impl<'a> Ready<'a> {
         fetched: (Option<Bytes>, &Extent),
         spare: &'a mut [u8],
         scratch: &mut [u8],
-    ) -> Result<Self, String> {
+    ) -> Result<Self> {
         if array.spec().content != Content::Chunks {
             let start = crop.decode(array, fetched, spare, scratch)?;
             return Ok(Self::Items(&spare[start..]));
         }
         let Some(encoded) = fetched.0 else { return Ok(Self::Chunk(None)) };
         // Decoded only to find damage and all-fill chunks: that is quick, and encoding is not.
-        array.transfer.source.codecs.decode(&encoded, spare, scratch)?;
+        array
+            .transfer
+            .source
+            .codecs
+            .decode(&encoded, spare, scratch)
+            .map_err(|problem| array.source.error(&crop.chunk, problem))?;
         let is_empty = array.sparse && block::is_filled(spare, &array.transfer.target.fill);
         Ok(Self::Chunk(Some(encoded).filter(|_| !is_empty)))
     }
@@ -105,7 +111,7 @@ impl Filling {
         fetched: (Option<Bytes>, &Extent),
         spare: &mut [u8],
         scratch: &mut [u8],
-    ) -> Result<(), String> {
+    ) -> Result<()> {
         if self.takes_in_place(crop) {
             let place = &mut self.buffer[self.layout.offset(&crop.region.start())..];
             return crop.decode(&self.array, fetched, place, scratch).map(drop);

@@ -4,6 +4,7 @@ mod block;
 mod crop;
 mod filling;
 mod members;
+mod prepare;
 mod shards;
 mod tile_by_tile;
 mod whole_chunk;

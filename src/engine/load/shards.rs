@@ -165,8 +165,7 @@ async fn fill(shared: Arc<Shared>, block: Arc<Block>, load: Load, mut room: Rese
         let (mut spare, mut scratch) = (room.take(array.chunk_len())?, room.take(array.spec().decode.scratch)?);
         for (step, encoded) in steps.iter().zip(encoded) {
             let crop = Crop::new(array, &block.region, step);
-            let ready = Ready::new(array, &crop, (encoded, &Extent::Whole), &mut spare, &mut scratch);
-            let ready = ready.map_err(|problem| array.source.error(&crop.chunk, problem))?;
+            let ready = Ready::new(array, &crop, (encoded, &Extent::Whole), &mut spare, &mut scratch)?;
             let tile = block.tiles[block.tile_of(step) as usize].as_ref();
             if let Some(tile) = tile.map(lock).as_deref_mut().and_then(Option::as_mut) {
                 tile.place(&crop, ready);

@@ -50,8 +50,7 @@ async fn fill(shared: &Shared, mut tile: Filling, load: Region) -> Result<Fillin
         .run(move || {
             let (mut spare, mut scratch) = (room.take(spare_len)?, room.take(scratch_len)?);
             for ((crop, encoded), extent) in crops.iter().zip(encoded).zip(&extents) {
-                let placed = tile.decode(crop, (encoded, extent), &mut spare, &mut scratch);
-                placed.map_err(|problem| array.source.error(&crop.chunk, problem))?;
+                tile.decode(crop, (encoded, extent), &mut spare, &mut scratch)?;
             }
             Ok(tile)
         })

@@ -25,8 +25,7 @@ pub async fn start(shared: &Arc<Shared>, array: &Arc<ArrayRun>, region: Region) 
         let encoded = source.fetch(located, buffer, &shared.meter).await?.pop().flatten();
         let decode = move || {
             let mut items = held.take(array.chunk_len())?;
-            let decoded = crop.decode(&array, (encoded, &Extent::Whole), &mut items, &mut room.take(scratch_len)?);
-            let start = decoded.map_err(|problem| array.source.error(&crop.chunk, problem))?;
+            let start = crop.decode(&array, (encoded, &Extent::Whole), &mut items, &mut room.take(scratch_len)?)?;
             Ok(Tile::Items { layout: crop.layout(&array), bytes: items.freeze().slice(start..) })
         };
         shared.workers.run(decode).await

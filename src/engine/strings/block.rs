@@ -55,8 +55,8 @@ impl StringBlock {
         let load = async |number: u64| {
             let crop = Crop::new(array, region, &steps.index_at(number));
             let decoded = read_source_chunk(shared, array, &crop.chunk).await.map_err(Some)?;
-            let handles_len = Self::handles_len(&crop.within.shape());
-            let strings_len = decoded.as_ref().map_or(0, |chunk| framing::len(cropped(array, &crop.within, chunk)));
+            let handles_len = Self::handles_len(&crop.region.shape());
+            let strings_len = decoded.as_ref().map_or(0, |chunk| framing::len(cropped(array, &crop, chunk)));
             let mut tile = match handles_len + strings_len {
                 len @ ..=SMALL_TILE => Loaded::Small(vec![0; len as usize]),
                 len if fits(footprint(len)) => Loaded::Large(shared.hold.buffer(len).await.map_err(Some)?),
@@ -70,7 +70,7 @@ impl StringBlock {
                 };
                 let (handles, strings) = bytes.split_at_mut(handles_len as usize);
                 block::fill(handles, &SOURCE_FILL.to_ne_bytes());
-                let items = decoded.iter().flat_map(|chunk| cropped(&array, &crop.within, chunk));
+                let items = decoded.iter().flat_map(|chunk| cropped(&array, &crop, chunk));
                 items.zip(handles.as_chunks_mut().0).fold(0, |at, (item, handle)| {
                     *handle = (number << OFFSET_BITS | (handles_len + at as u64)).to_ne_bytes();
                     at + framing::put(item, &mut strings[at..])
@@ -124,14 +124,14 @@ impl StringBlock {
     }
 }
 
-/// The strings of a decoded source chunk that lie `within` it, in stored order.
-fn cropped<'a>(array: &'a ArrayRun, within: &'a Region, chunk: &'a [u8]) -> impl Iterator<Item = &'a [u8]> {
+/// The strings of a decoded source chunk that `crop` takes, in stored order.
+fn cropped<'a>(array: &'a ArrayRun, crop: &'a Crop, chunk: &'a [u8]) -> impl Iterator<Item = &'a [u8]> {
     let source = &array.transfer.source;
     let inside = move |mut position: u64| {
         source.order.iter().rev().all(|&axis| {
             let index = position % source.chunks[axis];
             position /= source.chunks[axis];
-            within.0[axis].contains(&index)
+            crop.takes(axis, index)
         })
     };
     (0..).zip(framing::items(chunk)).filter(move |(position, _)| inside(*position)).map(|(_, item)| item)

@@ -41,7 +41,7 @@ pub async fn run(shared: &Arc<Shared>, arrays: Vec<Arc<ArrayRun>>) -> Result<()>
                 for chunk in array.batches(&region, &one_chunk) {
                     match shared.mode {
                         Mode::Write => write(shared, &mut writer, &array, &block, chunk).await?,
-                        Mode::Verify => verify(shared, &array, &block, chunk).await?,
+                        Mode::Verify | Mode::Sample => verify(shared, &array, &block, chunk).await?,
                     }
                 }
             }

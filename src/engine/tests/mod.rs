@@ -13,7 +13,7 @@ use super::*;
 use crate::error::Error;
 use crate::error::Result;
 use crate::events::Meter;
-use crate::grid::{ChunkSet, Region, product};
+use crate::grid::{ChunkSet, Picks, Region, product};
 use crate::plan::{ArraySpec, Budget, Costs, Route, SharedGrid, Shares, Strategy, TaskPlan, divide, stage};
 use crate::spill::Compression;
 use crate::store::{Location, Policy, Store};
@@ -58,19 +58,25 @@ fn random_transfer(random: &mut Rng) -> Transfer {
     let source = random_encoding(random, &shape, item, has_fill);
 
     let selects = random.u8(..3) == 0;
-    let mut select = |&len: &u64| match (random.u64(..len), random.u8(..3)) {
-        (at, 0) if selects && at > 0 => vec![at..len, 0..random.u64(1..=at)],
-        (at, 1) if selects => std::iter::once(at..random.u64(at + 1..=len)).collect(),
-        _ => std::iter::once(0..len).collect::<Vec<_>>(),
-    };
-    let ranges: Vec<_> = shape.iter().map(&mut select).collect();
-    let selected: Vec<u64> = ranges.iter().map(|ranges| ranges.iter().cloned().flatten().count() as u64).collect();
+    let mut select = |&len: &u64| if selects { Picks::random(random, len) } else { Picks::from(0..len) };
+    let picks: Vec<Picks> = shape.iter().map(&mut select).collect();
+    let selected: Vec<u64> = picks.iter().map(Picks::len).collect();
     let mut target = random_encoding(random, &selected, item, has_fill);
     if !selects && random.u8(..6) == 0 {
         target = Encoding { shards: source.shards.clone().filter(|_| random.bool()), ..source.clone() };
     }
     let items = crate::zarr::DataType::from_numpy(&format!("V{}", source.fill.len().max(1))).unwrap();
-    Transfer { path: String::new(), source, target, items, ranges, rewrite: None, members: None, base: None }
+    Transfer {
+        path: String::new(),
+        source,
+        target,
+        items,
+        picks,
+        rewrite: None,
+        rounding: None,
+        members: None,
+        base: None,
+    }
 }
 
 struct Case {
@@ -90,7 +96,7 @@ impl Case {
     async fn such_that(seed: u64, suits: fn(&Transfer) -> bool) -> Self {
         let mut random = Rng::with_seed(seed);
         let transfer = std::iter::repeat_with(|| random_transfer(&mut random)).find(suits).unwrap();
-        let Transfer { source, ranges, .. } = &transfer;
+        let Transfer { source, picks, .. } = &transfer;
         let shape = &source.shape;
         let (total, gaps) = (product(shape) as u32, random.u8(..3) == 0);
         let kept = if gaps { random.u32(..total)..random.u32(..=total) } else { 0..total };
@@ -105,7 +111,7 @@ impl Case {
         let present = oracle::write(&store.sub("source"), &ids, source).await;
         Self {
             stored: Arc::new(Stored { present: random.bool().then_some(present), ..Stored::default() }),
-            expected: oracle::select(&ids, ranges),
+            expected: oracle::select(&ids, picks),
             transfer: Arc::new(transfer),
             random,
             store,
@@ -165,7 +171,7 @@ impl Case {
         let left = context.scratch.as_ref().unwrap().list("", &mut |entry| panic!("{} is left", entry.key)).await;
         left.unwrap();
         if matches!(route, Route::Own(_)) {
-            assert!(context.meter.peak_scratch.get() <= plan.scratch);
+            assert!(context.meter.peak_scratch.get() <= plan.scratch, "{plan:?}");
         }
         let (step, outcome) = (&plan.steps[0], outcome.lock().unwrap().clone());
         let in_bands = step.staging.is_some() && step.band.iter().zip(&step.wave).any(|(band, wave)| band < wave);

@@ -1,10 +1,8 @@
 //! Stores and checks arrays the plain way, with `ndarray`. An element is an id, and 0 is fill.
 
-use std::ops::Range;
-
 use ndarray::{ArrayD, Axis, Slice};
 
-use crate::grid::{ChunkSet, Region, product};
+use crate::grid::{ChunkSet, Picks, Region, product};
 use crate::store::Store;
 use crate::zarr::Encoding;
 
@@ -18,9 +16,9 @@ pub fn item(id: u32, size: Option<usize>) -> Vec<u8> {
     item
 }
 
-pub fn select(ids: &Ids, ranges: &[Vec<Range<u64>>]) -> Ids {
-    ranges.iter().enumerate().fold(ids.clone(), |ids, (axis, ranges)| {
-        ids.select(Axis(axis), &ranges.iter().cloned().flatten().map(|i| i as usize).collect::<Vec<_>>())
+pub fn select(ids: &Ids, picks: &[Picks]) -> Ids {
+    picks.iter().enumerate().fold(ids.clone(), |ids, (axis, picks)| {
+        ids.select(Axis(axis), &picks.indices().map(|i| i as usize).collect::<Vec<_>>())
     })
 }
 

@@ -6,7 +6,7 @@ use super::dimension::Dimension;
 use super::holder::{Disagreement, Holder};
 use crate::formats::part::{FLAGS, Form, PACKING, UNITS};
 use crate::text::tuple;
-use crate::zarr::members::Conversion;
+use crate::zarr::conversion::Conversion;
 use crate::zarr::{DataType, Kind, Number, NumberType};
 
 const MEND: &str = "Write all parts alike";

@@ -9,7 +9,7 @@ use super::placement::{Joined, Placement};
 use crate::error::{Error, Result};
 use crate::formats::room::Room;
 use crate::formats::spec::SourceSpec;
-use crate::grid::{Base, whole_ranges};
+use crate::grid::{Base, Picks};
 use crate::key;
 use crate::request::Overlap;
 use crate::request::names::{is_dimension_coordinate, title};
@@ -66,8 +66,8 @@ struct Joiner<'a> {
 }
 
 pub async fn append(spec: &AppendSpec<'_>, opening: &SourceSpec<'_>) -> Result<Appended> {
-    let (source, target) =
-        (&OpenDataset::new(spec.source.0, spec.source.1), &OpenDataset::new(spec.target.0, spec.target.1));
+    let source = &OpenDataset::new(spec.source.0, spec.source.1).with_roundings(spec.choices)?;
+    let target = &OpenDataset::new(spec.target.0, spec.target.1);
     let in_target = |error| Error::invalid("--append", spec.dim, format!("in the target, {error}"));
     target.names.check_dim_to_cut(spec.dim).map_err(in_target)?;
     let (room, (placements, problems, warnings)) = (Room::new(opening), Default::default());
@@ -100,11 +100,16 @@ pub async fn append(spec: &AppendSpec<'_>, opening: &SourceSpec<'_>) -> Result<A
                 None
             }
         };
-        let Some((members, ranges, base)) = joined else { continue };
+        let Some((members, picks, base)) = joined else { continue };
         let longer = array.reshaped(&members.shape).map_err(|problem| Error::metadata(&array.path, problem))?;
         let shards = array.values()?.shards.map(|shards| shards.shape);
         dataset.arrays[index] = longer.with_members(members);
-        choices.push(Choice { array: index, ranges, chunks: array.chunks.clone(), shards, rewrite: None });
+        let is_joined = !target.names.axes(array, spec.dim).is_empty();
+        let rounding = chosen.get(array.path.as_str()).filter(|_| is_joined).and_then(|choice| choice.rounding.clone());
+        if let Some(noted) = array.noted_keepbits().filter(|_| is_joined) {
+            joiner.compare_keepbits(array, noted, rounding.as_ref().and_then(|rounding| rounding.keepbits));
+        }
+        choices.push(Choice { picks, shards, rounding, ..Choice::whole(index, array) });
         bases.push(base);
     }
     Error::all(joiner.problems, 0)?;
@@ -151,14 +156,14 @@ impl Joiner<'_> {
         }
         self.check_writable(array);
         let members = Members::single(self.target.members(index)?.stretches[0].member.clone());
-        Ok(Some((members, whole_ranges(&array.shape), Base::kept(array.shape.clone()))))
+        Ok(Some((members, Picks::whole(&array.shape), Base::kept(array.shape.clone()))))
     }
 
     async fn compare(&mut self, array: &Array, counterparts: &Counterparts<'_>) -> Result<()> {
         // Where the source's parts are stacked, all that is not a coordinate has got the new axis.
         let is_stacked = self.source.members(counterparts.choice.array)?.joint().1;
         let unstacked =
-            Choice { ranges: counterparts.choice.ranges[is_stacked.into()..].to_vec(), ..counterparts.choice.clone() };
+            Choice { picks: counterparts.choice.picks[is_stacked.into()..].to_vec(), ..counterparts.choice.clone() };
         let counterparts = &Counterparts { choice: &unstacked, ..*counterparts };
         let other_shape =
             || (counterparts.shape() != array.shape).then(|| "has another shape here than in the target".to_owned());
@@ -189,7 +194,7 @@ impl Joiner<'_> {
         let (Counterparts { choice, index, .. }, memory) = (counterparts, self.room.working() / 3);
         let stores: Vec<Store> = other_parts.iter().chain([self.spec.target.0]).cloned().collect();
         let reading = async {
-            let new = self.source.labels(choice.array, &choice.ranges[0], memory).await?;
+            let new = self.source.labels(choice.array, &choice.picks[0], memory).await?;
             Ok(self.target.labels_in(*index, &stores, memory).await?.zip(new).map(<[_; 2]>::from))
         };
         reading.await.map_err(|error| self.room.restate(error))
@@ -197,6 +202,16 @@ impl Joiner<'_> {
 
     async fn is_shuffled(&self, counterparts: &Counterparts<'_>) -> Result<bool> {
         Ok(self.labels(counterparts, &[]).await?.is_some_and(|[old, new]| new.is_shuffled(&old)))
+    }
+
+    fn compare_keepbits(&mut self, array: &Array, noted: u8, given: Option<u8>) {
+        if given.is_none_or(|given| given > noted) {
+            self.warnings.push(format!(
+                "{} was rounded with --keepbits {noted}, as its attributes say, and the new steps keep more: repeat \
+                 that option to round them alike",
+                title(array)
+            ));
+        }
     }
 
     fn check_writable(&mut self, array: &Array) {
@@ -226,6 +241,10 @@ impl Joiner<'_> {
             None if counterparts.choice.rewrite.is_some() => {
                 Err("would be relabelled by --sel: select it with --isel".to_owned())
             }
+            None if counterparts.choice.rounding.is_some() && is_dimension_coordinate(array) => {
+                Err("has the labels of the steps, which cannot be rounded: leave it out of --dtype and --keepbits"
+                    .to_owned())
+            }
             None => counterparts.converted(&mut self.room).await?,
         };
         let placement = self.place(array, axis, counterparts.choice).await?;
@@ -233,7 +252,7 @@ impl Joiner<'_> {
             (Ok(members), Some(placement)) => {
                 let mut held = array.shape.clone();
                 held[axis] = self.spec.length(array, axis);
-                Ok(Some(placement.line_up(&members, &counterparts.ranges(), axis, held)))
+                Ok(Some(placement.line_up(&members, &counterparts.picks(), axis, held)))
             }
             (Err(problem), _) => {
                 self.refuse(array, problem);
@@ -253,7 +272,7 @@ impl Joiner<'_> {
         if let Some(coordinate) = coordinate {
             let path = &self.target.array(coordinate).path;
             let in_source = self.spec.choices.iter().find(|choice| self.source.array(choice.array).path == *path);
-            let Some(in_source) = in_source.filter(|own| own.ranges.len() == 1) else { return Ok(None) };
+            let Some(in_source) = in_source.filter(|own| own.picks.len() == 1) else { return Ok(None) };
             if in_source.shape() != [count] {
                 self.refuse(
                     array,

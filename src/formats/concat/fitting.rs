@@ -4,15 +4,17 @@ use std::sync::Arc;
 
 use super::agree::{conversion, other_meaning, wider};
 use super::compare::{Pair, differences};
-use super::opened::OpenDataset;
+use super::opened::{OpenDataset, take};
 use super::{texts, times};
+use crate::block::Part;
 use crate::error::{Error, Result};
 use crate::formats::part::{Form, UNITS};
 use crate::formats::room::Room;
-use crate::grid::{Ranges, Region, product, source_boxes};
+use crate::grid::{Picked, Picks, Region, product};
 use crate::request::names::{axis_name, is_dimension_coordinate, text_attribute};
 use crate::text::tuple;
-use crate::zarr::members::{Conversion, Member, Members, Unpacking, read_values};
+use crate::zarr::conversion::{Conversion, Unpacking};
+use crate::zarr::members::{Member, Members, read_values};
 use crate::zarr::{Choice, DataType, Kind, NumberType, framing};
 
 const CROP: &str = "If the target is a selection, give the same --sel or --isel";
@@ -32,7 +34,7 @@ fn differs(aspect: &str, [ours, theirs]: [impl std::fmt::Display; 2]) -> String 
 
 impl Counterparts<'_> {
     fn forms(&self) -> Result<[&Form; 2]> {
-        Ok([self.source.form(self.choice.array)?, self.target.form(self.index)?])
+        Ok([self.source.rounded_form(self.choice.array)?, self.target.form(self.index)?])
     }
 
     /// The length of the texts, if the source has an axis for their characters and the target does not. xarray reads
@@ -41,7 +43,7 @@ impl Counterparts<'_> {
         let ([own, model], in_target) = (self.forms().ok()?, self.target.array(self.index));
         let (&length, _) = self.source.array(self.choice.array).shape.split_last()?;
         let are_characters = (&own.data_type.kind, own.data_type.size) == (&Kind::FixedBytes, 1);
-        let has_further_axis = self.choice.ranges.len() == in_target.shape.len() + 1;
+        let has_further_axis = self.choice.picks.len() == in_target.shape.len() + 1;
         let is_whole = length > 0 && self.choice.shape().last() == Some(&length);
         let takes_texts = texts::is_text(&model.data_type) && !is_dimension_coordinate(in_target);
         (are_characters && has_further_axis && is_whole && takes_texts).then_some(length as usize)
@@ -59,8 +61,8 @@ impl Counterparts<'_> {
     }
 
     /// What is selected of the source's items.
-    pub fn ranges(&self) -> Ranges {
-        self.item_axes(&self.choice.ranges)
+    pub fn picks(&self) -> Vec<Picks> {
+        self.item_axes(&self.choice.picks)
     }
 
     pub fn shape(&self) -> Vec<u64> {
@@ -86,7 +88,14 @@ impl Counterparts<'_> {
     /// The source's members, with items of the target's type and meaning. The inner error says why there are none.
     pub async fn converted(&self, room: &mut Room<'_>) -> Result<Result<Arc<Members>, String>> {
         let ([own, model], members) = (self.forms()?, self.source.members(self.choice.array)?);
-        if times::needs_converting(own, model) {
+        let is_rounded = self.choice.rounding.is_some();
+        if is_rounded && own.data_type != model.data_type {
+            let types = differs("the dtype", [own.data_type.numpy(), model.data_type.numpy()]);
+            return Ok(Err(format!(
+                "{types}. Give the --dtype that the target has, or leave out --dtype and --keepbits"
+            )));
+        }
+        if times::needs_converting(own, model) && !is_rounded {
             let clocks = [own, model].map(|form| {
                 let [units, calendar] = UNITS.map(|name| text_attribute(&form.meaning, name));
                 let units = units.map(|units| format!(" in '{units}'")).unwrap_or_default();
@@ -132,7 +141,11 @@ impl Counterparts<'_> {
         } else if let Some((from, to)) = NumberType::of(from).zip(NumberType::of(to)).filter(|_| own.is_coordinate) {
             converted = self.held(room, |items| narrowed(items, from, to)).await?;
         }
-        let remedy = "Write the source in the target's type, or the target afresh from all its parts";
+        let narrowing = match (&from.kind, &to.kind) {
+            (Kind::Float, Kind::Float) => format!("Narrow the new steps with --dtype float{}, write", 8 * to.size),
+            _ => "Write".to_owned(),
+        };
+        let remedy = format!("{narrowing} the source in the target's type, or the target afresh from all its parts");
         Ok(converted.ok_or_else(|| {
             format!("{}, which is too narrow. {remedy}", differs("the dtype", [from.numpy(), to.numpy()]))
         }))
@@ -183,18 +196,26 @@ impl Counterparts<'_> {
             (self.forms()?, [self.source.members(self.choice.array)?, self.target.members(self.index)?]);
         let mut source = sides[0].stretches[0].member.clone();
         let is_time = times::needs_converting(own, model);
-        if is_time || self.choice.rewrite.is_some() {
+        let is_changed = self.choice.rewrite.is_some() || self.choice.rounding.is_some();
+        if is_time || is_changed {
             let (alone, shape) = (Arc::new(Members::single(source.clone())), &source.encoding.shape.clone());
             let items = read_values(&alone, &Region::whole(shape), room.working() / 3).await;
             let mut items = items.map_err(|error| room.restate(error))?;
+            let order: Vec<usize> = (0..shape.len()).collect();
             if let Some(rewrite) = &self.choice.rewrite {
-                rewrite(&vec![0; shape.len()], shape, &(0..shape.len()).collect::<Vec<_>>(), &mut items);
+                rewrite(&vec![0; shape.len()], shape, &order, &mut items);
             }
-            let like = if is_time { &sides[1].stretches[0].member } else { &source };
+            if let Some(rounding) = &self.choice.rounding {
+                if rounding.apply(&mut items, &Part { shape, chunk: shape, order: &order }).is_err() {
+                    return Ok(Some("has values here that cannot be rounded".to_owned()));
+                }
+                items.truncate(product(shape) as usize * rounding.to.size);
+            }
+            let item = if is_time { model } else { own }.data_type.size;
             let Some(items) = (if is_time { times::converted(&items, own, model) } else { Some(items) }) else {
                 return Ok(Some("has other times here than in the target".to_owned()));
             };
-            source = source.holding(shape, items.into(), like.item(), like.fill());
+            source = source.holding(shape, items.into(), Some(item), vec![0; item]);
         } else if let Some((aspect, values, _)) = other_meaning(own, model) {
             return Ok(Some(differs(aspect, values)));
         }
@@ -215,7 +236,7 @@ impl Counterparts<'_> {
             return Ok(Some(differs("the dtype", [from.numpy(), to.numpy()])));
         };
 
-        let found = differences(&self.pairs(&source, &target), NumberType::of(&common), room).await?;
+        let found = differences(&self.pairs(source, &target, room).await?, NumberType::of(&common), room).await?;
         Ok(found.into_iter().flatten().reduce(f64::max).map(|largest| {
             let by = if largest.is_nan() {
                 String::new()
@@ -227,12 +248,17 @@ impl Counterparts<'_> {
     }
 
     /// The boxes of the selection, each with where the target has it.
-    fn pairs(&self, source: &Member, target: &Member) -> Vec<Pair> {
-        let pair = |(selected, start): (Region, Vec<u64>)| {
-            let placed = selected.shape().into_iter().zip(start).map(|(length, at)| at..at + length).collect();
-            [(target.clone(), placed), (source.clone(), selected)]
-        };
-        source_boxes(&self.ranges(), &Region::whole(&self.shape())).into_iter().map(pair).collect()
+    async fn pairs(&self, source: Member, target: &Member, room: &Room<'_>) -> Result<Vec<Pair>> {
+        let (picks, shape) = (self.picks(), self.shape());
+        if !picks.iter().any(Picks::has_gaps) {
+            let pair = |picked: Picked| [(target.clone(), picked.placed()), (source.clone(), picked.hull())];
+            return Ok(Picked::all(&picks).into_iter().map(pair).collect());
+        }
+        let hull: Region = picks.iter().map(Picks::hull).collect();
+        let items = read_values(&Arc::new(Members::single(source.clone())), &hull, room.working() / 3).await;
+        let taken = take(&items.map_err(|error| room.restate(error))?, &hull, &picks, source.item());
+        let held = source.holding(&shape, taken.into(), source.item(), source.fill());
+        Ok(vec![[(target.clone(), Region::whole(&shape)), (held, Region::whole(&shape))]])
     }
 }
 

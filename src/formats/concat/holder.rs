@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::sync::Arc;
 
 use crate::formats::part::{Form, Part, Variable};
-use crate::zarr::members::Conversion;
+use crate::zarr::conversion::Conversion;
 
 #[derive(Clone)]
 pub struct Holder<'a> {

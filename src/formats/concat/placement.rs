@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use super::labels::Labels;
 use super::succession::{Finder, check_follows};
-use crate::grid::{Base, Ranges, SourceAxis, whole_ranges};
+use crate::grid::{Base, Picks, whole_ranges};
 use crate::request::Overlap;
 use crate::zarr::members::Members;
 
 /// An array's members, what is selected of them, and what the target has of it.
-pub type Joined = (Members, Ranges, Base);
+pub type Joined = (Members, Vec<Picks>, Base);
 
 /// Consecutive steps of the source, and where the first of them goes.
 #[derive(Debug, Clone, PartialEq)]
@@ -95,14 +95,13 @@ impl Placement {
     }
 
     /// The `selected` steps of `members` at their positions in an array of the shape `held`, with blanks between them.
-    pub fn line_up(&self, members: &Arc<Members>, selected: &Ranges, axis: usize, held: Vec<u64>) -> Joined {
-        let (selection, old_length) = (SourceAxis::new(1, &selected[axis]), held[axis]);
+    pub fn line_up(&self, members: &Arc<Members>, selected: &[Picks], axis: usize, held: Vec<u64>) -> Joined {
+        let old_length = held[axis];
         let length = self.runs.last().map_or(0, |run| run.positions().end).max(old_length);
         let (mut stretches, mut reread, mut end) = (Vec::new(), Vec::new(), 0);
         for run in &self.runs {
             stretches.extend((run.position > end).then(|| members.blank(axis, run.position - end)));
-            stretches
-                .extend(selection.source_ranges(&run.steps).into_iter().flat_map(|range| members.cut(axis, range)));
+            stretches.extend(selected[axis].slice(&run.steps).ranges().flat_map(|range| members.cut(axis, range)));
             end = run.positions().end;
             reread.extend((run.position < old_length).then(|| run.position..end.min(old_length)));
         }
@@ -111,8 +110,8 @@ impl Placement {
         if !reread.is_empty() {
             base.reread.insert(whole_ranges(&base.shape))[axis] = reread;
         }
-        let mut ranges = selected.clone();
-        ranges[axis] = std::iter::once(0..length).collect();
-        (Members::new(stretches, Some(axis), members.joint().1), ranges, base)
+        let mut picks = selected.to_vec();
+        picks[axis] = Picks::from(0..length);
+        (Members::new(stretches, Some(axis), members.joint().1), picks, base)
     }
 }

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::holder::{Disagreement, Holder};
 use crate::formats::part::{Form, PACKING};
-use crate::zarr::members::{Conversion, Unpacking};
+use crate::zarr::conversion::{Conversion, Unpacking};
 use crate::zarr::{Class, DataType, Kind, NumberType};
 
 /// The numbers of an attribute that is one number or a list. Anything else counts as NaN.

@@ -10,11 +10,12 @@ use crate::grid::{Base, merged};
 use crate::key;
 use crate::record::{Fingerprint, Record};
 use crate::request::cf::{Coordinate, TimeScale};
+use crate::request::is_time;
 use crate::request::names::{Names, axis_name, is_dimension_coordinate, title};
 use crate::setup::Setup;
 use crate::store::Store;
 use crate::text::tuple;
-use crate::zarr::Array;
+use crate::zarr::{Array, Choice};
 
 pub struct Checker<'a> {
     pub setup: &'a Setup,
@@ -38,7 +39,7 @@ impl Checker<'_> {
         if now.parts.is_none() {
             like_now.task_base = now.task_base;
         }
-        let has_same_compressor = job.options.request.compressor == spec.options.request.compressor;
+        let has_same_compressor = job.options.request.encodings.has_same_compressors(&spec.options.request.encodings);
         let aspects = &["chunks", "shards", "codecs"][..if has_same_compressor { 2 } else { 3 }];
         let layout = || {
             was.arrays
@@ -143,7 +144,7 @@ impl Checker<'_> {
             }
             let reading = async {
                 let held = old.labels_in(index, stores, memory).await?;
-                Ok(held.zip(new.labels(choice.array, &choice.ranges[0], memory).await?))
+                Ok(held.zip(new.labels(choice.array, &choice.picks[0], memory).await?))
             };
             let Some((old, new)) = reading.await.map_err(|error| self.setup.limits.restate(error))? else { continue };
             let reread = self.reread_along(names, choice.array, bases);
@@ -162,8 +163,8 @@ impl Checker<'_> {
     /// The stores that hold array `number`, if it is a coordinate that they have whole, as the source has it.
     fn labelled_stores<'a>(&self, examined: &'a Examined, number: usize) -> Option<&'a [Store]> {
         let (source, stores) = (&self.setup.source, &examined.stores);
-        let is_as_in_source =
-            is_dimension_coordinate(source.array(number)) && source.resolved.choices[number].rewrite.is_none();
+        let Choice { rewrite, rounding, .. } = &source.resolved.choices[number];
+        let is_as_in_source = is_dimension_coordinate(source.array(number)) && rewrite.is_none() && rounding.is_none();
         let has_hole = examined.unopened.first().is_some_and(|&task| (task as usize) < stores.len());
         let is_cut = source.resolved.slabs.as_ref().is_some_and(|slabs| slabs.axes[number].is_some());
         let stores = if is_cut { &stores[..] } else { &stores[stores.len() - 1..] };
@@ -173,9 +174,4 @@ impl Checker<'_> {
 
 fn time_scale(coordinate: &Array) -> Option<TimeScale> {
     Coordinate::of(coordinate)?.time()
-}
-
-fn is_time(names: &Names, array: &Array, axis: usize) -> bool {
-    let has_dates = || time_scale(names.array(names.coordinate(array, axis)?));
-    ["time", "t"].contains(&axis_name(array, axis).to_lowercase().as_str()) || has_dates().is_some()
 }

@@ -19,7 +19,7 @@ use crate::setup::{Division, JobSpec, Purpose, Scratch, Setup, SurveyOnce, withi
 use crate::store::Store;
 use crate::target::Targets;
 use crate::text::tuple;
-use crate::zarr::{self, Array, Dataset, Encoding, Transfer};
+use crate::zarr::{self, Array, Compressor, Dataset, Encoding, Transfer};
 
 struct Check<'a> {
     setup: &'a Setup,
@@ -157,9 +157,10 @@ impl Check<'_> {
             }
         }
         // The target's own codecs decode it, so the source's need not exist in its format.
-        let compressor = self.setup.spec.options.request.compressor.as_ref();
-        let converted = zarr::convert(source, &choices, Some(found.format), compressor)
-            .or_else(|_| zarr::convert(source, &choices, Some(found.format), Some(&"none".parse()?)))?;
+        let converted = zarr::convert(source, &choices, Some(found.format)).or_else(|_| {
+            choices.iter_mut().for_each(|choice| choice.compressor = Some(Compressor::NONE));
+            zarr::convert(source, &choices, Some(found.format))
+        })?;
         let mut expected =
             parse_documents(converted.documents.into_iter().map(|file| (file.key, file.bytes)), memory).await?;
         if let Some(recorded) = recorded
@@ -207,7 +208,7 @@ fn as_found(source: &Array, transfer: &Transfer, expected: &Array, found: &Array
         items = source.data_type()?.clone();
         (source.values()?, values)
     };
-    if source.item != target.item {
+    if transfer.rounding.as_ref().map_or(source.item, |rounding| Some(rounding.to.size)) != target.item {
         return Err(different(&transfer.path, "its items are stored in another size"));
     }
     Ok(Arc::new(Transfer { source, target, items, ..transfer.clone() }))

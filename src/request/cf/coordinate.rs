@@ -16,9 +16,20 @@ pub enum Label {
 /// How to read the items of a coordinate or of its bounds.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Coordinate {
-    Numbers { stored: NumberType, packing: Option<Packing>, time: Option<TimeScale> },
-    Bytes { length: usize },
-    Unicode { length: usize, big_endian: bool },
+    Numbers {
+        stored: NumberType,
+        packing: Option<Packing>,
+        time: Option<TimeScale>,
+    },
+    Bytes {
+        length: usize,
+    },
+    Unicode {
+        length: usize,
+        big_endian: bool,
+    },
+    /// Of variable length. Only a search by label takes them for a coordinate.
+    Strings,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -56,11 +67,13 @@ impl Coordinate {
         })
     }
 
+    /// For strings, a guess with their framing.
     pub fn item_size(&self) -> usize {
         match *self {
             Self::Numbers { stored, .. } => stored.size,
             Self::Bytes { length } => length,
             Self::Unicode { length, .. } => length.saturating_mul(4),
+            Self::Strings => 256,
         }
     }
 
@@ -83,7 +96,7 @@ impl Coordinate {
                     None => (!number.as_f64().is_nan()).then_some(Label::Number(number)),
                 }
             }
-            Self::Bytes { .. } => text(&String::from_utf8_lossy(item)),
+            Self::Bytes { .. } | Self::Strings => text(&String::from_utf8_lossy(item)),
             Self::Unicode { big_endian, .. } => {
                 let code = if big_endian { u32::from_be_bytes } else { u32::from_le_bytes };
                 text(&item.as_chunks().0.iter().filter_map(|&unit| char::from_u32(code(unit))).collect::<String>())

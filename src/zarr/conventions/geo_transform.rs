@@ -32,7 +32,7 @@ fn moved(written: &Value, window: &Window) -> Option<Value> {
         None => serde_json::from_value(written.clone()).ok()?,
     };
     let [c, a, b, f, d, e] = numbers.try_into().ok()?;
-    let [a, b, c, d, e, f] = Affine([a, b, c, d, e, f]).of(window).0;
+    let [a, b, c, d, e, f] = Affine([a, b, c, d, e, f]).of(window, false).0;
     let numbers = [c, a, b, f, d, e];
     Some(if written.is_string() {
         json!(numbers.map(|number| format!("{number:?}")).join(" "))

@@ -46,8 +46,9 @@ pub fn uneven(group: &Group) -> String {
 /// Where each level starts and ends along rows and columns, as shares of the whole, with the share of one cell.
 fn extents(selected: &Selected, group: &Group) -> Vec<[[f64; 3]; 2]> {
     let extent = |map: Map| {
-        let (window, [height, width]) = (map.likely_window()?, map.whole());
-        let along = [(window.rows, height), (window.columns, width)];
+        let [rows, columns] = map.axes.map(|axis| &map.kept.choice.picks[axis]);
+        (rows.legs().count() == 1 && columns.legs().count() == 1).then_some(())?;
+        let along = [(rows.hull(), map.whole()[0]), (columns.hull(), map.whole()[1])];
         Some(along.map(|(range, whole)| [range.start, range.end, 1].map(|index| index as f64 / whole as f64)))
     };
     levels(group).iter().filter_map(|level| extent(spatial::map_at(selected, level)?)).collect()

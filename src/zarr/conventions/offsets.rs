@@ -4,6 +4,7 @@ use serde_json::{Number, Value};
 
 use super::draft::{Draft, stale};
 use super::selected::Kept;
+use crate::grid::Picks;
 use crate::json::{Object, raw};
 
 pub fn mend(Draft { selected, nodes, notes, .. }: &mut Draft) {
@@ -17,6 +18,9 @@ pub fn mend(Draft { selected, nodes, notes, .. }: &mut Draft) {
         let size = ["voxel_size", "resolution"].into_iter().find(|name| node.attributes.contains(name));
         if size.is_some_and(|size| !move_origin(&mut node.attributes, ["offset", size], kept)) {
             notes.add(node, stale(&["offset"]));
+        }
+        if let Some(size) = size.filter(|_| kept.choice.picks.iter().any(Picks::has_gaps)) {
+            notes.add(node, stale(&[size]));
         }
         if let Some(mut transform) = node.attributes.object("transform") {
             match move_origin(&mut transform, ["translate", "scale"], kept) {
@@ -34,7 +38,7 @@ fn move_origin(attributes: &mut Object, [origin, size]: [&str; 2], kept: Kept) -
         let sizes = attributes.field::<Vec<Number>>(size).ok().filter(|sizes| sizes.len() == origins.len())?;
         let first_axis = kept.array.shape.len().checked_sub(origins.len())?;
         let along = |((origin, size), axis): ((&Number, &Number), usize)| {
-            let start = kept.range(axis)?.start;
+            let start = kept.sequence(axis).filter(|only| only.stride == 1)?.first;
             let whole = || origin.as_i64()?.checked_add(size.as_i64()?.checked_mul(start.try_into().ok()?)?);
             whole().map(Value::from).or_else(|| Some((origin.as_f64()? + size.as_f64()? * start as f64).into()))
         };

@@ -1,10 +1,10 @@
 //! What a target takes of a dataset.
 
 use std::collections::BTreeMap;
-use std::ops::Range;
 
 use serde_json::Value;
 
+use crate::grid::Sequence;
 use crate::key;
 use crate::text::some_names;
 use crate::zarr::array::Array;
@@ -92,7 +92,7 @@ impl<'a> Selected<'a> {
 
 impl<'a> Kept<'a> {
     pub(super) fn cuts(self, axis: usize) -> bool {
-        self.choice.ranges[axis].iter().ne([&(0..self.array.shape[axis])])
+        self.choice.picks[axis].as_range() != Some(0..self.array.shape[axis])
     }
 
     pub(super) fn is_cut(self) -> bool {
@@ -113,12 +113,9 @@ impl<'a> Kept<'a> {
         self.array.dims.iter().position(|name| name.as_deref() == Some(dim))
     }
 
-    /// What it takes of an axis, unless that lies across a seam.
-    pub(super) fn range(self, axis: usize) -> Option<Range<u64>> {
-        match &self.choice.ranges[axis][..] {
-            [only] => Some(only.clone()),
-            _ => None,
-        }
+    /// What it takes of an axis, if that is evenly spaced.
+    pub(super) fn sequence(self, axis: usize) -> Option<Sequence> {
+        self.choice.picks[axis].as_sequence()
     }
 }
 

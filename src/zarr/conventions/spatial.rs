@@ -1,12 +1,11 @@
 //! GeoZarr's `spatial:` attributes, and their like: STAC's `proj:` ones, and the `transform` of rasterio.
 
-use std::ops::Range;
-
 use serde_json::{Value, json};
 
 use super::draft::{Draft, stale};
 use super::selected::Selected;
 use super::window::{Affine, Map, Window};
+use crate::grid::Sequence;
 use crate::json::{Object, Raw};
 use crate::key;
 
@@ -96,16 +95,16 @@ fn mended(selected: &Selected, attributes: &Object, map: Map, family: &Family) -
     let is_of_map = shape.as_ref().is_none_or(|(_, shape)| *shape == json!(map.whole()));
     let window = map.window().filter(|_| is_meant && is_of_map)?;
 
+    let is_node = inherited().find_map(|above| above.get("spatial:registration")) == Some(json!("node"));
     let mut mended = Vec::from_iter(shape.map(|(name, _)| (name, json!(window.shape()))));
     if let Some(own) = transform(attributes, family.transform) {
         let mut numbers: Vec<f64> = attributes.field(family.transform).ok()?;
-        numbers[..6].copy_from_slice(&own.of(&window).0);
+        numbers[..6].copy_from_slice(&own.of(&window, is_node).0);
         mended.push((family.transform, json!(numbers)));
     }
     let affine = inherited().find_map(|above| transform(above, family.transform));
     let affine = affine.or_else(|| inherited().find_map(|above| level_transform(above, map)));
     if let Some(affine) = affine.filter(|_| attributes.field::<[f64; 4]>(family.bbox).is_ok()) {
-        let is_node = inherited().find_map(|above| above.get("spatial:registration")) == Some(json!("node"));
         mended.push((family.bbox, json!(bounds(affine, &window, is_node))));
     }
     Some(mended)
@@ -119,9 +118,13 @@ fn level_transform(attributes: &Object, map: Map) -> Option<Affine> {
 }
 
 /// A grid that is registered at its nodes ends at the middle of its last cell.
-fn bounds(affine: Affine, Window { rows, columns }: &Window, is_node: bool) -> [f64; 4] {
-    let ends = |range: &Range<u64>| [range.start, range.end.saturating_sub(is_node.into())];
-    let corners = ends(rows).map(|row| ends(columns).map(|column| affine.place(row, column)));
+fn bounds(affine: Affine, window: &Window, is_node: bool) -> [f64; 4] {
+    let ends = |along: Sequence| {
+        let (first, last) = (along.first as f64, along.hull().end.saturating_sub(1) as f64);
+        let half = along.stride as f64 / 2.0;
+        if is_node { [first, last] } else { [first + 0.5 - half, last + 0.5 + half] }
+    };
+    let corners = ends(window.rows).map(|row| ends(window.columns).map(|column| affine.place(row, column)));
     let along = |axis: usize| corners.as_flattened().iter().map(move |corner| corner[axis]);
     let least = |axis| along(axis).fold(f64::INFINITY, f64::min);
     let most = |axis| along(axis).fold(f64::NEG_INFINITY, f64::max);

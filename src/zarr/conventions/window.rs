@@ -1,8 +1,7 @@
 //! The part of a map that a selection keeps, and what that does to its affine transform.
 
-use std::ops::Range;
-
 use super::selected::{Kept, Selected};
+use crate::grid::Sequence;
 use crate::key;
 
 /// How a dimension is known as that of the rows, and of the columns: by its coordinate's `axis` or `standard_name`,
@@ -57,8 +56,8 @@ pub struct Map<'a> {
 
 #[derive(Clone)]
 pub struct Window {
-    pub rows: Range<u64>,
-    pub columns: Range<u64>,
+    pub rows: Sequence,
+    pub columns: Sequence,
 }
 
 /// 0 for an axis of rows, and 1 for one of columns.
@@ -129,32 +128,31 @@ impl<'a> Map<'a> {
         members.and_then(|members| members.joint().0).is_some_and(|axis| self.axes.contains(&axis))
     }
 
-    /// `None` if it lies across a seam.
-    pub fn likely_window(self) -> Option<Window> {
-        Some(Window { rows: self.kept.range(self.axes[0])?, columns: self.kept.range(self.axes[1])? })
-    }
-
-    /// The same, if its axes are known.
+    /// `None` if its axes are not known, or if it lies across a seam or is not evenly spaced.
     pub fn window(self) -> Option<Window> {
-        self.likely_window().filter(|_| !self.is_guess)
+        let [rows, columns] = self.axes.map(|axis| self.kept.sequence(axis).filter(|_| !self.is_guess));
+        Some(Window { rows: rows?, columns: columns? })
     }
 }
 
 impl Window {
     pub fn shape(&self) -> [u64; 2] {
-        [&self.rows, &self.columns].map(|range| range.end - range.start)
+        [self.rows.count, self.columns.count]
     }
 }
 
 impl Affine {
-    pub fn place(self, row: u64, column: u64) -> [f64; 2] {
-        let ([a, b, c, d, e, f], row, column) = (self.0, row as f64, column as f64);
+    pub fn place(self, row: f64, column: f64) -> [f64; 2] {
+        let [a, b, c, d, e, f] = self.0;
         [a * column + b * row + c, d * column + e * row + f]
     }
 
-    /// The transform of `window`.
-    pub fn of(self, window: &Window) -> Self {
-        let ([a, b, _, d, e, _], [c, f]) = (self.0, self.place(window.rows.start, window.columns.start));
-        Self([a, b, c, d, e, f])
+    /// The transform of `window`. With a stride, each cell grows about its middle, which is where it is placed if the
+    /// grid `is_node`, and else half a cell from there.
+    pub fn of(self, window: &Window, is_node: bool) -> Self {
+        let start = |along: Sequence| along.first as f64 - if is_node { 0.0 } else { (along.stride - 1) as f64 / 2.0 };
+        let ([a, b, _, d, e, _], [c, f]) = (self.0, self.place(start(window.rows), start(window.columns)));
+        let [down, across] = [window.rows.stride as f64, window.columns.stride as f64];
+        Self([a * across, b * down, c, d * across, e * down, f])
     }
 }

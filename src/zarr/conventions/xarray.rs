@@ -81,7 +81,13 @@ impl Array {
     /// The item that marks missing data for xarray.
     pub fn mask(&self) -> Option<Vec<u8>> {
         let storage = self.storage().ok()?;
-        let attribute = || decode_mask(&self.attributes.get(MASK)?, &storage.data_type);
-        (self.format == ZarrFormat::V2 && storage.has_fill).then(|| storage.fill.clone()).or_else(attribute)
+        (self.format == ZarrFormat::V2 && storage.has_fill)
+            .then(|| storage.fill.clone())
+            .or_else(|| self.written_mask())
+    }
+
+    /// The one that its attribute gives.
+    pub fn written_mask(&self) -> Option<Vec<u8>> {
+        decode_mask(&self.attributes.get(MASK)?, self.data_type().ok()?)
     }
 }

@@ -4,14 +4,14 @@
 //! indices, which are called *padded*, skip the unused end of the chunk before. The grid only guides: a box is filled
 //! from whichever real chunks meet it.
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
 use indexmap::IndexMap;
 
 use super::member::Member;
 use super::places::Places;
 use crate::block::Layout;
-use crate::grid::{ChunkSet, Region, product, unravel};
+use crate::grid::{ChunkSet, Picked, Picks, Region, product, unravel};
 use crate::zarr::codec::Chain;
 use crate::zarr::encoding::Encoding;
 
@@ -146,24 +146,27 @@ impl Members {
         self.axis.map_or(0..1, |axis| self.meeting(&region.0[axis]))
     }
 
-    /// The padded indices of `ranges` along `axis`.
-    pub fn padded(&self, axis: usize, ranges: &[Range<u64>]) -> Vec<Range<u64>> {
+    /// The padded indices of `picks` along `axis`.
+    pub fn padded(&self, axis: usize, picks: &Picks) -> Picks {
         if Some(axis) != self.axis || self.shape[axis] == 0 {
-            return ranges.to_vec();
+            return picks.clone();
         }
-        let mut padded: Vec<Range<u64>> = Vec::new();
-        for range in ranges {
-            for stretch in &self.stretches[self.meeting(range)] {
-                let at = |index: u64| {
-                    stretch.padded + index.clamp(stretch.start, stretch.start + stretch.len()) - stretch.start
+        let mut legs: Vec<Picks> = Vec::new();
+        for (leg, _) in picks.legs() {
+            for stretch in &self.stretches[self.meeting(&leg.hull())] {
+                let Some(positions) = leg.positions_of(&(stretch.start..stretch.start + stretch.len())).next() else {
+                    continue;
                 };
-                match padded.last_mut().filter(|last| last.end == at(range.start)) {
-                    Some(last) => last.end = at(range.end),
-                    None => padded.push(at(range.start)..at(range.end)),
+                let own = leg.slice(&positions).moved(stretch.start, stretch.padded);
+                match legs.last().and_then(Picks::as_range).zip(own.as_range()) {
+                    Some((last, own)) if last.end == own.start => {
+                        *legs.last_mut().expect("it was found") = (last.start..own.end).into()
+                    }
+                    _ => legs.push(own),
                 }
             }
         }
-        padded
+        Picks::of_legs(&legs)
     }
 
     /// The box of a stretch's member that `region` meets, with the stacked axis if there is one.
@@ -178,18 +181,18 @@ impl Members {
         local
     }
 
-    /// Each stretch that `region` meets, with the box of its member that lies there.
-    pub fn within(&self, region: &Region) -> impl Iterator<Item = (&Stretch, Region)> {
-        let own = move |stretch| (stretch, Region(self.local(stretch, region).0.split_off(self.is_stacked.into())));
-        self.stretches[self.meeting_box(region)].iter().map(own)
-    }
-
-    /// The part of `region` that each of those stretches supplies.
-    pub fn supplied(&self, region: &Region) -> impl Iterator<Item = Region> {
-        self.stretches[self.meeting_box(region)].iter().map(|stretch| {
-            let mut own = Region::whole(&self.shape);
-            self.axis.into_iter().for_each(|axis| own.0[axis] = stretch.start..stretch.start + stretch.len());
-            own.intersect(region)
+    /// Each stretch that supplies some of `picked`, with the picks of its member's own indices, and their box in the
+    /// target.
+    pub fn supplying(&self, picked: &Picked) -> impl Iterator<Item = (&Stretch, Vec<Picks>, Region)> {
+        self.stretches[self.meeting_box(&picked.hull())].iter().filter_map(|stretch| {
+            let mut supplied = Region::whole(&self.shape);
+            self.axis.into_iter().for_each(|axis| supplied.0[axis] = stretch.start..stretch.start + stretch.len());
+            let mut own = picked.within(&supplied)?;
+            let placed = own.placed();
+            if let Some(picks) = self.axis.map(|axis| &mut own.picks[axis]) {
+                *picks = picks.moved(stretch.start, stretch.range.start);
+            }
+            Some((stretch, own.picks.split_off(self.is_stacked.into()), placed))
         })
     }
 
@@ -212,30 +215,41 @@ impl Members {
         (Member { encoding, places, conversion: None, ..first.clone() }, 0..length)
     }
 
-    /// Whether no chunk of a member that meets `region` lies on both sides of index `at` of `axis`.
-    pub fn cuts_no_chunk(&self, region: &Region, axis: usize, at: u64) -> bool {
+    /// Whether no chunk of a member that meets `region` lies on both sides of all these `edges` along `axis`.
+    pub fn cuts_no_chunk(&self, region: &Region, axis: usize, edges: RangeInclusive<u64>) -> bool {
         let chunk = |stretch: &Stretch| match axis.checked_sub(self.is_stacked.into()) {
             Some(own) => stretch.member.encoding.chunks[own],
             None => 1,
         };
+        let (at, leeway) = (*edges.end(), edges.end() - edges.start());
         if Some(axis) == self.axis {
-            let is_edge = |stretch: &Stretch| (stretch.range.start + at - stretch.start).is_multiple_of(chunk(stretch));
-            return self.stretches[self.meeting(&(at..at + 1))]
-                .iter()
-                .all(|stretch| at == stretch.start || is_edge(stretch));
+            let in_chunk = |stretch: &Stretch| (stretch.range.start + at - stretch.start) % chunk(stretch);
+            let mut met = self.stretches[self.meeting(&(at..at + 1))].iter();
+            return met.all(|stretch| in_chunk(stretch).min(at - stretch.start) <= leeway);
         }
-        self.stretches[self.meeting_box(region)].iter().all(|stretch| at.is_multiple_of(chunk(stretch)))
+        self.stretches[self.meeting_box(region)].iter().all(|stretch| at % chunk(stretch) <= leeway)
     }
 
     /// The loads that fill `region`. Each has one chunk, or up to `most` that are stored in at most `bytes`.
     pub fn loads<'a>(&'a self, region: &Region, most: u64, bytes: u64) -> impl Iterator<Item = Load> + Send + use<'a> {
+        self.loads_where(region, most, bytes, |_| true)
+    }
+
+    /// The same with only the crops that are wanted.
+    pub fn loads_where<'a, F: Fn(&Crop) -> bool + Copy + Send + 'a>(
+        &'a self,
+        region: &Region,
+        most: u64,
+        bytes: u64,
+        is_wanted: F,
+    ) -> impl Iterator<Item = Load> + Send + use<'a, F> {
         let region = region.clone();
         self.meeting_box(&region).flat_map(move |number| {
             let stretch = &self.stretches[number];
             let (local, (cell, _)) = (self.local(stretch, &region), self.cell(number));
             let count = (bytes / stretch.largest.max(1)).clamp(1, most) as usize;
-            let mut crops =
-                local.cells_touched(&cell).indices().map(move |index| self.crop(stretch, &local, &cell, index));
+            let crops = local.cells_touched(&cell).indices().map(move |index| self.crop(stretch, &local, &cell, index));
+            let mut crops = crops.filter(is_wanted);
             let loads = std::iter::repeat_with(move || crops.by_ref().take(count).collect::<Vec<_>>());
             loads.take_while(|crops| !crops.is_empty()).map(move |crops| Load { stretch: number, crops })
         })
@@ -250,11 +264,11 @@ impl Members {
         Crop { chunk: index.split_off(self.is_stacked.into()), region, within }
     }
 
-    /// Where a crop's first item is in its decoded chunk, and the layout from there on if it is to land at `region`.
-    pub fn layout(&self, stretch: usize, crop: &Crop, region: &Region, item: usize) -> (usize, Layout) {
+    /// Where a crop's first item is in its decoded chunk, and the layout from there on.
+    pub fn layout(&self, stretch: usize, crop: &Crop, item: usize) -> (usize, Layout) {
         let (cell, order) = self.cell(stretch);
         let first = order.iter().fold(0, |offset, &axis| offset * cell[axis] + crop.within[axis]);
-        (first as usize * item, Layout::cells(region, &cell, &order, item))
+        (first as usize * item, Layout::cells(&crop.region, &cell, &order, item))
     }
 
     /// The cells of the planner's grid that hold anything but `fill`, if the files' indexes show them to be few.

@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::conversion::Conversion;
 use super::places::Places;
 use crate::budget::{Buffer, Pool};
 use crate::error::{Error, Result};
@@ -13,6 +12,7 @@ use crate::grid::{Region, product};
 use crate::key;
 use crate::store::{Fetched, Part, Read, Store};
 use crate::text::tuple;
+use crate::zarr::conversion::Conversion;
 use crate::zarr::encoding::Encoding;
 use crate::zarr::shards::ShardIndex;
 

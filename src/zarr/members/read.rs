@@ -38,7 +38,7 @@ pub async fn read_items(members: &Arc<Members>, region: &Region, mut values: Vec
             let mut room = vec![0; member.decoding_room() as usize];
             for (crop, stored) in load.crops.iter().zip(stored) {
                 let items = member.decode(&crop.chunk, stored.as_deref(), &mut room)?;
-                let (first, from) = members.layout(load.stretch, crop, &crop.region, item);
+                let (first, from) = members.layout(load.stretch, crop, item);
                 block::copy(&items[first..], &from, &mut values, &to);
             }
             Ok::<_, Error>(values)

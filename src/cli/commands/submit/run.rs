@@ -17,6 +17,7 @@ use crate::cli::context::Context;
 use crate::cli::failure::{Failure, Result};
 use crate::cli::show::console::print_result;
 use crate::cli::show::format::{counted, join};
+use crate::cli::show::plan::show_warnings;
 use crate::cli::show::status;
 
 /// How often in a row `squeue` may fail during `--wait`.
@@ -43,6 +44,7 @@ pub fn run(args: &SubmitArgs, context: &Context) -> Result {
         job = job.max_mem(DEFAULT_MEMORY);
     }
     let plan = if args.dry_run { job.plan() } else { job.init() }?;
+    show_warnings(&plan);
     if plan.up_to_date == Some(true) {
         info!("the target is up to date: nothing to submit");
         return Ok(());

@@ -1,12 +1,12 @@
 //! Lays out the panels and the costs.
 
-use rechunk::{ArrayPlan, Plan, Strategy};
+use rechunk::{ArrayPlan, Forecast, Plan, Strategy};
 
 use super::solid::{Solid, marks, share};
 use super::svg::{FAINT, Font, INK, Svg};
 use crate::cli::show::format::{array_name, counted, named_shape, number, tuple};
 use crate::cli::show::grid::{Grid, axis_name, weight};
-use crate::cli::show::plan::{costs, strategy};
+use crate::cli::show::plan::{compressors, costs, strategy};
 
 const MARGIN: f64 = 28.0;
 const PANEL: f64 = 330.0;
@@ -21,7 +21,7 @@ const SMALL: Font = Font::new(11.5, FAINT);
 struct Panel<'a> {
     title: &'static str,
     colour: &'static str,
-    cell: &'a [u64],
+    grid: Grid<'a>,
     /// What its cells are called: one, and many.
     cells: (&'static str, &'static str),
     shards: Option<&'a [u64]>,
@@ -46,7 +46,34 @@ pub fn draw(plan: &Plan) -> String {
             svg.rectangle(corner, [(PANEL * used).max(1.0), 12.0], INK, 0.7);
         }
     }
+    if let Some(forecast) = &plan.forecast {
+        y = draw_forecast(&mut svg, y + LINE, forecast);
+    }
     svg.finish([INNER_WIDTH + 2.0 * MARGIN, (y + MARGIN).ceil()])
+}
+
+/// A bar for the size with each compressor, and the assumptions. Returns where they end.
+fn draw_forecast(svg: &mut Svg, mut y: f64, forecast: &Forecast) -> f64 {
+    let sizes =
+        || [forecast.stored_bytes].into_iter().chain(forecast.compressors.iter().map(|other| other.stored_bytes));
+    let largest = sizes().max().unwrap_or(0).max(1) as f64;
+    for ([name, size, time], bytes) in compressors(forecast).into_iter().skip(1).zip(sizes()) {
+        y += LINE + 2.0;
+        svg.text([MARGIN, y], PANEL, BODY, &name);
+        svg.rectangle(
+            [MARGIN + PANEL + GAP, y - 11.0],
+            [(PANEL * bytes as f64 / largest).max(1.0), 12.0],
+            "#1d7d57",
+            0.7,
+        );
+        svg.text([MARGIN + 2.0 * (PANEL + GAP), y], PANEL, BODY, &format!("{size}, in {time}"));
+    }
+    y += 6.0;
+    for assumption in &forecast.assumptions {
+        y += LINE;
+        svg.text([MARGIN, y], INNER_WIDTH, SMALL, &format!("This assumes that {assumption}."));
+    }
+    y
 }
 
 fn panels(array: &ArrayPlan) -> [Panel<'_>; 3] {
@@ -60,15 +87,15 @@ fn panels(array: &ArrayPlan) -> [Panel<'_>; 3] {
         Panel {
             title: "Source",
             colour: "#2563a8",
-            cell: &array.source_chunks,
+            grid: Grid::of_source(array, &array.source_chunks),
             cells: chunks,
             shards: array.source_shards.as_deref(),
         },
-        Panel { title, colour: "#b3621b", cell, cells, shards: None },
+        Panel { title, colour: "#b3621b", grid: Grid::of(array, cell), cells, shards: None },
         Panel {
             title: "Target",
             colour: "#1d7d57",
-            cell: &array.chunks,
+            grid: Grid::of(array, &array.chunks),
             cells: chunks,
             shards: array.shards.as_deref(),
         },
@@ -93,10 +120,10 @@ fn draw_array(svg: &mut Svg, array: &ArrayPlan, plan: &Plan) -> f64 {
     let mut bottom = top;
     for (column, panel) in panels(array).into_iter().enumerate() {
         let left = MARGIN + column as f64 * (PANEL + GAP);
-        let grid = Grid::of(array, panel.cell);
+        let grid = panel.grid;
         let count = counted(grid.cells_touched(|_| true), panel.cells.0, panel.cells.1);
         svg.text([left, top], PANEL, Font::new(15.0, panel.colour).bold(), panel.title);
-        svg.text([left, top + LINE + 2.0], PANEL, BODY, &tuple(panel.cell));
+        svg.text([left, top + LINE + 2.0], PANEL, BODY, &tuple(grid.cell));
         svg.text([left, top + 2.0 * LINE + 2.0], PANEL, BODY, &format!("{count} of {}", grid.size_of(1)));
         if let Some(shards) = panel.shards {
             let count = counted(Grid::of(array, shards).cells_touched(|_| true), "shard", "shards");
@@ -117,13 +144,13 @@ fn draw_array(svg: &mut Svg, array: &ArrayPlan, plan: &Plan) -> f64 {
 
 /// One bar for each axis, so that every rank is shown whole. Returns where they end.
 fn draw_rulers(svg: &mut Svg, [left, mut y]: [f64; 2], array: &ArrayPlan, panel: &Panel, is_read: bool) -> f64 {
-    let grid = Grid::of(array, panel.cell);
+    let grid = panel.grid;
     for axis in 0..array.shape.len() {
         let step = PANEL * share(grid, axis);
         let cost = if is_read {
             format!("a read along it: {}", grid.cost_of_read(|other| other == axis))
         } else {
-            format!("{} × {}", number(grid.cells_along(axis)), number(panel.cell[axis]))
+            format!("{} × {}", number(grid.cells_along(axis)), number(grid.cell[axis]))
         };
         svg.text([left, y], 96.0, Font { colour: INK, ..SMALL }, &axis_name(array, axis));
         svg.text([left + PANEL, y], PANEL - 60.0, SMALL.anchored("end"), &cost);

@@ -18,7 +18,7 @@ pub struct Blosc {
     /// The width of the shuffle, which need not be the array's item size.
     pub(super) item_size: usize,
     /// Zero leaves it to the level and the method.
-    pub(super) block_size: usize,
+    pub block_size: usize,
 }
 
 impl Blosc {
@@ -29,6 +29,10 @@ impl Blosc {
     pub fn with_item_size(self, item_size: usize) -> Self {
         // A header has one byte for it.
         Self { item_size: if (1..=255).contains(&item_size) { item_size } else { 1 }, ..self }
+    }
+
+    pub fn with_block_size(self, block_size: usize) -> Self {
+        Self { block_size, ..self }
     }
 
     pub fn parse(settings: Settings, item_size: usize) -> Result<Self, String> {

@@ -50,7 +50,10 @@ fn wrong_crop(group: &Group, levels: &[Kept]) -> Option<String> {
         if !get(&group.attributes, "omero").is_null() && is_channel(group, axis, &dim) {
             return Some("it describes every channel".to_owned());
         }
-        (level.choice.ranges[axis][0].start > 0)
+        if level.choice.picks[axis].has_gaps() {
+            return Some(format!("it gives the spacing of the elements along '{dim}'"));
+        }
+        (level.choice.picks[axis].index_at(0) > 0)
             .then(|| format!("it places the image by the first element along '{dim}'"))
     })
 }
