@@ -12,7 +12,7 @@ import signal
 import sys
 from pathlib import Path
 
-from harness import chart, modes, report, tools
+from harness import chart, encoding_modes, modes, report, tools
 from harness.bench import Bench
 from harness.workloads import STANDARD, Workload, own_store
 
@@ -112,6 +112,12 @@ def measure(args: argparse.Namespace) -> report.Results:
                     section = modes.object_store(bench, workload, tools.minio(args.minio, work), args.peers)
                 case "delay":
                     section = modes.delay(bench, workload, tools.minio(args.minio, work), args.delay)
+                case "forecast":
+                    section = encoding_modes.forecast(bench, workload)
+                case "auto":
+                    section = encoding_modes.auto(bench, workload)
+                case "rounding":
+                    section = encoding_modes.rounding(bench, workload)
                 case _:
                     section = modes.growth(bench, workload)
             results.sections.append(section)

@@ -20,6 +20,10 @@ def commas(shape: Shape) -> str:
     return ",".join(map(str, shape))
 
 
+def flags(options: Mapping[str, object]) -> list[str]:
+    return [f"--{name}={value}" for name, value in options.items()]
+
+
 @dataclass
 class Bench:
     work: Path
@@ -62,26 +66,29 @@ class Bench:
         stores: tuple[str, str] | None = None,
         env: Mapping[str, str] | None = None,
         by_thread: bool = False,
+        extra: Sequence[str] = (),
     ) -> Run:
         """Writes `folder/target` from the workload's source, unless `stores` names another source and target."""
         source, target = stores or (self.source(workload), folder / "target")
         (folder / "scratch").mkdir()
-        options = {
-            "source": source,
-            "target": target,
-            "chunks": commas(workload.target_chunks),
-            "max-mem": workload.max_mem,
-            "threads": threads or len(self.cores),
-            "scratch": folder / "scratch",
-            "report": folder / "report.json",
-        } | ({"shards": commas(workload.target_shards)} if workload.target_shards else {})
+        places = {"source": source, "target": target, "scratch": folder / "scratch", "report": folder / "report.json"}
         os.sync()
-        command = [self.binary, *(f"--{name}={value}" for name, value in options.items())]
+        command = [self.binary, *flags(places), *self.layout(workload, threads), *extra]
         run, _ = execute(command, cores or self.cores, env, by_thread=by_thread)
         figures: dict[str, Any] = json.loads((folder / "report.json").read_bytes())
         run.scratch_bytes = figures["peak_scratch_bytes"]
         run.requests = figures["read_requests"] + figures["write_requests"] + figures["scratch_requests"]
         return run
+
+    def layout(self, workload: Workload, threads: int | None = None) -> list[str]:
+        options = {"chunks": commas(workload.target_chunks), "max-mem": workload.max_mem}
+        shards = {"shards": commas(workload.target_shards)} if workload.target_shards else {}
+        return flags(options | shards | {"threads": threads or len(self.cores)})
+
+    def sample(self, workload: Workload) -> tuple[Run, str]:
+        """`plan --sample`, and the JSON that it prints."""
+        source = f"--source={self.source(workload)}"
+        return execute([self.binary, "plan", "--sample", "--json", source, *self.layout(workload)], self.cores)
 
     def peer(self, name: str, workload: Workload, folder: Path, env: Mapping[str, str] | None = None) -> Run:
         """Writes `folder/target`; the floor reads it instead. A peer times itself, without Python's start."""
@@ -109,6 +116,13 @@ class Bench:
         options.append(f"--shard-shape={commas(workload.target_shards or workload.target_chunks)}")
         os.sync()
         return execute([self.reencode, *options, *arrays], self.cores, time_limit=self.patience)[0]
+
+    def verify(self, workload: Workload, folder: Path, run: Run) -> Run:
+        """Has rechunk compare `folder/target` with the source, and notes its size."""
+        places = {"source": self.source(workload), "target": folder / "target", "scratch": folder / "scratch"}
+        execute([self.binary, "verify", *flags(places)], self.cores)
+        run.stored_bytes = disk.stored_bytes(disk.chunk_files(folder / "target" / workload.array))
+        return run
 
     def check(self, workload: Workload, folder: Path, run: Run) -> Run:
         """Makes sure that `folder/target` has the chunks asked for and the source's values, and notes its size."""

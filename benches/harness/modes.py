@@ -1,6 +1,7 @@
 """peers: rechunk beside the others (the default). threads: one thread against all. crowd: the processor time of 64
 threads against two. s3: from MinIO to MinIO, beside the peers. delay: the same, with and without a delay. growth: the
-workload against one ten times as long."""
+workload against one ten times as long. forecast: `plan --sample` against the run. auto: `--compressor auto` against two
+others. rounding: the processor time with `--keepbits` and `--dtype`."""
 
 import shutil
 from collections.abc import Iterator, Sequence
@@ -15,7 +16,7 @@ from .report import Run, Section
 from .tools import say
 from .workloads import Workload
 
-ALL = ("peers", "threads", "crowd", "s3", "delay", "growth")
+ALL = ("peers", "threads", "crowd", "s3", "delay", "growth", "forecast", "auto", "rounding")
 PEERS = ("floor", "tensorstore-tuned", "tensorstore-memory", "rechunker", "zarrs_reencode")
 CROWD, CROWD_MEMORY = 64, 2_000_000_000
 POOLS = ("rechunk-cpu", "rechunk-io")

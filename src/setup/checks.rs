@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use tracing::{info, warn};
 
-use super::spec::JobSpec;
+use super::spec::{JobSpec, Purpose};
 use crate::error::{Error, Result};
 use crate::formats::could_match;
 use crate::key;
@@ -64,6 +64,7 @@ pub fn check_patterns(spec: &JobSpec, destination: &Destination) -> Result<()> {
 /// Refuses options that cannot go together. `unrecorded` is the place of a record that was looked for in vain.
 pub fn check_options(
     spec: &JobSpec,
+    purpose: Purpose,
     is_task: bool,
     one_store_per_task: bool,
     unrecorded: Option<&RecordFolder>,
@@ -81,7 +82,10 @@ pub fn check_options(
             "say what the target's chunks are to be, and with --tasks how many tasks there are, as in \
              `--chunks time=-1,lat=20,lon=20 --tasks 19`",
         ),
-        _ if !spec.options.has_request() => missing("--chunks", "say what the target's chunks are to be"),
+        // A plan suggests some.
+        _ if !spec.options.has_request() && purpose != Purpose::Plan => {
+            missing("--chunks", "say what the target's chunks are to be (`rechunk plan` suggests some)")
+        }
         _ if spec.update && append.is_some() => {
             let problem = "--update takes all of the source, and --append only its new steps: give one of them";
             Err(Error::invalid("option", "--append", problem))

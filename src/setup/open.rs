@@ -95,7 +95,7 @@ impl<'a> Unopened<'a> {
         let chosen = if purpose == Purpose::Run { spec.chosen_task()? } else { None };
         if purpose != Purpose::Verify {
             let searched_in_vain = written.filter(|_| !is_recorded).map(|(_, folder)| folder);
-            check_options(&spec, chosen.is_some(), one_store_per_task, searched_in_vain)?;
+            check_options(&spec, purpose, chosen.is_some(), one_store_per_task, searched_in_vain)?;
         }
         if purpose == Purpose::Run {
             warn_of_undivided(&spec);
