@@ -1,4 +1,4 @@
-"""Runs seeded random jobs, and their verification, at and just above the least cap that rechunk names for them.
+"""Runs seeded random jobs, with a sample and a verification, at and just above the least cap that rechunk names.
 
 Each must work, stay under its cap, and give zarr-python the values that numpy cuts from the source. Needs GNU time, and
 an interpreter that has benches/requirements.txt.
@@ -59,7 +59,11 @@ def try_job(binary: Path, work: Path, most_arrays: int, seed: int) -> Outcome:
     source = job.write_source(folder / "in").name
     places = [f"--source={source}", f"--target={job.target}", "--scratch=.", f"--threads={job.threads}"]
     try:
-        for name, arguments in [("run", [*places, *job.options()]), ("verify", ["verify", *places])]:
+        commands = [("run", [*places, *job.options()]), ("verify", ["verify", *places])]
+        sample = (
+            [("sample", ["plan", "--sample", *places, *job.options()])] if seed % 3 == 1 and job.arrays < 2000 else []
+        )
+        for name, arguments in [*sample, *commands]:
             cap = int(least_cap(binary, folder, arguments) * job.above_least)
             peak = peak_under(cap, binary, folder, arguments)
             outcome.peaks.append((name, peak, cap))
@@ -77,7 +81,7 @@ def try_job(binary: Path, work: Path, most_arrays: int, seed: int) -> Outcome:
 def summary(outcomes: list[Outcome]) -> str:
     faults = sum(outcome.fault is not None for outcome in outcomes)
     lines = [f"{len(outcomes)} jobs of up to {max(outcome.arrays for outcome in outcomes)} arrays, {faults} faults"]
-    for command in ("run", "verify"):
+    for command in ("run", "verify", "sample"):
         peaks = [(peak / cap, o.seed, cap) for o in outcomes for name, peak, cap in o.peaks if name == command]
         if peaks:
             (highest, seed, cap), median = max(peaks), sorted(peaks)[len(peaks) // 2][0]

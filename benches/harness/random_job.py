@@ -6,7 +6,7 @@ import random
 import shutil
 import warnings
 import zipfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -77,6 +77,7 @@ class Model:
     selection: tuple[slice, ...]
     target_chunks: Shape
     target_shards: Shape | None
+    narrowed_to: str | None = None
 
     @classmethod
     def random(cls, rng: random.Random, name: str, copies: int, version: int, is_sharded: bool) -> "Model":
@@ -108,6 +109,16 @@ class Model:
             target_chunks=target_chunks,
             target_shards=shards_of(rng, selected, target_chunks) if is_sharded else None,
         )
+
+    def varied(self, rng: random.Random) -> "Model":
+        """With steps in its selection, and its floats narrowed."""
+        steps = (rng.choice([1, 2, spread(rng, cut.stop - cut.start)]) for cut in self.selection)
+        selection = tuple(slice(cut.start, cut.stop, step) for cut, step in zip(self.selection, steps, strict=True))
+        narrower = {"<f8": "float32", "<f4": "float16"}.get(self.dtype)
+        return replace(self, selection=selection, narrowed_to=narrower if rng.random() < 0.7 else None)
+
+    def kept(self, axis: int) -> range:
+        return range(self.shape[axis])[self.selection[axis]]
 
     @property
     def dims(self) -> list[str]:
@@ -163,6 +174,13 @@ class Job:
         if conversion or (is_sharded and version == 2) or rng.random() < 0.4:
             conversion.append(f"--compressor={rng.choice(TARGET_CODECS)}")
 
+        # These have a generator of their own, so that a seed's job is otherwise the same without them.
+        variety = random.Random(-1 - seed)
+        if seed % 100 != 99 and variety.random() < 0.4:
+            models = [model.varied(variety) for model in models]
+        if seed % 100 != 99 and variety.random() < 0.25:
+            conversion.append("--compressor=auto")
+
         first, tasks, kind = models[0], spread(rng, rng.choice([8, 40, 400])), rng.random()
         division, part_length = [], None
         if kind < 0.2:
@@ -170,8 +188,8 @@ class Job:
         elif kind < 0.45:
             division = [f"--tasks={min(tasks, 40)}", "--shared-scratch=shared"]
         elif kind < 0.6 and first.shape:
-            step, selected = (first.target_shards or first.target_chunks)[0], first.selection[0]
-            length = step * -(-(selected.stop - selected.start) // (step * min(tasks, 1 + 40 // many)))
+            step = (first.target_shards or first.target_chunks)[0]
+            length = step * -(-len(first.kept(0)) // (step * min(tasks, 1 + 40 // many)))
             division, part_length = [f"--split={first.dims[0]}={length}"], length if kind < 0.53 else None
         above_least = rng.choice([1, 1, rng.uniform(1, 1.05), rng.uniform(1, 1.5)])
         threads, zip_method = spread(rng, 128), rng.choice([None] * 8 + [zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED])
@@ -190,12 +208,18 @@ class Job:
             pairs = [f"{dim}={value}" for model, row in values for dim, value in zip(model.dims, row, strict=True)]
             return [f"{option}={','.join(pairs)}"] if pairs else []
 
-        cuts = [(model, [f"{cut.start}:{cut.stop}" for cut in model.selection]) for model in self.models]
+        def typed(kept: range) -> str:
+            """A short selection with a step is given as a list."""
+            is_listed = kept.step > 1 and len(kept) < 50
+            return str(list(kept)) if is_listed else f"{kept.start}:{kept.stop}:{kept.step}"
+
+        cuts = [(model, [typed(model.kept(axis)) for axis in range(len(model.shape))]) for model in self.models]
+        types = [f"--dtype={model.name}[0-9]*={model.narrowed_to}" for model in self.models if model.narrowed_to]
         chunks = by_dimension("--chunks", [(model, model.target_chunks) for model in self.models])
         shards = by_dimension("--shards", [(m, m.target_shards) for m in self.models if m.target_shards is not None])
         # Scalars have no chunks to name.
         layout = [*chunks, *shards] or ["--compressor=none"]
-        return [*layout, *by_dimension("--isel", cuts), *self.conversion, *self.division]
+        return [*layout, *by_dimension("--isel", cuts), *types, *self.conversion, *self.division]
 
     def write_source(self, folder: Path) -> Path:
         """Returns what the job is to read."""
@@ -217,6 +241,7 @@ class Job:
         """How the target differs from the selection of the source's values, if it does."""
         for model in self.models:
             selected = model.values()[model.selection]
+            selected = selected.astype(model.narrowed_to) if model.narrowed_to else selected
             for store, expected in self.stores(folder, model, selected):
                 first = files_of(store / f"{model.name}0") if model.copies > 1 else None
                 for copy in range(model.copies):
@@ -233,8 +258,8 @@ class Job:
         """Each store of the target, with the values that it has of `model`."""
         if not self.part_length:
             return [(folder / "out", selected)]
-        cut, length = self.models[0].selection[0], self.part_length
-        starts = enumerate(range(0, cut.stop - cut.start, length))
+        length = self.part_length
+        starts = enumerate(range(0, len(self.models[0].kept(0)), length))
         is_cut = model is self.models[0]
         return [(folder / f"out/{task}", selected[at : at + length] if is_cut else selected) for task, at in starts]
 

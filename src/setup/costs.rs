@@ -85,8 +85,12 @@ fn advise(plan: &mut Plan, Setup { spec, limits, source, .. }: &Setup, division:
     let factor = plan.source_read_factor / division.warned_reads.unwrap_or(1.0);
     if factor > MANY_READS {
         let options = if spec.options.max_scratch.is_some() { "--max-scratch or --max-mem" } else { "--max-mem" };
-        let cannot_share_more = plan.tasks == 1 || spec.shared_scratch.is_some() || division.warned_reads.is_some() || division.one_store_per_task;
-        let sharing = if cannot_share_more { "" } else { ", or let the tasks read it once between them with --shared-scratch" };
+        let cannot_share_more = plan.tasks == 1
+            || spec.shared_scratch.is_some()
+            || division.warned_reads.is_some()
+            || division.one_store_per_task;
+        let sharing =
+            if cannot_share_more { "" } else { ", or let the tasks read it once between them with --shared-scratch" };
         let reader = if division.warned_reads.is_some() { "each task's part of the source" } else { "the source" };
         plan.warnings.push(format!("{reader} is read {factor:.1} times: raise {options}{sharing}"));
     }

@@ -119,7 +119,8 @@ impl Division {
         }
         self.warned_reads = Some(read / needed).filter(|&factor| factor > MANY_READS);
         self.warnings.extend(self.warned_reads.map(|factor| {
-            let one_store = if self.one_store_per_task { "with one store for a target in place of {task}, and " } else { "" };
+            let one_store =
+                if self.one_store_per_task { "with one store for a target in place of {task}, and " } else { "" };
             format!(
                 "the source is read {factor:.1} times, because each of the {} tasks needs much of it: {one_store}with \
                  --shared-scratch they read it once between them",

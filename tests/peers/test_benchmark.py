@@ -77,3 +77,10 @@ def test_the_benchmark_of_archives(rechunk, tmp_path):
     done = subprocess.run([*command, "--scale", "0.002", "--repeats", "1"], capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stdout + done.stderr
     assert "| 20 | 4,000 | the whole job |" in done.stdout
+
+
+def test_the_modes_for_encodings(harness):
+    forecast, auto, rounding = harness("--workloads", "maps", "--modes", "forecast", "auto", "rounding")
+    assert forecast["ratios"]["times the size, foretold for zstd:3"] == pytest.approx(1, abs=0.15)
+    assert auto["ratios"]["times the size of blosc:zstd:1:shuffle"] <= 1
+    assert len(rounding["ratios"]) == 3

@@ -40,6 +40,16 @@ def select(rechunk, tmp_path):
         (["--sel", "time=2019-03-05..2019-03-07"], lambda ds: ds.sel(time=slice("2019-03-05", "2019-03-07"))),
         (["--sel", "time=2019-03-09T06..2019-03-02"], lambda ds: ds.sel(time=slice("2019-03-02", "2019-03-09T06"))),
         (["--sel", "time=2019"], lambda ds: ds),
+        (
+            ["--isel", "time=::6,longitude=3:-2:5"],
+            lambda ds: ds.isel(time=slice(0, None, 6), longitude=slice(3, -2, 5)),
+        ),
+        (["--isel", "latitude=[9,0,-1,5,5]"], lambda ds: ds.isel(latitude=[0, 5, 9, 32])),
+        (["--sel", "latitude=[52.25,57],longitude=[-3]"], lambda ds: ds.sel(latitude=[57, 52.25], longitude=[-3])),
+        (["--sel", "time=[2019-03-02,2019-03-09T06]"], lambda ds: ds.sel(time=["2019-03-02T00", "2019-03-09T06"])),
+        (["--sel", "time=[2019-03-01..2019-03-01,2019-03-03]"], lambda ds: ds.isel(time=[*range(24), 48])),
+        (["--isel", "time=::7", "--sel", "time=2019-03-02.."], lambda ds: ds.isel(time=slice(24, None, 7))),
+        (["--sel", "time=2019-03-02..2019-03-04::5"], lambda ds: ds.isel(time=slice(24, 96, 5))),
         (["--sel", "latitude=52..55.1"], lambda ds: ds.sel(latitude=slice(55.1, 52))),
         (
             ["--sel", "latitude=55..52, longitude=-3..1", "--isel", "time=:9", "--vars", "t2m"],
@@ -160,3 +170,37 @@ def test_a_chunks_file_saved_on_windows(rechunk, era5, same, tmp_path):
     source, target = zarr.open_group(era5), zarr.open_group(tmp_path / "out.zarr")
     assert [target[name].chunks for name in target_chunks] == [(744, 5, 49), source["time"].chunks, (11,)]
     same(era5, tmp_path / "out.zarr")
+
+
+@pytest.mark.parametrize("zarr_format", [2, 3])
+def test_variable_length_labels(rechunk, tmp_path, zarr_format):
+    towns = np.array(["Oslo", "São Paulo", "Paris, TX", "St John's", "Osaka", "Rome"], object)
+    dataset = field(town=towns, x=np.arange(4))
+    dataset.to_zarr(tmp_path / "in.zarr", zarr_format=zarr_format, encoding={"town": {"chunks": (4,)}})
+    assert zarr.open_array(tmp_path / "in.zarr/town").dtype.kind in "OT"
+    job = "--source", "in.zarr", "--target", "out.zarr", "--overwrite", "--sel"
+    for typed, kept in [("São Paulo", [1]), ("[Rome, 'Paris, TX', St John's, Oslo]", [0, 2, 3, 5])]:
+        rechunk(*job, f"town={typed}")
+        xr.testing.assert_identical(opened(tmp_path / "out.zarr"), opened(tmp_path / "in.zarr").isel(town=kept))
+    assert "the nearest labels are 'Oslo' and 'Osaka'" in rechunk(*job, "town=[Rome,Osloo]", status=2).stderr
+
+
+def test_a_step_across_the_seam(select):
+    dataset = field(lon=np.arange(0, 360, 10.0))
+    _, target = select(dataset, "--sel", "lon=-50..40::3")
+    expected = dataset.sel(lon=[310, 340, 10, 40]).assign_coords(lon=[-50.0, -20, 10, 40])
+    xr.testing.assert_identical(opened(target), expected)
+
+
+@pytest.mark.parametrize(
+    ("option", "kept"), [("--isel=time=5::30", [5, 35, 65, 95]), ("--sel=time=[91,3,4]", [3, 4, 91])]
+)
+def test_steps_and_lists_read_only_their_chunks_and_each_once(rechunk, tmp_path, option, kept):
+    dataset = field(time=np.arange(100), x=np.arange(4))
+    dataset.to_zarr(tmp_path / "in.zarr", encoding={"v": {"chunks": (10, 4)}}, zarr_format=2)
+    needed = {step // 10 for step in kept}
+    for unneeded in set(range(10)) - needed:
+        (tmp_path / f"in.zarr/v/{unneeded}.0").write_bytes(b"corrupt")
+    rechunk("--source", "in.zarr", "--target", "out.zarr", "--chunks", "time=-1", option, "--report", "report.json")
+    xr.testing.assert_identical(opened(tmp_path / "out.zarr"), dataset.sel(time=kept))
+    assert json.loads((tmp_path / "report.json").read_text())["read_requests"] == len(needed) + len(dataset.coords)

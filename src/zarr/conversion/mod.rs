@@ -3,6 +3,7 @@
 //! A member's [`Conversion`] gives them the type of their array, and is where `--unpack` applies. The job's
 //! [`Rounding`] follows, for the selected items only.
 
+mod floats;
 mod member;
 mod rounding;
 

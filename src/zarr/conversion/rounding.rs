@@ -1,20 +1,16 @@
 //! `--dtype` and `--keepbits`: floats are narrowed as NumPy's `astype` does it, and then rounded as numcodecs' `BitRound`.
 
 use std::fmt;
-use std::ops::{BitAnd, Shr};
 
 use half::f16;
-use half::slice::{HalfBitsSliceExt, HalfFloatSliceExt};
 
+use super::floats::{Bits, Narrow, to_odd};
 use crate::block::Part;
 use crate::text::join;
 use crate::zarr::number::NumberType;
 
-/// So many items go through each loop at a time. The loops have no branches, so they are compiled to vectors, and
-/// their arrays stay in the first cache.
-const BATCH: usize = 512;
-/// For rows too short to be worth that room.
-const SHORT_BATCH: usize = 32;
+/// So many items are rounded at a time, beside those that they replace.
+const BATCH: usize = 1024;
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Rounding {
@@ -59,7 +55,8 @@ impl Rounding {
             .filter(|mark| mark.is_finite())
             .flat_map(|&mark| [mark, if mark == 0.0 { -mark } else { mark }]);
         rounding.marks = signed.map(|mark| (bits(from, mark), bits(to, rounding.mark(mark)))).collect();
-        rounding.marks.sort_unstable();
+        // Zero needs no sparing, so the others take the first two places, which are the quickest.
+        rounding.marks.sort_unstable_by_key(|&mark| (mark.0 << (65 - 8 * from.size) == 0, mark));
         rounding.marks.dedup();
         Some(rounding)
     }
@@ -124,60 +121,101 @@ impl Rounding {
     }
 
     fn apply_as<A: Narrow<B>, B: Bits>(&self, items: &mut [u8], part: &Part) -> Result<(), Misfit> {
-        let rounded = part.try_rows(&mut |offset, len| match len {
-            ..=SHORT_BATCH => self.round_row::<A, B, SHORT_BATCH>(items, offset, len),
-            _ => self.round_row::<A, B, BATCH>(items, offset, len),
-        });
-        rounded.map_err(|(offset, value, rounded)| Misfit { index: part.index_at(offset), value, rounded })
+        let mut rounded = [B::ZERO; BATCH];
+        part.try_rows(&mut |offset, len| {
+            for start in (offset..offset + len).step_by(BATCH) {
+                let rounded = &mut rounded[..BATCH.min(offset + len - start)];
+                let old = &mut items[start * size_of::<A>()..][..rounded.len() * size_of::<A>()];
+                if self.from.big_endian {
+                    old.chunks_exact_mut(size_of::<A>()).for_each(<[u8]>::reverse);
+                }
+                if !self.round_quickly::<A, B>(old, rounded) {
+                    self.round_carefully::<A, B>(old, rounded).map_err(|(at, value, rounded)| Misfit {
+                        index: part.index_at(start + at),
+                        value,
+                        rounded,
+                    })?;
+                }
+                let new = &mut items[start * size_of::<B>()..][..size_of_val(rounded)];
+                rounded.iter().zip(new.chunks_exact_mut(size_of::<B>())).for_each(|(item, bytes)| item.write(bytes));
+                if self.to.big_endian {
+                    new.chunks_exact_mut(size_of::<B>()).for_each(<[u8]>::reverse);
+                }
+            }
+            Ok(())
+        })
     }
 
-    /// The error has a misfit's offset, its value, and what it would become.
-    fn round_row<A: Narrow<B>, B: Bits, const N: usize>(
-        &self,
-        items: &mut [u8],
-        offset: usize,
-        len: usize,
-    ) -> Result<(), (usize, f64, f64)> {
-        let (mut old, mut new, mut misfits) = ([A::ZERO; N], [B::ZERO; N], [B::ZERO; N]);
-        for start in (offset..offset + len).step_by(N) {
-            let count = N.min(offset + len - start);
-            let (old, new, misfits) = (&mut old[..count], &mut new[..count], &mut misfits[..count]);
-            A::load(&items[start * size_of::<A>()..], self.from.big_endian, old);
-            A::narrow(old, new);
-            if self.round(old, new, misfits) {
-                let at = misfits.iter().position(|&flag| flag != B::ZERO).unwrap_or(0);
-                return Err((start + at, old[at].value(), new[at].value()));
+    /// Drops the bits that are not kept. A tie goes to the even neighbour.
+    #[inline(always)]
+    fn dropping<B: Bits>(&self) -> impl Fn(B) -> B {
+        let dropped = self.keepbits.map_or(0, |keepbits| B::MANTISSA - u32::from(keepbits));
+        let (below_half, odd) = (B::of(((1 << dropped) - 1) / 2), B::of((dropped > 0).into()));
+        let kept = B::of(u64::MAX << dropped);
+        move |bits: B| {
+            let rounded = bits.wrapping_add(below_half).wrapping_add((bits >> dropped) & odd) & kept;
+            if bits.is_finite() { rounded } else { bits }
+        }
+    }
+
+    /// One item at a time. The error has a misfit's place, its value, and what it would become.
+    fn round_carefully<A: Narrow<B>, B: Bits>(&self, old: &[u8], new: &mut [B]) -> Result<(), (usize, f64, f64)> {
+        let drop_bits = self.dropping();
+        A::prepare(old, new);
+        for (at, (old, new)) in old.chunks_exact(size_of::<A>()).map(A::read).zip(new).enumerate() {
+            if let Some(mark) = self.marks.iter().find(|mark| A::of(mark.0) == old) {
+                *new = B::of(mark.1);
+                continue;
             }
-            B::store(new, self.to.big_endian, &mut items[start * size_of::<B>()..]);
+            *new = drop_bits(old.narrow(*new));
+            if old.is_finite() && !new.is_finite() || self.marks.iter().any(|mark| B::of(mark.1) == *new) {
+                return Err((at, old.value(), new.value()));
+            }
         }
         Ok(())
     }
 
-    /// Rounds `new`, which is `old` narrowed, and returns whether any of `misfits` is set.
-    fn round<A: Bits, B: Bits>(&self, old: &[A], new: &mut [B], misfits: &mut [B]) -> bool {
-        if let Some(keepbits) = self.keepbits {
-            let dropped = B::MANTISSA - u32::from(keepbits);
-            let (below_half, kept) = (B::of((1 << (dropped - 1)) - 1), B::of(u64::MAX << dropped));
-            for new in new.iter_mut() {
-                // A tie goes to the even neighbour.
-                let rounded = new.add(below_half).add((*new >> dropped) & B::of(1)) & kept;
-                *new = if new.is_finite() { rounded } else { *new };
+    /// The same without a branch. `false`: there may be a misfit, and `new` is not to be used.
+    fn round_quickly<A: Narrow<B>, B: Bits>(&self, old: &[u8], new: &mut [B]) -> bool {
+        #[cfg(target_arch = "x86_64")]
+        if std::arch::is_x86_feature_detected!("avx2") {
+            #[target_feature(enable = "avx2")]
+            fn with_avx2<A: Narrow<B>, B: Bits>(rounding: &Rounding, old: &[u8], new: &mut [B]) -> bool {
+                rounding.round_in_vectors::<A, B>(old, new)
+            }
+            // SAFETY: the processor has AVX2, as checked just above.
+            return unsafe { with_avx2::<A, B>(self, old, new) };
+        }
+        self.round_in_vectors::<A, B>(old, new)
+    }
+
+    #[inline(always)]
+    fn round_in_vectors<A: Narrow<B>, B: Bits>(&self, old: &[u8], new: &mut [B]) -> bool {
+        let (drop_bits, mut is_doubtful) = (self.dropping(), false);
+        // Infinity is like a mark: it stays, and nothing else may become it.
+        let mark =
+            |at: usize| self.marks.get(at).map_or((A::INFINITY, B::INFINITY), |mark| (A::of(mark.0), B::of(mark.1)));
+        let (first, second) = (mark(0), mark(1));
+        A::prepare(old, new);
+        for (old, new) in old.chunks_exact(size_of::<A>()).zip(&mut *new) {
+            let old = A::read(old);
+            let rounded = drop_bits(old.narrow(*new));
+            let is_misfit = (old.is_finite() & !rounded.is_finite()) | (rounded == first.1) | (rounded == second.1);
+            is_doubtful |= is_misfit & (old != first.0) & (old != second.0);
+            *new = if old == first.0 {
+                first.1
+            } else if old == second.0 {
+                second.1
+            } else {
+                rounded
+            };
+        }
+        for (before, after) in self.marks.iter().skip(2).map(|mark| (A::of(mark.0), B::of(mark.1))) {
+            for (old, &new) in old.chunks_exact(size_of::<A>()).zip(&*new) {
+                is_doubtful |= (A::read(old) == before) != (new == after);
             }
         }
-        for ((misfit, old), new) in misfits.iter_mut().zip(old).zip(&*new) {
-            *misfit = B::flag(old.is_finite() & !new.is_finite());
-        }
-        for mark in self.marks.iter().map(|mark| B::of(mark.1)) {
-            for (misfit, &new) in misfits.iter_mut().zip(&*new) {
-                *misfit = misfit.or(B::flag(new == mark));
-            }
-        }
-        for (before, after) in self.marks.iter().map(|mark| (A::of(mark.0), B::of(mark.1))) {
-            for ((misfit, &old), new) in misfits.iter_mut().zip(old).zip(&mut *new) {
-                (*new, *misfit) = if old == before { (after, B::ZERO) } else { (*new, *misfit) };
-            }
-        }
-        misfits.iter().fold(B::ZERO, |any, &misfit| any.or(misfit)) != B::ZERO
+        !is_doubtful
     }
 }
 
@@ -196,109 +234,6 @@ fn bits(float: NumberType, value: f64) -> u64 {
     let mut bytes = [0; 8];
     NumberType::float(float.size).write_float(value, &mut bytes[..float.size]);
     u64::from_le_bytes(bytes)
-}
-
-/// The `f32` towards zero, with its last bit set if that is not exact. Rounding this to 16 bits is rounding `value` once.
-fn to_odd(value: f64) -> f32 {
-    let near = value as f32;
-    let (is_beyond, is_inexact) = (f64::from(near).abs() > value.abs(), f64::from(near).abs() != value.abs());
-    f32::from_bits((near.to_bits() - u32::from(is_beyond)) | u32::from(is_inexact & !value.is_nan()))
-}
-
-/// A float, by its bits.
-trait Bits: Copy + PartialEq + Shr<u32, Output = Self> + BitAnd<Output = Self> {
-    const ZERO: Self;
-    const MANTISSA: u32;
-    fn of(bits: u64) -> Self;
-    /// All ones, or zero.
-    fn flag(is_set: bool) -> Self;
-    fn add(self, other: Self) -> Self;
-    fn or(self, other: Self) -> Self;
-    fn is_finite(self) -> bool;
-    fn value(self) -> f64;
-    fn load(bytes: &[u8], big_endian: bool, items: &mut [Self]);
-    fn store(items: &[Self], big_endian: bool, bytes: &mut [u8]);
-}
-
-macro_rules! bits {
-    ($bits:ty, $float:ty) => {
-        impl Bits for $bits {
-            const ZERO: Self = 0;
-            const MANTISSA: u32 = <$float>::MANTISSA_DIGITS - 1;
-            fn of(bits: u64) -> Self {
-                bits as Self
-            }
-            fn flag(is_set: bool) -> Self {
-                Self::from(is_set).wrapping_neg()
-            }
-            fn add(self, other: Self) -> Self {
-                self.wrapping_add(other)
-            }
-            fn or(self, other: Self) -> Self {
-                self | other
-            }
-            fn is_finite(self) -> bool {
-                <$float>::from_bits(self).is_finite()
-            }
-            fn value(self) -> f64 {
-                <$float>::from_bits(self).into()
-            }
-            fn load(bytes: &[u8], big_endian: bool, items: &mut [Self]) {
-                let pairs = items.iter_mut().zip(bytes.as_chunks().0);
-                match big_endian {
-                    true => pairs.for_each(|(item, &bytes)| *item = Self::from_be_bytes(bytes)),
-                    false => pairs.for_each(|(item, &bytes)| *item = Self::from_le_bytes(bytes)),
-                }
-            }
-            fn store(items: &[Self], big_endian: bool, bytes: &mut [u8]) {
-                let pairs = items.iter().zip(bytes.as_chunks_mut().0);
-                match big_endian {
-                    true => pairs.for_each(|(item, bytes)| *bytes = item.to_be_bytes()),
-                    false => pairs.for_each(|(item, bytes)| *bytes = item.to_le_bytes()),
-                }
-            }
-        }
-    };
-}
-bits!(u16, f16);
-bits!(u32, f32);
-bits!(u64, f64);
-
-trait Narrow<To>: Bits {
-    fn narrow(from: &[Self], to: &mut [To]);
-}
-
-impl<T: Bits> Narrow<T> for T {
-    fn narrow(from: &[T], to: &mut [T]) {
-        to.copy_from_slice(from);
-    }
-}
-
-impl Narrow<u32> for u64 {
-    fn narrow(from: &[u64], to: &mut [u32]) {
-        to.iter_mut().zip(from).for_each(|(to, &from)| *to = (f64::from_bits(from) as f32).to_bits());
-    }
-}
-
-impl Narrow<u16> for u32 {
-    fn narrow(from: &[u32], to: &mut [u16]) {
-        to_halves(from, to, f32::from_bits);
-    }
-}
-
-impl Narrow<u16> for u64 {
-    fn narrow(from: &[u64], to: &mut [u16]) {
-        to_halves(from, to, |bits| to_odd(f64::from_bits(bits)));
-    }
-}
-
-/// `half` converts slices with the processor's own instructions.
-fn to_halves<T: Copy>(from: &[T], to: &mut [u16], single: impl Fn(T) -> f32) {
-    let mut singles = [0.0; 128];
-    for (from, to) in from.chunks(singles.len()).zip(to.chunks_mut(singles.len())) {
-        singles.iter_mut().zip(from).for_each(|(to, &from)| *to = single(from));
-        to.reinterpret_cast_mut::<f16>().convert_from_f32_slice(&singles[..from.len()]);
-    }
 }
 
 #[cfg(test)]
@@ -339,6 +274,28 @@ mod tests {
         }
         let just_over_a_tie = 1.0 + 2f64.powi(-11) + 2f64.powi(-40);
         assert_eq!(rounded(&rounding("<f8", 2, 10, &[]), &[just_over_a_tie]).unwrap(), [1.0 + 2f64.powi(-10)]);
+    }
+
+    #[test]
+    fn the_quick_loop_agrees_with_the_careful_one() {
+        let (mut random, mut quick_ones) = (fastrand::Rng::with_seed(6), 0);
+        let special = [0.0, -0.0, 1e-60, 256.0, 255.9, -9999.0, 1e20, 1e39, -1e300, f64::INFINITY, f64::NAN];
+        for _ in 0..3000 {
+            let mut some =
+                |most: usize| (0..random.usize(..=most)).map(|_| special[random.usize(..11)]).collect::<Vec<_>>();
+            let (marks, odd) = (some(4), some(3));
+            let rounding = rounding("<f8", 4, random.u8(..=23), &marks);
+            let mut values: Vec<f64> = (0..random.usize(..70)).map(|_| 1000.0 + random.f64()).chain(odd).collect();
+            random.shuffle(&mut values);
+            let old: Vec<u8> = values.iter().flat_map(|value| value.to_le_bytes()).collect();
+            let (mut quick, mut careful) = (vec![0; values.len()], vec![0; values.len()]);
+            let fits = rounding.round_carefully::<u64, u32>(&old, &mut careful).is_ok();
+            if rounding.round_quickly::<u64, u32>(&old, &mut quick) {
+                assert!(fits && quick == careful, "{rounding} {values:?}");
+                quick_ones += 1;
+            }
+        }
+        assert!(quick_ones > 1500, "{quick_ones}");
     }
 
     #[test]
