@@ -77,6 +77,17 @@ def test_netcdf_opens_a_selection(rechunk, nczarr):
     assert nczarr("one.zarr", "t") == list(range(1, 25))
 
 
+AUTO = ["auto", "blosc:zstd:1:shuffle:1MiB", "blosc:zstd:1:bitshuffle:1MiB", "blosc:zstd:2:shuffle:1MiB", "zstd:1"]
+
+
+@pytest.mark.parametrize("compressor", AUTO)
+def test_netcdf_reads_all_that_auto_may_choose(rechunk, nczarr, compressor):
+    options = f"--compressor=[pt]={compressor}", "--compressor=auto", "--keepbits=3", "--isel=x=::3"
+    rechunk("--source", "in.zarr", "--target", "out.zarr", "--chunks", "time=-1", *options)
+    assert nczarr("out.zarr", "p") == [1, 4, 5, 8, 9, 12, 13, 16, 16, 20, 20, 24]
+    assert (nczarr("out.zarr", "t")[-2:], nczarr("out.zarr", "crs")) == ([21, 24], [7])
+
+
 class Gdal:
     def __init__(self, tool, folder):
         self.tool, self.folder = tool, folder
@@ -97,6 +108,15 @@ class Gdal:
 @pytest.fixture
 def gdal(tool, tmp_path):
     return Gdal(tool, tmp_path)
+
+
+@pytest.mark.parametrize("zarr_format", [2, 3])
+def test_gdal_reads_all_that_auto_may_choose(rechunk, gdal, zarr_format):
+    gdal.write()
+    for compressor in AUTO:
+        options = f"--compressor={compressor}", f"--zarr-format={zarr_format}", "--overwrite"
+        rechunk("--source", "in.zarr", "--target", "out.zarr", "--chunks", "10,12", *options)
+        assert gdal.values("out.zarr") == VALUES.tolist()
 
 
 @pytest.mark.parametrize(

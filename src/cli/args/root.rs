@@ -48,7 +48,7 @@ pub struct Arguments {
 
 #[derive(Debug, Subcommand)]
 pub enum Command {
-    /// Show what a job will cost, from metadata alone
+    /// Show what a job will cost; with --sample, also its size and its duration
     #[command(after_long_help = help::PLAN, mut_arg("target", |target| target.required(false)))]
     Plan(PlanArgs),
     /// Check the stores and record a job, for tasks to run later

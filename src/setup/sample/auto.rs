@@ -22,8 +22,8 @@ use crate::text::some_names;
 use crate::units::{KIB, MIB};
 use crate::zarr::{self, Compressor, Transfer};
 
-/// Each with how much larger its output is taken to be, for its time. docs/performance.md has the measurements. Every
-/// reader has them all. The first serves where there is no sample.
+/// Each with how much larger its output is taken to be, for its time. Every reader has them all, and none is as slow
+/// as `zstd:3`. The first serves where there is no sample.
 const CANDIDATES: [(&str, f64); 5] = [
     ("blosc:zstd:1:shuffle:1MiB", 1.0),
     (SMALL_BLOCKS, 1.005),
@@ -34,7 +34,8 @@ const CANDIDATES: [(&str, f64); 5] = [
 /// In Blosc's own blocks, which a small chunk does not outgrow.
 const SMALL_BLOCKS: &str = "blosc:zstd:1:shuffle";
 const SMALL_CHUNK: u64 = 64 * KIB;
-const FOR_STRINGS: &str = "zstd:3";
+/// Strings gain nothing from a shuffle, and netCDF-C cannot read a scalar in Blosc.
+const UNSHUFFLED: &str = "zstd:3";
 
 /// One in so many of the source's bytes is read for a sample, up to what this much of LZ4 takes to decode.
 const SOURCE_SHARE: u64 = 32;
@@ -65,7 +66,8 @@ pub async fn choose_compressors(setup: &mut Setup) -> Result<()> {
 }
 
 async fn choose(setup: &Setup, number: usize, transfer: &Transfer, may_sample: bool) -> Result<&'static str> {
-    let Some(item) = transfer.target.item.map(|item| item as u64) else { return Ok(FOR_STRINGS) };
+    let item = transfer.target.item.filter(|_| !transfer.target.shape.is_empty());
+    let Some(item) = item.map(|item| item as u64) else { return Ok(UNSHUFFLED) };
     let is_small = product(&transfer.target.chunks).saturating_mul(item) <= SMALL_CHUNK;
     let candidates = &CANDIDATES[usize::from(is_small)..];
     let bytes = auto_sample_bytes(product(&transfer.target.shape).saturating_mul(item));
