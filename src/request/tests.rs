@@ -188,6 +188,24 @@ async fn labels_become_ranges() {
 }
 
 #[tokio::test]
+async fn lists_and_steps_become_picks() {
+    let weather = Fixture::weather();
+    let outcome =
+        weather.resolve("--isel time=::7 --sel time=2000-02..,lat=[0.1,0.9,0.7],lon=-20..30::2").await.unwrap();
+    assert_eq!(format!("{:?}", outcome.of("t2m").picks), "[31:95:7, 0:3:2&8:9, 34:35+0:3:2]");
+    let warnings = weather.resolve("--sel time=[2000-02,2000-03-05]").await.unwrap().resolved.warnings;
+    assert!(warnings.len() == 1 && warnings[0].contains("write 2000-02..2000-02"), "{warnings:?}");
+    let cases = [
+        ("--sel lat=[0.1,0.26]", "'0.26' is not on the axis, where the nearest labels are 0.3 and 0.2"),
+        ("--sel lon=14", "nearest labels are 10 and 20"),
+        ("--sel time=[1999-12-30]", "are 2000-01-01T00:00:00 and 2000-01-02T00:00:00"),
+        ("--sel lon=[10,1..2]", "one of its ranges selects nothing"),
+        ("--isel time=::2 --isel time=::3", "selected twice"),
+    ];
+    weather.refuses(&cases).await;
+}
+
+#[tokio::test]
 async fn parts_cut_the_selection_even_across_the_seam() {
     let outcome = Fixture::weather().resolve("--sel lon=-40..20 --split lon=3 --target {task}").await.unwrap();
     let slabs = (0..3).map(|task| format!("{:?}", outcome.resolved.part(task)[outcome.position("mask")].picks[1]));
@@ -221,6 +239,7 @@ async fn a_pyramid_stays_true() {
     let cases = [
         ("--isel x=0:10", "different scales along 'x'"),
         ("--isel c=0:1", "every channel"),
+        ("--isel t=::2", "spacing of the elements along 't'"),
         ("--isel t=1:3", "first element along 't'"),
         ("--vars 0", "lists '1'"),
         ("--split t=2 --target {task}", "wrong in each part"),

@@ -14,6 +14,7 @@ mod others;
 mod overlap;
 #[cfg(target_os = "linux")]
 mod overwrite;
+mod planning;
 mod publishing;
 mod refs;
 mod refusals;

@@ -101,6 +101,22 @@ fn a_pyramid_of_tiles_keeps_its_chunks_or_says_so() {
 }
 
 #[test]
+fn with_a_step_each_cell_grows_about_its_middle() {
+    let sandbox = Sandbox::new();
+    group(&sandbox, "in", json!({}));
+    array(&sandbox, "in/a", &MAP, spatial(10.0, [0.0, 100.0], [10, 12]));
+    array(&sandbox, "in/spatial_ref", &[], json!({"GeoTransform": "0.0 10.0 0.0 100.0 0.0 -10.0"}));
+    run_quietly(&sandbox, "--isel Y=::3,X=[1,4,7]");
+    assert_eq!(attributes(&sandbox, "out/a"), {
+        let mut expected = spatial(30.0, [0.0, 110.0], [4, 3]);
+        expected["_ARRAY_DIMENSIONS"] = json!(["Y", "X"]);
+        expected
+    });
+    assert_eq!(attributes(&sandbox, "out/spatial_ref")["GeoTransform"], "0.0 30.0 0.0 110.0 0.0 -30.0");
+    run(&sandbox, "--isel X=[1,2,7]").succeeds().says("GeoTransform is copied").says("spatial:transform");
+}
+
+#[test]
 fn each_part_lies_in_its_own_place() {
     let sandbox = Sandbox::new();
     group(&sandbox, "in", json!({"geospatial_lat_min": 0}));
