@@ -162,12 +162,12 @@ pub enum Error {
     Chunk { key: String, problem: String },
 
     /// Rounding would give a value another meaning: `rounded` is an infinity, or marks missing data. The index is the
-    /// target's.
+    /// source's. In an append it counts on from the target's end.
     #[error(
         "{option} cannot round {value:?} at index {} of '{array}': it would {}. Spare that array with {}, or mend the \
-         value, and start afresh with --overwrite",
+         value. A first run that it left unfinished then needs --overwrite",
         crate::text::tuple(index),
-        if rounded.is_finite() { format!("become the fill value {rounded:?}") } else { "overflow".to_owned() },
+        if rounded.is_finite() { format!("become the fill value or missing_value {rounded:?}") } else { "overflow".to_owned() },
         format_args!("{option} {array}={}", if *option == "--dtype" { "float64" } else { "all" })
     )]
     #[non_exhaustive]

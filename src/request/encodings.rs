@@ -6,13 +6,13 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::names::{Names, title};
+use super::names::{Names, text_attribute, title};
 use super::precision::{FloatType, Keepbits};
 use super::vars;
 use crate::error::{Error, Result};
 use crate::key;
-use crate::zarr::conversion::mantissa_bits;
-use crate::zarr::{Choice, Compressor};
+use crate::zarr::conversion::{Rounding, mantissa_bits};
+use crate::zarr::{Array, Choice, Compressor};
 
 /// Values for an array, a group or a pattern each, in the order given.
 type Named<T> = Vec<(String, T)>;
@@ -96,6 +96,25 @@ impl<'a, T: Display> Wishes<'a, T> {
         Error::invalid(self.option, format!("{}={}", wish.name, wish.value), problem)
     }
 
+    /// Those of the general value and the `asked` ones that round none of their arrays, as they were typed.
+    fn idle<'n>(
+        &self,
+        asked: impl Iterator<Item = &'n (String, T)>,
+        names: &Names,
+        choices: &[Choice],
+        has_effect: fn(&Rounding) -> bool,
+    ) -> Vec<String>
+    where
+        T: 'n,
+    {
+        let is_rounded = |choice: &&Choice| choice.rounding.as_deref().is_some_and(has_effect);
+        let rounded: BTreeSet<usize> = choices.iter().filter(is_rounded).map(|choice| choice.array).collect();
+        let general = self.general.filter(|_| rounded.is_empty()).map(T::to_string);
+        let named = asked.filter(|(name, _)| !vars::meant_by(names, name).iter().any(|index| rounded.contains(index)));
+        let typed = general.into_iter().chain(named.map(|(name, value)| format!("{name}={value}")));
+        typed.map(|value| format!("{} {value}", self.option)).collect()
+    }
+
     /// Refuses a name that means no floats.
     fn check_floats(&self, named: &Named<T>, names: &Names) -> Result<()> {
         for (name, value) in named {
@@ -116,6 +135,15 @@ impl<'a, T: Display> Wishes<'a, T> {
     }
 }
 
+/// By its units. Such an array is as good as a coordinate, though nothing may list it as one.
+fn is_time_or_place(array: &Array) -> bool {
+    let Some(units) = text_attribute(&array.attributes, "units").map(|units| units.to_lowercase()) else {
+        return false;
+    };
+    let direction = units.strip_prefix("degree").map(|rest| rest.trim_start_matches(['s', '_', ' ']));
+    units.contains(" since ") || matches!(direction, Some("north" | "n" | "east" | "e"))
+}
+
 impl Encodings {
     pub fn has_compressor(&self) -> bool {
         self.compressor.is_some() || !self.compressor_for.is_empty()
@@ -126,7 +154,7 @@ impl Encodings {
     }
 
     pub(super) fn suit_first_format(&self) -> bool {
-        let is_old = |compressor: &Compressor| !compressor.is_auto() && compressor.to_string().split(':').count() < 5;
+        let is_old = |compressor: &Compressor| !compressor.is_auto() && !compressor.has_block_size();
         *self == Self { compressor: self.compressor.clone().filter(is_old), ..Self::default() }
     }
 
@@ -159,7 +187,8 @@ impl Encodings {
         {
             return Ok(Vec::new());
         }
-        let coordinates = vars::coordinates(names);
+        let mut coordinates = vars::coordinates(names);
+        coordinates.extend((0..names.dataset.arrays.len()).filter(|&index| is_time_or_place(names.array(index))));
         for choice in choices.iter_mut() {
             let (index, array) = (choice.array, names.array(choice.array));
             let Some(float) = array.float_type() else { continue };
@@ -172,16 +201,17 @@ impl Encodings {
             choice.rounding = array.rounding(size, keepbits).map(Arc::new);
         }
 
-        let roundings = || choices.iter().filter_map(|choice| choice.rounding.as_deref());
-        let idle_type = self.dtype.filter(|_| !roundings().any(|rounding| rounding.narrows()));
-        let idle_bits = self.keepbits.filter(|_| !roundings().any(|rounding| rounding.keepbits.is_some()));
-        let idle =
-            [idle_type.map(|dtype| format!("--dtype {dtype}")), idle_bits.map(|bits| format!("--keepbits {bits}"))];
+        // These two values are there to spare an array.
+        let narrower = self.dtype_for.iter().filter(|(_, dtype)| dtype.size() < 8);
+        let fewer = self.keepbits_for.iter().filter(|(_, keepbits)| *keepbits != Keepbits::ALL);
+        let idle_types = types.idle(narrower, names, choices, Rounding::narrows);
+        let idle_bits = bits.idle(fewer, names, choices, |rounding| rounding.keepbits.is_some());
         let warning = |option: String| {
             format!(
-                "{option} has no effect: no array but a coordinate has floats that are more precise. Packed integers become floats with --unpack"
+                "{option} has no effect: it meets no floats that are more precise, but for coordinates, which are rounded \
+                 only by their own names. Packed integers become floats with --unpack"
             )
         };
-        Ok(idle.into_iter().flatten().map(warning).collect())
+        Ok(idle_types.into_iter().chain(idle_bits).map(warning).collect())
     }
 }

@@ -25,6 +25,7 @@ mod suggest;
 mod syntax;
 #[cfg(test)]
 mod tests;
+mod time_axis;
 pub(crate) mod vars;
 
 pub(crate) use attachments::choose_attachments;
@@ -38,4 +39,5 @@ pub use selection::{Selection, Split};
 pub(crate) use slabs::Slabs;
 pub(crate) use spec::Request;
 pub use suggest::Suggestion;
-pub(crate) use suggest::{is_time, suggest};
+pub(crate) use suggest::suggest;
+pub(crate) use time_axis::is_time;

@@ -74,7 +74,7 @@ impl FromStr for Keepbits {
             Some(bits @ 0..=52) => Ok(Self(Some(bits as u8))),
             _ if unquote(text).eq_ignore_ascii_case("all") => Ok(Self::ALL),
             _ => {
-                let problem = "write the bits of the mantissa to keep, or all: float32 has 23, and float64 has 52";
+                let problem = "write the bits of the mantissa to keep, or all, as in 7 or ARRAY=7. float32 has 23, and float64 has 52";
                 Err(Error::invalid("--keepbits", text, problem))
             }
         }

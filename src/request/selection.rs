@@ -143,6 +143,10 @@ fn list(text: &str) -> Result<Option<Vec<&str>>, String> {
     };
     let are_numbers = inner.split_whitespace().all(|word| word.parse::<f64>().is_ok());
     let items = if are_numbers { inner.split_whitespace().collect() } else { nested_items(text) };
+    // As in Python, one item in parentheses is no list.
+    if text.trim().starts_with('(') && items.len() < 2 && !inner.contains(',') {
+        return Ok(None);
+    }
     if items.is_empty() || items.contains(&"") {
         return Err("its list is empty, or has an empty item".to_owned());
     }
@@ -326,7 +330,9 @@ mod tests {
         let one = |label: &str| Listed::One(label.to_owned());
         let quoted = Selection::by_label("town=['Paris, TX', “New York”, Rome (IT)]").unwrap();
         assert_eq!(quoted.0[0].1, Interval::LabelList(["Paris, TX", "New York", "Rome (IT)"].map(one).to_vec()));
-        assert!(matches!(Selection::by_label("town='[a]'").unwrap().0[0].1, Interval::Labels(_)));
+        for label in ["town='[a]'", "town=(none)"] {
+            assert!(matches!(Selection::by_label(label).unwrap().0[0].1, Interval::Labels(_)));
+        }
     }
 
     #[test]

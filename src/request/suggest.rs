@@ -2,12 +2,12 @@
 
 use serde::Serialize;
 
-use super::cf::Coordinate;
 use super::fill::{Room, fill};
 use super::names::{Names, axis_name};
+use super::time_axis::is_time;
 use crate::grid::product;
 use crate::text::join;
-use crate::zarr::{Array, Choice};
+use crate::zarr::Choice;
 
 /// The decoded sizes to aim for. A map is larger if it has to be, up to the last.
 const SERIES_BYTES: u64 = 4_000_000;
@@ -25,12 +25,6 @@ pub struct Suggestion {
     pub chunks: String,
     /// The decoded size of one.
     pub chunk_bytes: u64,
-}
-
-/// By its name, or by the dates of its coordinate.
-pub(crate) fn is_time(names: &Names, array: &Array, axis: usize) -> bool {
-    let has_dates = || Coordinate::of(names.array(names.coordinate(array, axis)?))?.time();
-    ["time", "t"].contains(&axis_name(array, axis).to_lowercase().as_str()) || has_dates().is_some()
 }
 
 /// The first axis stands for time in an array that has none. The last two of the others are a map's.
@@ -62,8 +56,7 @@ pub(crate) fn suggest(names: &Names, choices: &[Choice]) -> Vec<Suggestion> {
     let in_series = (SERIES_BYTES / item / shape[time]).min(places / LEAST_PLACES).max(LEAST_PLACES);
     let longest_series = (MAPS_BYTES.1 / item / in_series.min(places)).max(1);
     let in_maps = places.min(MAPS_BYTES.1 / item).max(1);
-    vec![
-        layout("time series", shape[time].div_ceil(shape[time].div_ceil(longest_series)), in_series),
-        layout("maps", (MAPS_BYTES.0 / item / in_maps).clamp(1, shape[time]), in_maps),
-    ]
+    let series = layout("time series", shape[time].div_ceil(shape[time].div_ceil(longest_series)), in_series);
+    let maps = layout("maps", (MAPS_BYTES.0 / item / in_maps).clamp(1, shape[time]), in_maps);
+    Some(series).filter(|_| shape[time] > 1).into_iter().chain([maps]).collect()
 }

@@ -59,7 +59,7 @@ pub async fn onto_target(
     };
     let Appended { mut dataset, choices, bases, warnings } = formats::append(&joining, opening).await?;
 
-    let append = Append { end: length(&dataset, dim), ..append };
+    let append = Append { end: new_length(&dataset, &choices, dim), ..append };
     // The target's other files stay as they are.
     (dataset.attachments, dataset.left_out) = (Vec::new(), opened.dataset.left_out.clone());
     let warnings = [opened.dataset.all_warnings(), selected.warnings, warnings, unused_layout(request)].concat();
@@ -107,6 +107,15 @@ fn length(dataset: &Dataset, dim: &str) -> u64 {
     let names = Names::new(dataset);
     let lengths =
         dataset.arrays.iter().flat_map(|array| names.axes(array, dim).into_iter().map(|axis| array.shape[axis]));
+    lengths.max().unwrap_or(0)
+}
+
+/// The same of the `choices`, which may pass over some of their arrays' indices.
+fn new_length(dataset: &Dataset, choices: &[Choice], dim: &str) -> u64 {
+    let names = Names::new(dataset);
+    let lengths = choices.iter().flat_map(|choice| {
+        names.axes(&dataset.arrays[choice.array], dim).into_iter().map(|axis| choice.picks[axis].len())
+    });
     lengths.max().unwrap_or(0)
 }
 

@@ -47,6 +47,8 @@ const OBJECTS_PER_BYTE: u64 = 256;
 const AUTO_SHARE: u64 = 32;
 const LEAST_AUTO_SAMPLE: u64 = 32 * KIB;
 pub const AUTO_SAMPLE: u64 = 2 * MIB;
+/// A fingerprint spells out each further sequence of a list.
+const SEQUENCE_TEXT: u64 = 24;
 /// The choice for an array: in the source, and in each record.
 const CHOSEN: u64 = 4 * 160;
 
@@ -97,7 +99,7 @@ impl Overhead {
             let item = array.encoding.as_ref().ok().and_then(|encoding| choice.item(encoding)).unwrap_or(0);
             auto_sample_bytes(product(&choice.shape()).saturating_mul(item as u64))
         };
-        // The sample, and one of its chunks folded and encoded.
+        // The sample, and beside it the chunks of one site or the buffers of a codec.
         let choosing = 2 * automatic().map(sample).max().unwrap_or(0) + automatic().count() as u64 * CHOSEN;
         let rank = chosen().map(|(array, _)| array.shape.len() as u64).max().unwrap_or(0);
         let share = size::<Vec<Share>>() + heap(size::<Share>()) + heap(rank * size::<Range<u64>>());
@@ -197,7 +199,7 @@ impl Sizes {
             fingerprint: TREE_NODE
                 + 9 * (heap(16) + heap(16 + 8 * rank))
                 + 2 * heap(32 * codecs)
-                + 24 * (sequences - rank),
+                + SEQUENCE_TEXT * (sequences - rank),
         }
     }
 

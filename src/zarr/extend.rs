@@ -12,6 +12,7 @@ use super::convert::Target;
 use super::dataset::Dataset;
 use super::documents::{documents_as_found, groups};
 use super::node::Node;
+use super::rounded::note_keepbits;
 use super::transfer::Transfer;
 use crate::error::{Error, Result};
 use crate::key;
@@ -28,6 +29,9 @@ pub fn extend(dataset: &Dataset, choices: &[Choice]) -> Result<Target> {
     for choice in choices {
         let (array, shape) = (&dataset.arrays[choice.array], choice.shape());
         nodes[choice.array].fields.set("shape", json!(shape));
+        if let Some(keepbits) = choice.rounding.as_ref().and_then(|rounding| rounding.keepbits) {
+            note_keepbits(&mut nodes[choice.array].attributes, keepbits);
+        }
         let longer = array.reshaped(&shape).map_err(|problem| Error::metadata(key::shown(&array.path), problem))?;
         let (target, members) = (longer.values()?, array.members.clone());
         let mut source = members.as_ref().map_or_else(|| target.clone(), |members| members.grid(target.clone()));

@@ -201,7 +201,7 @@ fn a_job_without_tasks_warns_in_a_schedulers_array() {
     sandbox.set("SGE_TASK_ID", "2");
     sandbox.run(&format!("{JOB} -q")).succeeds().says("SGE_TASK_ID").says("no --tasks");
     sandbox.run("--source in.zarr --target new.zarr").exits(2).says("--chunks").says("--tasks 19");
-    assert!(!sandbox.run(&format!("{JOB} --target new.zarr --tasks 3")).succeeds().stderr.contains("warning"));
+    assert!(!sandbox.run(&format!("{JOB} --target new.zarr --tasks 3")).succeeds().stderr.contains("no --tasks"));
 }
 
 #[test]

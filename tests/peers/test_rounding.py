@@ -175,6 +175,45 @@ def test_an_append_changes_no_value_unasked(rechunk, tmp_path):
     assert_same_bits(opened(tmp_path / "out").tas.values[10:], weather(20).tas.values[10:].astype("f4"))
 
 
+def test_an_append_that_keeps_fewer_bits_says_so(rechunk, tmp_path):
+    weather(10)[["tas"]].to_zarr(tmp_path / "out")
+    weather(20)[["tas"]].isel(time=slice(10, None)).to_zarr(tmp_path / "new")
+    append = "--source=new", "--target=out", "--append=time", "--keepbits=5"
+    assert "than the 5 that the new steps keep" in rechunk(*append).stderr
+    assert opened(tmp_path / "out").tas.attrs == {"rechunk_keepbits": 5}
+    rechunk("verify", *append)
+
+
+def test_an_append_names_the_option_that_was_forgotten(rechunk, tmp_path):
+    for name, steps in [("old", slice(10)), ("new", slice(10, None))]:
+        part = weather(20)[["tas"]].isel(time=steps).assign(height=weather().tas[0].drop_vars("time"))
+        part.to_zarr(tmp_path / name, encoding={"tas": {"_FillValue": -9999.1}})
+    rechunk("--source=old", "--target=out", "--dtype=float32")
+    said = rechunk("--source=new", "--target=out", "--append=time", status=2).stderr
+    assert said.count("--dtype float32") == 2 and "--unpack" not in said
+
+
+@pytest.mark.parametrize(
+    "attributes", [{"missing_value": [np.nan, -9999.1]}, {"missing_value": "-9999.1"}, {"nodata": -9999.1}]
+)
+def test_marks_as_programs_write_them(rechunk, tmp_path, attributes):
+    zarr.create_array(tmp_path / "in", data=np.array([1.1, -9999.1]), attributes=attributes)
+    rechunk("--source=in", "--target=out", "--dtype=float32", "--keepbits=3")
+    found, ((name, marks),) = zarr.open_array(tmp_path / "out"), attributes.items()
+    assert found[:].tolist() == [1.125, np.float32(-9999.1)]
+    np.testing.assert_array_equal(found.attrs[name], np.array(marks).astype("f4").astype("f8"))
+
+
+def test_times_and_places_are_spared_though_nothing_lists_them(rechunk, tmp_path):
+    units = {"when": "seconds since 1970-01-01", "lat": "degrees_north", "lon": "degree_E", "wind": "degrees"}
+    values = 51.5 + np.arange(6) / 7
+    xr.Dataset({name: ("obs", values, {"units": unit}) for name, unit in units.items()}).to_zarr(tmp_path / "in")
+    said = rechunk("--source=in", "--target=out", "--keepbits=4", "--keepbits=l*=9").stderr
+    assert "--keepbits l*=9 has no effect" in said
+    found = opened(tmp_path / "out", decode_times=False)
+    assert [name for name in units if (found[name] != values).any()] == ["wind"]
+
+
 def test_an_update_follows_another_list_and_other_bits(rechunk, tmp_path):
     weather().to_netcdf(tmp_path / "in.nc")
     for lats, keepbits in [([0, 5, 9], 7), ([0, 5, 9], 12), ([0, 6, 9], 12)]:
@@ -229,7 +268,7 @@ def test_unpacked_values_are_narrowed(rechunk, tmp_path):
     ("value", "option", "told", "remedy"),
     [
         (1e39, "--dtype=float32", "1e39 at index (3, 7) of 'v': it would overflow", "--dtype=v=float64"),
-        (-1024.0000001, "--dtype=float32", "become the fill value -1024.0", "--dtype=v=float64"),
+        (-1024.0000001, "--dtype=float32", "become the fill value or missing_value -1024.0", "--dtype=v=float64"),
         (-1030.0, "--keepbits=4", "--keepbits cannot round -1030.0", "--keepbits=v=all"),
     ],
 )
@@ -244,6 +283,7 @@ def test_a_misfit_fails_the_run_unless_it_is_left_out(rechunk, tmp_path, value, 
     assert_same_bits(opened(tmp_path / "out").v.values, values)
     for cut in ["x=::2", "x=[0,6,8]", "x=:7"]:
         rechunk("--source=in", "--target=out", option, "--isel", cut, "--overwrite")
+    assert "index (3, 7)" in rechunk("--source=in", "--target=cut", option, "--isel=x=1::3,y=2:", status=1).stderr
 
 
 def test_verify_rounds_the_source_too(rechunk, tmp_path):

@@ -185,6 +185,42 @@ def test_variable_length_labels(rechunk, tmp_path, zarr_format):
     assert "the nearest labels are 'Oslo' and 'Osaka'" in rechunk(*job, "town=[Rome,Osloo]", status=2).stderr
 
 
+@pytest.mark.parametrize("dtype", [object, "U8"])
+def test_labels_that_look_like_lists(rechunk, tmp_path, dtype):
+    field(town=np.array(["x", "[x]", "(none)", "y"], dtype)).to_zarr(tmp_path / "in.zarr")
+    for typed, label in [("[x]", "[x]"), ("(none)", "(none)"), ("[y]", "y")]:
+        rechunk("--source=in.zarr", "--target=out.zarr", "--overwrite", f"--sel=town={typed}")
+        assert opened(tmp_path / "out.zarr").town.values.tolist() == [label]
+
+
+def test_a_list_does_not_lose_what_lies_across_the_seam(rechunk, tmp_path):
+    field(lon=np.arange(0, 360, 10.0)).to_zarr(tmp_path / "in.zarr")
+    said = rechunk("--source=in.zarr", "--target=out.zarr", "--sel=lon=[-20..20,100]", status=2).stderr
+    assert "-20..20 is in another convention" in said
+
+
+@pytest.mark.parametrize("target", ["out.zarr", "out{task}.zarr"])
+def test_appends_with_steps_and_lists(rechunk, tmp_path, target):
+    dataset, split = field(time=np.arange(200), x=np.arange(4)), ["--split=time=8"] * ("{" in target)
+    for name, start in [("a", 0), ("b", 50), ("c", 100), ("d", 150)]:
+        dataset.isel(time=slice(start, start + 50)).to_zarr(tmp_path / name, encoding={"v": {"chunks": (7, 4)}})
+    rechunk("--source=a", f"--target={target}", "--chunks=time=4", "--isel=time=::6", *split)
+    kept = [*range(0, 50, 6)]
+    for name, option, added, restarts in [
+        ("b", "--isel=time=4::6", range(54, 100, 6), False),
+        ("c", "--isel=time=::6", range(100, 150, 6), True),
+        ("d", "--sel=time=[160,161,162,170,199]", [160, 161, 162, 170, 199], False),
+    ]:
+        append = f"--source={name}", f"--target={target}", "--append=time", option
+        assert ("starts afresh" in rechunk(*append).stderr) == restarts
+        rechunk(*append)
+        kept += added
+    parts = [opened(tmp_path / target.format(task=task)) for task in range(-(-len(kept) // 8) if split else 1)]
+    xr.testing.assert_identical(xr.concat(parts, "time"), dataset.sel(time=kept))
+    if not split:
+        rechunk("verify", *append)
+
+
 def test_a_step_across_the_seam(select):
     dataset = field(lon=np.arange(0, 360, 10.0))
     _, target = select(dataset, "--sel", "lon=-50..40::3")

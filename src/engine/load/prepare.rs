@@ -36,7 +36,7 @@ fn misfit_error(array: &ArrayRun, region: &Region, rounding: &Rounding, misfit: 
     let positions = misfit.index.iter().zip(&region.0).map(|(within, range)| range.start + within);
     Error::Misfit {
         array: key::shown(&array.transfer.path).to_owned(),
-        index: positions.collect(),
+        index: positions.zip(&array.transfer.picks).map(|(position, picks)| picks.index_at(position)).collect(),
         value: misfit.value,
         rounded: misfit.rounded,
         option: if rounding.is_misfit_by_type(misfit.value) { "--dtype" } else { "--keepbits" },

@@ -224,9 +224,11 @@ struct Run {
 #[tokio::test(flavor = "multi_thread")]
 async fn every_strategy_gives_the_oracles_result_with_the_predicted_requests() {
     let mut reached = HashSet::new();
-    for seed in 0..CASES {
+    for seed in 0..CASES * 5 / 4 {
         println!("seed {seed}");
-        let mut case = Case::new(seed).await;
+        // Few cases are large enough to be scanned again.
+        let suits = if seed < CASES { |_: &Transfer| true } else { is_a_transposition };
+        let mut case = Case::such_that(seed, suits).await;
         let (spec, none) = (describe(&case.transfer, &case.stored), case.no_objects());
         let run = case.run(&spec, Route::Own(spec.whole()), &none, Mode::Write).await.unwrap();
         reached.extend(case.is_predictable().then_some(run.strategy));

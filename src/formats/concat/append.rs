@@ -1,11 +1,13 @@
 //! Joins a source to the end of a target, which counts as the first part and never changes its type or meaning.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use super::fitting::Counterparts;
 use super::labels::Labels;
 use super::opened::OpenDataset;
 use super::placement::{Joined, Placement};
+use super::succession::restart;
 use crate::error::{Error, Result};
 use crate::formats::room::Room;
 use crate::formats::spec::SourceSpec;
@@ -105,9 +107,12 @@ pub async fn append(spec: &AppendSpec<'_>, opening: &SourceSpec<'_>) -> Result<A
         let shards = array.values()?.shards.map(|shards| shards.shape);
         dataset.arrays[index] = longer.with_members(members);
         let is_joined = !target.names.axes(array, spec.dim).is_empty();
-        let rounding = chosen.get(array.path.as_str()).filter(|_| is_joined).and_then(|choice| choice.rounding.clone());
-        if let Some(noted) = array.noted_keepbits().filter(|_| is_joined) {
-            joiner.compare_keepbits(array, noted, rounding.as_ref().and_then(|rounding| rounding.keepbits));
+        let rounding =
+            chosen.get(array.path.as_str()).filter(|_| is_joined).and_then(|choice| choice.rounding.as_ref());
+        // The target may have a fill value of its own, which no value may become.
+        let rounding = rounding.map(|rounding| Arc::new(rounding.sparing(&array.marks())));
+        if is_joined {
+            joiner.compare_keepbits(array, rounding.as_ref().and_then(|rounding| rounding.keepbits));
         }
         choices.push(Choice { picks, shards, rounding, ..Choice::whole(index, array) });
         bases.push(base);
@@ -182,8 +187,13 @@ impl Joiner<'_> {
         } else if self.opening.joining.mismatch.is_some() {
             self.warnings.push(format!("{} {problem}. The target keeps its own", title(array)));
         } else {
-            let remedy =
-                "An array without the appended dimension stays as it is: if that is meant, give --mismatch first";
+            let remedy = match array.noted_rounding().filter(|_| counterparts.choice.rounding.is_none()) {
+                Some(options) => format!("The target was written with {options}: repeat that"),
+                None => {
+                    "An array without the appended dimension stays as it is: if that is meant, give --mismatch first"
+                        .to_owned()
+                }
+            };
             self.refuse(array, format!("{problem}. {remedy}"));
         }
         Ok(())
@@ -204,14 +214,20 @@ impl Joiner<'_> {
         Ok(self.labels(counterparts, &[]).await?.is_some_and(|[old, new]| new.is_shuffled(&old)))
     }
 
-    fn compare_keepbits(&mut self, array: &Array, noted: u8, given: Option<u8>) {
-        if given.is_none_or(|given| given > noted) {
-            self.warnings.push(format!(
-                "{} was rounded with --keepbits {noted}, as its attributes say, and the new steps keep more: repeat \
-                 that option to round them alike",
-                title(array)
-            ));
-        }
+    fn compare_keepbits(&mut self, array: &Array, given: Option<u8>) {
+        let problem = match (array.noted_keepbits(), given) {
+            (Some(noted), _) if given.is_none_or(|given| given > noted) => format!(
+                "was rounded with --keepbits {noted}, as its attributes say, and the new steps keep more: repeat that \
+                 option to round them alike"
+            ),
+            (noted, Some(given)) if noted != Some(given) => {
+                format!(
+                    "has more bits in the target than the {given} that the new steps keep. Its attributes will say {given}"
+                )
+            }
+            _ => return,
+        };
+        self.warnings.push(format!("{} {problem}", title(array)));
     }
 
     fn check_writable(&mut self, array: &Array) {
@@ -287,6 +303,14 @@ impl Joiner<'_> {
                 Counterparts { source: self.source, choice: in_source, target: self.target, index: coordinate };
             let other_parts = self.spec.other_parts.unwrap_or_default().0;
             if let Some([old, new]) = self.labels(&counterparts, other_parts).await? {
+                let is_stepped = in_source.picks[0].has_gaps();
+                self.warnings.extend(restart(&old, &new).filter(|_| is_stepped).map(|step| {
+                    format!(
+                        "'{path}' goes {step}, less than the selection's step, which starts afresh in each source. To \
+                         keep the rhythm, give it a start, as in --isel {}=3::6",
+                        self.spec.dim
+                    )
+                }));
                 let placement = self.place_by_labels(self.target.array(coordinate), &old, &new);
                 self.placements.insert(coordinate, placement.clone());
                 return Ok(placement);

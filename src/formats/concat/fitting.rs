@@ -110,7 +110,10 @@ impl Counterparts<'_> {
                 )
             }));
         }
-        if let Some((aspect, values, needs_unpacking)) = other_meaning(own, model) {
+        // Marks change with the type, which is then the cause.
+        let kinds = [own, model].map(|form| &form.data_type.kind);
+        let lacks_dtype = kinds == [&Kind::Float; 2] && own.data_type.size > model.data_type.size && !own.is_coordinate;
+        if let Some((aspect, values, needs_unpacking)) = other_meaning(own, model).filter(|_| !lacks_dtype) {
             let remedy = match needs_unpacking {
                 true => {
                     "Parts that differ in packing or in the mark for missing values need a target that was written \

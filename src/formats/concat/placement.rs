@@ -7,7 +7,7 @@ use super::labels::Labels;
 use super::succession::{Finder, check_follows};
 use crate::grid::{Base, Picks, whole_ranges};
 use crate::request::Overlap;
-use crate::zarr::members::Members;
+use crate::zarr::members::{Member, Members};
 
 /// An array's members, what is selected of them, and what the target has of it.
 pub type Joined = (Members, Vec<Picks>, Base);
@@ -98,20 +98,43 @@ impl Placement {
     pub fn line_up(&self, members: &Arc<Members>, selected: &[Picks], axis: usize, held: Vec<u64>) -> Joined {
         let old_length = held[axis];
         let length = self.runs.last().map_or(0, |run| run.positions().end).max(old_length);
-        let (mut stretches, mut reread, mut end) = (Vec::new(), Vec::new(), 0);
+        let (mut row, mut reread, mut end) = (Row::default(), Vec::new(), 0);
         for run in &self.runs {
-            stretches.extend((run.position > end).then(|| members.blank(axis, run.position - end)));
-            stretches.extend(selected[axis].slice(&run.steps).ranges().flat_map(|range| members.cut(axis, range)));
+            if run.position > end {
+                row.push([members.blank(axis, run.position - end)], &(0..run.position - end).into());
+            }
+            for (leg, _) in selected[axis].slice(&run.steps).legs() {
+                row.push(members.cut(axis, leg.hull()), &leg);
+            }
             end = run.positions().end;
             reread.extend((run.position < old_length).then(|| run.position..end.min(old_length)));
         }
-        stretches.extend((length > end || stretches.is_empty()).then(|| members.blank(axis, length - end)));
+        if length > end || row.stretches.is_empty() {
+            row.push([members.blank(axis, length - end)], &(0..length - end).into());
+        }
         let mut base = Base::kept(held);
         if !reread.is_empty() {
             base.reread.insert(whole_ranges(&base.shape))[axis] = reread;
         }
         let mut picks = selected.to_vec();
-        picks[axis] = Picks::from(0..length);
-        (Members::new(stretches, Some(axis), members.joint().1), picks, base)
+        picks[axis] = if row.length == length { (0..length).into() } else { Picks::of_legs(&row.taken).sorted() };
+        (Members::new(row.stretches, Some(axis), members.joint().1), picks, base)
+    }
+}
+
+/// Stretches side by side, and the indices that are taken of them. A step leaves gaps, and so makes no more stretches.
+#[derive(Default)]
+struct Row {
+    stretches: Vec<(Member, Range<u64>)>,
+    taken: Vec<Picks>,
+    length: u64,
+}
+
+impl Row {
+    /// The `stretches` supply the hull of `picks`.
+    fn push(&mut self, stretches: impl IntoIterator<Item = (Member, Range<u64>)>, picks: &Picks) {
+        self.stretches.extend(stretches);
+        self.taken.push(picks.moved(picks.hull().start, self.length));
+        self.length += picks.hull().count() as u64;
     }
 }

@@ -71,6 +71,16 @@ pub fn check_follows(old: &Labels, held: u64, new: &Labels, added: Range<u64>) -
     Ok(gap)
 }
 
+/// The step from the last of the `old` labels to the first of the `new`, if it is shorter than those before and after.
+pub fn restart(old: &Labels, new: &Labels) -> Option<String> {
+    let last = old.len().checked_sub(1).filter(|_| new.len() > 0)?;
+    let steps = [old, new].into_iter().filter(|labels| labels.len() > 1).filter_map(Labels::span);
+    let shortest = steps.map(|span| span.shortest_step).reduce(f64::min)?;
+    let between = distance(old.number(last)?, new.number(0)?);
+    // Months differ in length by less than this.
+    (between > 0.0 && between < 0.9 * shortest).then(|| format!("from {} to {}", old.show(last), new.show(0)))
+}
+
 /// Checks the labels that a source has now against the `old` ones of its target, in the same way. Single labels may
 /// have been corrected, as may all whose data is not `reread`, and steps put in between. Labels that grow count as steps,
 /// as do those that `are_steps`.

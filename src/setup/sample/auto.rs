@@ -39,7 +39,10 @@ const UNSHUFFLED: &str = "zstd:3";
 
 /// One in so many of the source's bytes is read for a sample, up to what this much of LZ4 takes to decode.
 const SOURCE_SHARE: u64 = 32;
-const MOST_SOURCE: (u64, u64) = (128 * MIB, 256);
+const MOST_SOURCE_BYTES: u64 = 128 * MIB;
+const MOST_SOURCE_CHUNKS: u64 = 256;
+/// So many times the sample's size is screened.
+const SCREENED: u64 = 8;
 /// Further arrays, the smallest, get no sample.
 const MOST_ARRAYS: usize = 512;
 
@@ -76,8 +79,9 @@ async fn choose(setup: &Setup, number: usize, transfer: &Transfer, may_sample: b
     }
     let spec = describe_sample(transfer);
     let allowance = Allowance {
-        source_bytes: (spec.needed_bytes() / SOURCE_SHARE).min(MOST_SOURCE.0 / spec.decode_effort),
-        source_chunks: MOST_SOURCE.1,
+        source_bytes: (spec.needed_bytes() / SOURCE_SHARE).min(MOST_SOURCE_BYTES / spec.decode_effort),
+        source_chunks: MOST_SOURCE_CHUNKS,
+        screened_bytes: SCREENED * bytes,
         bytes,
         chunk_bytes: bytes.min(AUTO_SAMPLE / 2),
     };
@@ -89,6 +93,6 @@ async fn choose(setup: &Setup, number: usize, transfer: &Transfer, may_sample: b
     let priced = candidates
         .iter()
         .zip(trials)
-        .filter_map(|(&(name, handicap), trial)| Some((name, trial?.stored_bytes as f64 * handicap)));
+        .filter_map(|(&(name, handicap), trial)| Some((name, trial?.stored_bytes * handicap)));
     Ok(priced.min_by(|a, b| a.1.total_cmp(&b.1)).map_or(candidates[0].0, |(name, _)| name))
 }

@@ -25,6 +25,8 @@ pub struct Load {
     pub read_seconds: f64,
     pub encode_seconds: f64,
     pub stored_bytes: f64,
+    /// The decoded size of the target's chunks that are stored.
+    pub occupied_bytes: f64,
 }
 
 /// Where a job is taken to run.
@@ -73,11 +75,14 @@ impl Machines {
             plan.arrays.iter().filter(is_counted).map(|array| array.moved_bytes as f64).sum()
         };
         let (moved, staged) = (bytes_of(|_| true), bytes_of(|array| array.piece.is_some()));
+        // What is all fill is neither staged nor written.
+        let occupied = load.occupied_bytes / moved.max(1.0);
+        let (moved, staged) = (moved * occupied, staged * occupied);
         let shared =
             if self.is_scratch_remote { 2.0 * plan.shared_scratch_bytes as f64 / WRITE_RATE.1 as f64 } else { 0.0 };
         let reading = (load.read_seconds + staged * SCRATCH) / cores + shared;
 
-        let requests = plan.write_requests as f64;
+        let requests = plan.write_requests as f64 * occupied;
         let encoding = (load.encode_seconds + moved * COPY + requests * self.for_target(WRITE)) / cores;
         let waiting = self.for_target((0.0, requests * LATENCY / max_requests(plan.max_mem_bytes) as f64));
         let writing = encoding.max(waiting).max(load.stored_bytes / self.for_target(WRITE_RATE) as f64);

@@ -3,6 +3,7 @@
 mod auto;
 mod duration;
 mod foretell;
+mod screen;
 mod sites;
 mod take;
 mod trial;

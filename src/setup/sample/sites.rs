@@ -10,8 +10,11 @@ use crate::zarr::codec::Chain;
 use crate::zarr::{Encoding, Transfer};
 
 /// With fewer sites, one odd place would speak for all of an array.
-const SITES: (u64, u64) = (4, 16);
-const MOST_CHUNKS_AT_A_SITE: u64 = 256;
+const FEWEST_SITES: u64 = 4;
+const MOST_SITES: u64 = 16;
+const MOST_CHUNKS_AT_A_SITE: u64 = 1024;
+/// Where fewer chunks than this fit along an axis of a site, what they leave over is too much to pass by.
+const FEW_CHUNKS: u64 = 4;
 
 /// What the sample of one array may take.
 #[derive(Debug, Clone, Copy)]
@@ -19,7 +22,9 @@ pub struct Allowance {
     /// The decoded size of the source chunks that are read, and their number. One is always read.
     pub source_bytes: u64,
     pub source_chunks: u64,
-    /// The size of the sample, and of one of its chunks.
+    /// The size of the chunks that are screened. Those of one site are held at a time, and are no more than `bytes`.
+    pub screened_bytes: u64,
+    /// The size of the chunks that are kept, and of one of them.
     pub bytes: u64,
     pub chunk_bytes: u64,
 }
@@ -43,9 +48,10 @@ pub fn sites(transfer: &Transfer, anchors: &[Vec<u64>], allowance: Allowance) ->
     let readable = allowance.source_bytes / product(&transfer.source.chunks).saturating_mul(source_item);
     let readable = readable.min(allowance.source_chunks).max(1);
     // A site that is a large part of the array speaks for itself.
-    let fewest = if product(&needed) <= readable && product(&needed) * SITES.0 > product(&all) { 1 } else { SITES.0 };
+    let is_large = product(&needed) <= readable && product(&needed) * FEWEST_SITES > product(&all);
+    let fewest = if is_large { 1 } else { FEWEST_SITES };
     let holdable = allowance.bytes / (product(&chunk) * item);
-    let count = (readable / product(&needed)).clamp(fewest, SITES.1).min(readable).min(holdable).max(1);
+    let count = (readable / product(&needed)).clamp(fewest, MOST_SITES).min(readable).min(holdable).max(1);
     let mut reach = vec![1; axes.len()];
     for &axis in target.order.iter().rev() {
         reach[axis] = needed[axis].min(readable / count / product(&reach)).max(1);
@@ -69,7 +75,7 @@ pub fn sites(transfer: &Transfer, anchors: &[Vec<u64>], allowance: Allowance) ->
             extents.push(extent);
         }
     }
-    let items = allowance.bytes / item / extents.len() as u64;
+    let items = (allowance.screened_bytes / extents.len() as u64).min(allowance.bytes) / item;
     extents.iter().map(|extent| site(transfer, extent, &chunk, items)).collect()
 }
 
@@ -111,7 +117,12 @@ fn site(transfer: &Transfer, extent: &Region, chunk: &[u64], items: u64) -> Site
         false => (lengths[axis] / window[axis]).max(1),
     };
     let windows: Vec<u64> = axes.clone().map(windows_along).collect();
-    let folds = grown(&windows, &window, product(chunk) / product(&window));
+    let mut folds = grown(&windows, &window, product(chunk) / product(&window));
+    for (fold, &windows) in folds.iter_mut().zip(&windows) {
+        if windows / *fold < FEW_CHUNKS && windows % *fold > windows / 8 {
+            *fold = windows / windows.div_ceil(*fold);
+        }
+    }
     let chunks: Vec<u64> = axes.clone().map(|axis| folds[axis] * window[axis]).collect();
     let places: Vec<u64> = axes.clone().map(|axis| windows[axis] / folds[axis]).collect();
     let taken = grown(&places, &vec![1; chunk.len()], (items / product(&chunks)).min(MOST_CHUNKS_AT_A_SITE));
@@ -119,7 +130,10 @@ fn site(transfer: &Transfer, extent: &Region, chunk: &[u64], items: u64) -> Site
     let along = |axis: usize| {
         let starts = (0..taken[axis]).map(|number| (2 * number + 1) * places[axis] / (2 * taken[axis]) * chunks[axis]);
         let Range { start, end } = extent.0[axis];
-        transfer.picks[axis].at(starts.map(|at| start + at..end.min(start + at + chunks[axis])))
+        match taken[axis] == places[axis] {
+            true => transfer.picks[axis].slice(&(start..end.min(start + taken[axis] * chunks[axis]))),
+            false => transfer.picks[axis].at(starts.map(|at| start + at..end.min(start + at + chunks[axis]))),
+        }
     };
     let picks: Vec<_> = axes.map(along).collect();
     let shape = picks.iter().map(|picks| picks.len()).collect();
@@ -173,19 +187,23 @@ mod tests {
             };
             let chunk_bytes = 4 << random.u8(..16);
             let (source_chunks, bytes) = (random.u64(1..200), chunk_bytes * random.u64(1..9));
-            let sites = sites(&transfer, &[], Allowance { source_bytes: u64::MAX, source_chunks, bytes, chunk_bytes });
+            let screened_bytes = bytes * random.u64(1..5);
+            let allowance = Allowance { source_bytes: u64::MAX, source_chunks, screened_bytes, bytes, chunk_bytes };
+            let sites = sites(&transfer, &[], allowance);
 
-            let (mut read, mut held) = (0, 0);
+            let (mut read, mut screened) = (0, 0);
             for Site { transfer: site, window } in &sites {
                 read += site.axes(&site.source.chunks).iter().map(SourceAxis::step_count).product::<u64>();
-                held += 4 * product(&site.target.objects()) * product(&site.target.chunks);
+                let held = 4 * product(&site.target.objects()) * product(&site.target.chunks);
+                assert!(held <= bytes && 4 * product(&site.target.chunks) * sites.len() as u64 <= bytes);
+                screened += held;
                 assert!(site.target.chunks.iter().zip(window).all(|(chunk, &window)| chunk.is_multiple_of(window)));
                 assert!(site.picks.iter().zip(&transfer.picks).all(|(own, all)| {
                     own.len() > 0 && own.indices().all(|index| all.positions_of(&(index..index + 1)).next().is_some())
                 }));
                 real_shapes += u32::from(*window == transfer.target.chunks);
             }
-            assert!(!sites.is_empty() && read <= source_chunks && held <= bytes, "{transfer:?}");
+            assert!(!sites.is_empty() && read <= source_chunks && screened <= screened_bytes, "{transfer:?}");
         }
         assert!(real_shapes > 1000, "{real_shapes}");
     }

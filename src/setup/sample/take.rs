@@ -3,6 +3,7 @@
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
+use super::screen::{Kept, Screened, screen};
 use super::sites::{Allowance, Site, sites};
 use crate::block::{self, Layout};
 use crate::engine::{self, Context, Mode, Outcome, Work, describe_sample};
@@ -13,17 +14,22 @@ use crate::plan::{Budget, Route, TaskPlan};
 use crate::setup::weight::filled_bytes;
 use crate::spill::Compression;
 use crate::store::Store;
-use crate::zarr::Transfer;
+use crate::zarr::{Encoding, Transfer};
+
+const MOST_KEPT_AT_A_SITE: u64 = 256;
 
 pub struct Sample {
-    sites: Vec<(Site, Vec<u8>)>,
+    /// For each site: what was seen there, and the items of the chunks that were kept.
+    sites: Vec<(Screened, Vec<u8>)>,
+    /// The decoded size of the chunks that were screened, without their padding, and the share of them that is stored.
+    pub screened_bytes: u64,
+    pub occupied: f64,
     /// The source chunks that were read for it: their decoded size, that without their padding, and their stored size.
     pub fetched_bytes: u64,
     pub filled_bytes: u64,
     pub download_bytes: u64,
-    /// How long that took, and with how many threads.
+    /// How long that took, times the threads that it had.
     pub seconds: f64,
-    pub threads: usize,
     /// Whether its chunks have the shape of the target's.
     pub has_real_shape: bool,
 }
@@ -31,8 +37,9 @@ pub struct Sample {
 /// One of a sample's chunks, ready for the codecs.
 pub struct Chunk<'a> {
     pub items: &'a [u8],
-    /// Without its padding.
-    pub filled_bytes: u64,
+    /// How many of the screened chunks it stands for, and what share of their detail.
+    pub count: f64,
+    pub share: f64,
 }
 
 impl Sample {
@@ -68,9 +75,15 @@ impl Sample {
             shared_scratch: None,
             compression: Compression::Packing,
         };
-        let started = Instant::now();
-        let items = engine::read(&plan, sites.iter().map(|site| work(source, site)).collect(), &context).await?;
-        let seconds = started.elapsed().as_secs_f64();
+        let (started, mut screened) = (Instant::now(), Vec::new());
+        let visit =
+            |at: usize, items: &[u8]| screened.push(keep(&sites[at], items, allowance.bytes / sites.len() as u64));
+        let gathering =
+            engine::read(&plan, sites.iter().map(|site| work(source, site)).collect(), &context, visit).await?;
+        let seconds = started.elapsed().as_secs_f64() * plan.threads as f64 - gathering.as_secs_f64();
+        let of_targets =
+            |figure: fn(&Encoding) -> u64| sites.iter().map(|site| figure(&site.transfer.target)).sum::<u64>();
+        let occupied: u64 = screened.iter().map(|(seen, _)| seen.occupied).sum();
 
         let fetched_bytes = plan.steps.iter().map(|step| step.costs.source_bytes).sum();
         let read_factor =
@@ -81,21 +94,22 @@ impl Sample {
                 as u64,
             download_bytes: meter.source.bytes.get(),
             seconds,
-            threads: plan.threads,
+            screened_bytes: of_targets(|target| product(&target.shape) * target.fill.len() as u64),
+            occupied: occupied as f64 / of_targets(|target| product(&target.objects())) as f64,
             has_real_shape: sites.iter().all(|site| site.window == transfer.target.chunks),
-            sites: sites.into_iter().zip(items).map(|(site, items)| fold(site, items)).collect(),
+            sites: screened,
         })
     }
 
     /// From each site in turn, so that the first few speak for all.
     pub fn chunks(&self) -> impl Iterator<Item = Chunk<'_>> {
-        let counts = self.sites.iter().map(|(site, _)| product(&site.transfer.target.objects()));
-        (0..counts.max().unwrap_or(0)).flat_map(|number| {
-            self.sites.iter().filter_map(move |(site, items)| {
-                let (target, item) = (&site.transfer.target, site.transfer.target.fill.len() as u64);
-                let items = items.chunks_exact((product(&target.chunks) * item) as usize).nth(number as usize)?;
-                let cell = Region::cell(&Region::whole(&target.objects()).index_at(number), &target.chunks);
-                Some(Chunk { items, filled_bytes: cell.intersect(&Region::whole(&target.shape)).len() * item })
+        let all_detail: u64 = self.sites.iter().map(|(seen, _)| seen.detail).sum();
+        let most = self.sites.iter().map(|(seen, _)| seen.kept.len()).max().unwrap_or(0);
+        (0..most).flat_map(move |at| {
+            self.sites.iter().filter_map(move |(seen, items)| {
+                let Kept { count, detail, .. } = *seen.kept.get(at)?;
+                let items = items.chunks_exact(items.len() / seen.kept.len()).nth(at)?;
+                Some(Chunk { items, count, share: detail / all_detail as f64 })
             })
         })
     }
@@ -114,16 +128,16 @@ fn work(source: &Store, Site { transfer, .. }: &Site) -> Work {
     }
 }
 
-/// Lays the windows of each chunk one after another.
-fn fold(site: Site, mut items: Vec<u8>) -> (Site, Vec<u8>) {
-    let target = &site.transfer.target;
-    if site.window != target.chunks {
-        let layout =
-            |cell: &[u64]| Layout::cells(&Region::whole(&target.chunks), cell, &target.order, target.fill.len());
-        let (whole, in_windows) = (layout(&target.chunks), layout(&site.window));
-        for chunk in items.chunks_exact_mut(whole.len() as usize) {
-            block::copy(&Vec::from(&*chunk), &whole, chunk, &in_windows);
-        }
+/// Screens the chunks of a site, and copies up to so many `bytes` of them, with their windows one after another.
+fn keep(Site { transfer, window }: &Site, items: &[u8], bytes: u64) -> (Screened, Vec<u8>) {
+    let Encoding { chunks, order, fill, has_fill, .. } = &transfer.target;
+    let layout = |cell: &[u64]| Layout::cells(&Region::whole(chunks), cell, order, fill.len());
+    let (whole, in_windows) = (layout(chunks), layout(window));
+    let (len, most) = (whole.len() as usize, (bytes / whole.len()).clamp(1, MOST_KEPT_AT_A_SITE));
+    let screened = screen(items.chunks_exact(len), fill.len(), has_fill.then_some(fill), most);
+    let mut copies = vec![0; screened.kept.len() * len];
+    for (kept, copy) in screened.kept.iter().zip(copies.chunks_exact_mut(len)) {
+        block::copy(&items[kept.number * len..][..len], &whole, copy, &in_windows);
     }
-    (site, items)
+    (screened, copies)
 }

@@ -10,13 +10,10 @@ use crate::setup::source::Source;
 use crate::workers::Workers;
 use crate::zarr::{self, Choice, Compressor, Encoding};
 
-/// What some of a sample's chunks came to.
-#[derive(Debug, Clone, Copy, Default)]
+/// What the screened chunks of a sample would come to.
+#[derive(Debug, Clone, Copy)]
 pub struct Trial {
-    /// Their decoded size, with and without their padding.
-    pub padded_bytes: u64,
-    pub filled_bytes: u64,
-    pub stored_bytes: u64,
+    pub stored_bytes: f64,
     /// Of one thread.
     pub seconds: f64,
 }
@@ -40,21 +37,23 @@ pub async fn try_out(sample: Arc<Sample>, encodings: Vec<Encoding>, patience: Du
 }
 
 fn encode(sample: &Sample, Encoding { codecs, fill, has_fill, .. }: &Encoding, patience: Duration) -> Option<Trial> {
-    let (mut trial, mut encoded, mut scratch) = (Trial::default(), Vec::new(), Vec::new());
+    let (mut encoded, mut scratch) = (Vec::new(), Vec::new());
+    let (mut stored_bytes, mut seconds, mut share, mut spent) = (0.0, 0.0, 0.0, Duration::ZERO);
     for chunk in sample.chunks() {
         let len = chunk.items.len() as u64;
         encoded.resize(codecs.max_encoded(len) as usize, 1);
         scratch.resize(codecs.encode_scratch(len) as usize, 1);
         let started = Instant::now();
         if !(*has_fill && block::is_filled(chunk.items, fill)) {
-            trial.stored_bytes += codecs.encode(chunk.items, &mut encoded, &mut scratch).ok()? as u64;
+            stored_bytes += codecs.encode(chunk.items, &mut encoded, &mut scratch).ok()? as f64 * chunk.count;
         }
-        trial.seconds += started.elapsed().as_secs_f64();
-        trial.padded_bytes += len;
-        trial.filled_bytes += chunk.filled_bytes;
-        if trial.seconds > patience.as_secs_f64() {
+        let taken = started.elapsed();
+        seconds += taken.as_secs_f64() * chunk.count;
+        share += chunk.share;
+        spent += taken;
+        if spent > patience {
             break;
         }
     }
-    Some(trial)
+    Some(Trial { stored_bytes: stored_bytes / share, seconds: seconds / share })
 }

@@ -54,6 +54,10 @@ impl Compressor {
         self.0 == Kind::Auto
     }
 
+    pub(crate) fn has_block_size(&self) -> bool {
+        matches!(&self.0, Kind::Codec(Codec::Blosc(blosc)) if blosc.block_size > 0)
+    }
+
     /// One that this crate names itself.
     pub(crate) fn known(text: &str) -> Self {
         text.parse().expect("the crate's own compressors are well spelt")

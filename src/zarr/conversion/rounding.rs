@@ -61,6 +61,12 @@ impl Rounding {
         Some(rounding)
     }
 
+    /// The same with further `marks`.
+    pub fn sparing(&self, marks: &[f64]) -> Self {
+        let marks: Vec<f64> = self.marks().chain(marks.iter().copied()).collect();
+        Self::new(self.from, Some(self.to.size), self.keepbits, &marks).expect("it changes what it did before")
+    }
+
     pub fn narrows(&self) -> bool {
         self.to != self.from
     }
