@@ -5,6 +5,7 @@ use std::cmp::Ordering;
 use super::cf::{Coordinate, Label};
 use super::selection::{Labels, Listed};
 use crate::grid::{Picks, PicksBuilder};
+use crate::json::excerpt;
 use crate::text::join;
 
 /// What is found may lie in so many evenly spaced sequences. More would take memory that nothing has counted.
@@ -133,7 +134,7 @@ impl<'a> Search<'a> {
 
     /// What was found in the coordinate of this `title`, and a warning if a date in a list may have meant more.
     pub fn finish(self, title: &str, nearest: Option<Nearest>) -> Result<(Picks, Option<String>), String> {
-        let show = |label: &Label| self.coordinate.show(label);
+        let show = |label: &Label| excerpt(&self.coordinate.show(label));
         if let Some(missing) = self.missing() {
             let Some((least, greatest)) = &self.extent else {
                 return Err(format!("it selects nothing: {title} has no values"));

@@ -37,6 +37,9 @@ def write(kind, folder):
         dataset = field((600, 256, 256))
         dataset.v[:, :190] = dataset.v[:, :, 70:] = 100
         encoding = {"chunks": (1, 256, 256)}
+    if kind == "masked":
+        dataset = field((600, 96, 120))
+        dataset.v[:, :72] = np.nan
     if kind == "shards":
         encoding = {"chunks": (4, 96, 120), "shards": (40, 96, 120)}
     dataset.to_zarr(folder / "in", encoding={"v": encoding})
@@ -53,6 +56,8 @@ def write(kind, folder):
         ("maps", [SERIES, "--isel=time=::6,y=10:50", "--dtype=float16"]),
         ("netcdf", [SERIES, "--isel=time=5::8"]),
         ("sparse", [SERIES]),
+        ("masked", [SERIES]),
+        ("masked", [SERIES, "--compressor=none"]),
         ("corner", [SERIES]),
         ("corner", ["--chunks=time=16,y=32,x=32"]),
         ("shards", [SERIES, "--isel=time=::8,y=:48"]),

@@ -13,8 +13,6 @@ use crate::zarr::{Encoding, Transfer};
 const FEWEST_SITES: u64 = 4;
 const MOST_SITES: u64 = 16;
 const MOST_CHUNKS_AT_A_SITE: u64 = 1024;
-/// Where fewer chunks than this fit along an axis of a site, what they leave over is too much to pass by.
-const FEW_CHUNKS: u64 = 4;
 
 /// What the sample of one array may take.
 #[derive(Debug, Clone, Copy)]
@@ -112,19 +110,14 @@ fn site(transfer: &Transfer, extent: &Region, chunk: &[u64], items: u64) -> Site
     let window: Vec<u64> =
         axes.clone().map(|axis| if is_whole(axis) { chunk[axis] } else { chunk[axis].min(lengths[axis]) }).collect();
     // Real chunks at the array's edge are padded, and so are the sample's.
-    let windows_along = |axis: usize| match is_whole(axis) && window == target.chunks {
+    let windows_along = |axis: usize| match is_whole(axis) && window[axis] == target.chunks[axis] {
         true => lengths[axis].div_ceil(window[axis]),
         false => (lengths[axis] / window[axis]).max(1),
     };
     let windows: Vec<u64> = axes.clone().map(windows_along).collect();
-    let mut folds = grown(&windows, &window, product(chunk) / product(&window));
-    for (fold, &windows) in folds.iter_mut().zip(&windows) {
-        if windows / *fold < FEW_CHUNKS && windows % *fold > windows / 8 {
-            *fold = windows / windows.div_ceil(*fold);
-        }
-    }
-    let chunks: Vec<u64> = axes.clone().map(|axis| folds[axis] * window[axis]).collect();
-    let places: Vec<u64> = axes.clone().map(|axis| windows[axis] / folds[axis]).collect();
+    let most_folds = grown(&windows, &window, product(chunk) / product(&window));
+    let places: Vec<u64> = axes.clone().map(|axis| windows[axis].div_ceil(most_folds[axis])).collect();
+    let chunks: Vec<u64> = axes.clone().map(|axis| windows[axis].div_ceil(places[axis]) * window[axis]).collect();
     let taken = grown(&places, &vec![1; chunk.len()], (items / product(&chunks)).min(MOST_CHUNKS_AT_A_SITE));
 
     let along = |axis: usize| {

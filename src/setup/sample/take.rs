@@ -9,7 +9,7 @@ use crate::block::{self, Layout};
 use crate::engine::{self, Context, Mode, Outcome, Work, describe_sample};
 use crate::error::Result;
 use crate::events::Meter;
-use crate::grid::{ChunkSet, Region, product};
+use crate::grid::{ChunkSet, Region, product, unravel};
 use crate::plan::{Budget, Route, TaskPlan};
 use crate::setup::weight::filled_bytes;
 use crate::spill::Compression;
@@ -17,6 +17,8 @@ use crate::store::Store;
 use crate::zarr::{Encoding, Transfer};
 
 const MOST_KEPT_AT_A_SITE: u64 = 256;
+/// A window with fewer items may be all fill by chance.
+const TELLING_WINDOW: u64 = 256;
 
 pub struct Sample {
     /// For each site: what was seen there, and the items of the chunks that were kept.
@@ -83,7 +85,7 @@ impl Sample {
         let seconds = started.elapsed().as_secs_f64() * plan.threads as f64 - gathering.as_secs_f64();
         let of_targets =
             |figure: fn(&Encoding) -> u64| sites.iter().map(|site| figure(&site.transfer.target)).sum::<u64>();
-        let occupied: u64 = screened.iter().map(|(seen, _)| seen.occupied).sum();
+        let occupied: f64 = sites.iter().zip(&screened).map(|(site, kept)| occupied_chunks(site, kept)).sum();
 
         let fetched_bytes = plan.steps.iter().map(|step| step.costs.source_bytes).sum();
         let read_factor =
@@ -95,7 +97,7 @@ impl Sample {
             download_bytes: meter.source.bytes.get(),
             seconds,
             screened_bytes: of_targets(|target| product(&target.shape) * target.fill.len() as u64),
-            occupied: occupied as f64 / of_targets(|target| product(&target.objects())) as f64,
+            occupied: occupied / of_targets(|target| product(&target.objects())) as f64,
             has_real_shape: sites.iter().all(|site| site.window == transfer.target.chunks),
             sites: screened,
         })
@@ -140,4 +142,23 @@ fn keep(Site { transfer, window }: &Site, items: &[u8], bytes: u64) -> (Screened
         block::copy(&items[kept.number * len..][..len], &whole, copy, &in_windows);
     }
     (screened, copies)
+}
+
+/// How many of a site's chunks would be stored. A window that is all fill, as over a mask, stands for one that is not.
+fn occupied_chunks(Site { transfer, window }: &Site, (screened, items): &(Screened, Vec<u8>)) -> f64 {
+    let target @ Encoding { shape, chunks, fill, .. } = &transfer.target;
+    if !target.has_fill || product(window) < TELLING_WINDOW {
+        return screened.occupied as f64;
+    }
+    let (mut occupied, mut all) = (0.0, 0.0);
+    for (kept, items) in screened.kept.iter().zip(items.chunks_exact(product(chunks) as usize * fill.len())) {
+        let windows = items.chunks_exact(product(window) as usize * fill.len());
+        let own = windows.filter(|items| !block::is_filled(items, fill)).count();
+        let cell = Region::cell(&unravel(kept.number as u64, &target.objects()), chunks);
+        if own > 0 {
+            occupied += kept.count * own as f64;
+            all += kept.count * product(&cell.intersect(&Region::whole(shape)).split_counts(window)) as f64;
+        }
+    }
+    screened.occupied as f64 * if all > 0.0 { occupied / all } else { 1.0 }
 }
