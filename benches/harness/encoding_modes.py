@@ -15,8 +15,9 @@ NARROWER = {"<f8": "float32", "float64": "float32", "<f4": "float16", "float32":
 
 def take_turns(bench: Bench, workload: Workload, section: Section, contenders: Mapping[str, list[str]]) -> None:
     """Runs each with its options. A rounded output is checked by `verify`, and any other as in every mode."""
-    for _ in range(bench.repeats):
-        for label, options in contenders.items():
+    for repeat in range(bench.repeats):
+        # A run pays for some of what the one before it wrote, so the order goes there and back.
+        for label, options in list(contenders.items())[:: -1 if repeat % 2 else 1]:
             disk.warm(bench.source(workload))
             with bench.folder() as folder, attempt(section, label) as runs:
                 run = bench.rechunk(workload, folder, extra=options)

@@ -35,8 +35,13 @@ impl<'a> Room<'a> {
 
     /// Restates the refusal of a step that did not fit the working memory.
     pub fn restate(&self, error: Error) -> Error {
+        self.restate_share(error, 1)
+    }
+
+    /// The same for a step that had only one of so many `shares` of it.
+    pub fn restate_share(&self, error: Error, shares: u64) -> Error {
         match error {
-            Error::BudgetTooSmall { smallest, .. } => (self.spec.too_small)(smallest.saturating_mul(3)),
+            Error::BudgetTooSmall { smallest, .. } => (self.spec.too_small)(smallest.saturating_mul(3 * shares)),
             other => other,
         }
     }

@@ -207,7 +207,8 @@ impl Joiner<'_> {
             let new = self.source.labels(choice.array, &choice.picks[0], memory).await?;
             Ok(self.target.labels_in(*index, &stores, memory).await?.zip(new).map(<[_; 2]>::from))
         };
-        reading.await.map_err(|error| self.room.restate(error))
+        // A piece of them is read in half of that third.
+        reading.await.map_err(|error| self.room.restate_share(error, 6))
     }
 
     async fn is_shuffled(&self, counterparts: &Counterparts<'_>) -> Result<bool> {
