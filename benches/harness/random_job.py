@@ -2,12 +2,12 @@
 
 import math
 import os
-import random
 import shutil
 import warnings
 import zipfile
 from dataclasses import dataclass, replace
 from pathlib import Path
+from random import Random
 from typing import Any
 
 import numcodecs
@@ -38,7 +38,7 @@ V3_CODECS = [
 TARGET_CODECS = ["none", "zstd:1", "zstd:9", "gzip:1", "blosc:lz4:5:shuffle", "blosc:zstd:3:bitshuffle"]
 
 
-def spread(rng: random.Random, most: float, least: float = 1) -> int:
+def spread(rng: Random, most: float, least: float = 1) -> int:
     """Each order of magnitude is as likely as any other."""
     return round(math.exp(rng.uniform(math.log(least), math.log(max(most, least)))))
 
@@ -47,7 +47,7 @@ def count(shape: Shape, cell: Shape) -> int:
     return math.prod(-(-length // step) for length, step in zip(shape, cell, strict=True))
 
 
-def grid(rng: random.Random, shape: Shape, most: int) -> Shape:
+def grid(rng: Random, shape: Shape, most: int) -> Shape:
     """Chunks of which `shape` has at most `most`."""
     chunks = [rng.choice([1, length, spread(rng, length)]) for length in shape]
     while count(shape, tuple(chunks)) > most:
@@ -56,7 +56,7 @@ def grid(rng: random.Random, shape: Shape, most: int) -> Shape:
     return tuple(chunks)
 
 
-def shards_of(rng: random.Random, shape: Shape, chunks: Shape) -> Shape:
+def shards_of(rng: Random, shape: Shape, chunks: Shape) -> Shape:
     return tuple(chunk * spread(rng, length / chunk) for length, chunk in zip(shape, chunks, strict=True))
 
 
@@ -80,7 +80,7 @@ class Model:
     narrowed_to: str | None = None
 
     @classmethod
-    def random(cls, rng: random.Random, name: str, copies: int, version: int, is_sharded: bool) -> "Model":
+    def random(cls, rng: Random, name: str, copies: int, version: int, is_sharded: bool) -> "Model":
         rank, dtype = rng.choice([0, 1, 1, 2, 2, 2, 3, 3, 3, 4, 5]), rng.choice(TYPES)
         # A plan cannot size variable-length strings, so at the least cap only few of them fit.
         most = 2000 if dtype == "T" else 40_000_000 / np.dtype(dtype).itemsize / copies
@@ -110,7 +110,7 @@ class Model:
             target_shards=shards_of(rng, selected, target_chunks) if is_sharded else None,
         )
 
-    def varied(self, rng: random.Random) -> "Model":
+    def varied(self, rng: Random) -> "Model":
         """With steps in its selection, and its floats narrowed."""
         steps = (rng.choice([1, 2, spread(rng, cut.stop - cut.start)]) for cut in self.selection)
         selection = tuple(slice(cut.start, cut.stop, step) for cut, step in zip(self.selection, steps, strict=True))
@@ -161,7 +161,7 @@ class Job:
 
     @classmethod
     def random(cls, seed: int, most_arrays: int) -> "Job":
-        rng = random.Random(seed)
+        rng = Random(seed)
         version, is_sharded = rng.choice([2, 3]), rng.random() < 0.25
         # Every hundredth job has the most arrays, which are too slow to have often.
         many = most_arrays if seed % 100 == 99 else spread(rng, min(most_arrays, rng.choice([1, 1, 5, 50, 1000])))
@@ -175,7 +175,7 @@ class Job:
             conversion.append(f"--compressor={rng.choice(TARGET_CODECS)}")
 
         # These have a generator of their own, so that a seed's job is otherwise the same without them.
-        variety = random.Random(-1 - seed)
+        variety = Random(-1 - seed)
         if seed % 100 != 99 and variety.random() < 0.4:
             models = [model.varied(variety) for model in models]
         if seed % 100 != 99 and variety.random() < 0.25:
