@@ -26,19 +26,24 @@ pub struct Kept {
 
 /// Keeps at `most` so many of the `chunks`. `fill` is the item that is not stored, if there is one.
 pub fn screen<'a>(chunks: impl Iterator<Item = &'a [u8]>, item: usize, fill: Option<&[u8]>, most: u64) -> Screened {
-    let (mut details, mut occupied) = (Vec::new(), 0);
-    for chunk in chunks {
-        let is_stored = !fill.is_some_and(|fill| block::is_filled(chunk, fill));
-        occupied += u64::from(is_stored);
-        details.push(1 + if is_stored { changed_bytes(chunk, item) + (chunk.len() / CONSTANT) as u64 } else { 0 });
+    let detail_of = |chunk: &[u8]| match fill.is_some_and(|fill| block::is_filled(chunk, fill)) {
+        true => 0,
+        false => changed_bytes(chunk, item) + chunk.len().div_ceil(CONSTANT) as u64,
+    };
+    let mut details: Vec<u64> = chunks.map(detail_of).collect();
+    let occupied = details.iter().filter(|&&own| own > 0).count() as u64;
+    // A draw that met fill would be lost to the data, so fill is drawn only where there is nothing else.
+    if occupied == 0 {
+        details.fill(1);
     }
+    let keeps_all = (1..=most).contains(&occupied);
     let detail: u64 = details.iter().sum();
     // The draws are evenly spaced along the running total.
     let draws_below = |total: u64| (2 * total * most + detail) / (2 * detail);
     let (mut kept, mut total) = (Vec::new(), 0);
     for (number, &own) in details.iter().enumerate() {
         let draws = draws_below(total + own) - draws_below(total);
-        let stands_for = if details.len() as u64 <= most { own as f64 } else { (draws * detail) as f64 / most as f64 };
+        let stands_for = if keeps_all { own as f64 } else { (draws * detail) as f64 / most as f64 };
         kept.extend((stands_for > 0.0).then(|| Kept { number, count: stands_for / own as f64, detail: stands_for }));
         total += own;
     }
@@ -63,10 +68,10 @@ mod tests {
             let mut chunks = vec![vec![0; 4096]; 300];
             let busy = random.choose_multiple(0..chunks.len(), 12);
             busy.iter().for_each(|&number| random.fill(&mut chunks[number]));
-            let most = random.u64(1..12);
+            let most = random.u64(1..20);
             let Screened { kept, occupied, .. } = screen(chunks.iter().map(Vec::as_slice), 2, Some(&[0, 0]), most);
             let found: f64 = kept.iter().filter(|kept| busy.contains(&kept.number)).map(|kept| kept.count).sum();
-            assert!(kept.len() as u64 <= most && occupied == 12 && (10.0..13.0).contains(&found), "{found}");
+            assert!(kept.len() as u64 <= most && occupied == 12 && (11.9..12.1).contains(&found), "{found}");
         }
     }
 }
