@@ -28,7 +28,8 @@ def take_turns(bench: Bench, workload: Workload, section: Section, contenders: M
 def forecast(bench: Bench, workload: Workload) -> Section:
     """The job as it is, and with the two compressors that `auto` is held to, each beside what was foretold of it."""
     section = new_section("forecast", workload)
-    contenders = {"as it is": []} | {name: [f"--compressor={name}"] for name in (SMALL, QUICK)}
+    contenders: dict[str, list[str]] = {"as it is": []}
+    contenders |= {name: [f"--compressor={name}"] for name in (SMALL, QUICK)}
     for _ in range(bench.repeats):
         disk.warm(bench.source(workload))
         with attempt(section, "the sample") as runs:
