@@ -34,7 +34,7 @@ const CANDIDATES: [(&str, f64); 5] = [
 /// In Blosc's own blocks, which a small chunk does not outgrow.
 const SMALL_BLOCKS: &str = "blosc:zstd:1:shuffle";
 const SMALL_CHUNK: u64 = 64 * KIB;
-/// Strings gain nothing from a shuffle, and netCDF-C cannot read a scalar in Blosc.
+/// Strings gain nothing from a shuffle, and netCDF-C cannot read a scalar, which it stores with one axis, in Blosc.
 const UNSHUFFLED: &str = "zstd:3";
 
 /// One in so many of the source's bytes is read for a sample, up to what this much of LZ4 takes to decode.
@@ -69,7 +69,7 @@ pub async fn choose_compressors(setup: &mut Setup) -> Result<()> {
 }
 
 async fn choose(setup: &Setup, number: usize, transfer: &Transfer, may_sample: bool) -> Result<&'static str> {
-    let item = transfer.target.item.filter(|_| !transfer.target.shape.is_empty());
+    let item = transfer.target.item.filter(|_| product(&transfer.target.shape) != 1);
     let Some(item) = item.map(|item| item as u64) else { return Ok(UNSHUFFLED) };
     let is_small = product(&transfer.target.chunks).saturating_mul(item) <= SMALL_CHUNK;
     let candidates = &CANDIDATES[usize::from(is_small)..];

@@ -13,8 +13,8 @@ pub struct Screened {
     pub kept: Vec<Kept>,
     /// Of all of them.
     pub detail: u64,
-    /// How many are more than fill, and so are stored.
-    pub occupied: u64,
+    /// The numbers of those that are more than fill, and so are stored.
+    pub occupied: Vec<usize>,
 }
 
 pub struct Kept {
@@ -31,12 +31,12 @@ pub fn screen<'a>(chunks: impl Iterator<Item = &'a [u8]>, item: usize, fill: Opt
         false => changed_bytes(chunk, item) + chunk.len().div_ceil(CONSTANT) as u64,
     };
     let mut details: Vec<u64> = chunks.map(detail_of).collect();
-    let occupied = details.iter().filter(|&&own| own > 0).count() as u64;
+    let occupied: Vec<usize> = (0..details.len()).filter(|&number| details[number] > 0).collect();
     // A draw that met fill would be lost to the data, so fill is drawn only where there is nothing else.
-    if occupied == 0 {
+    if occupied.is_empty() {
         details.fill(1);
     }
-    let keeps_all = (1..=most).contains(&occupied);
+    let keeps_all = (1..=most).contains(&(occupied.len() as u64));
     let detail: u64 = details.iter().sum();
     // The draws are evenly spaced along the running total.
     let draws_below = |total: u64| (2 * total * most + detail) / (2 * detail);
@@ -71,7 +71,7 @@ mod tests {
             let most = random.u64(1..20);
             let Screened { kept, occupied, .. } = screen(chunks.iter().map(Vec::as_slice), 2, Some(&[0, 0]), most);
             let found: f64 = kept.iter().filter(|kept| busy.contains(&kept.number)).map(|kept| kept.count).sum();
-            assert!(kept.len() as u64 <= most && occupied == 12 && (11.9..12.1).contains(&found), "{found}");
+            assert!(kept.len() as u64 <= most && occupied.len() == 12 && (11.9..12.1).contains(&found), "{found}");
         }
     }
 }

@@ -83,9 +83,9 @@ impl Sample {
         let gathering =
             engine::read(&plan, sites.iter().map(|site| work(source, site)).collect(), &context, visit).await?;
         let seconds = started.elapsed().as_secs_f64() * plan.threads as f64 - gathering.as_secs_f64();
-        let of_targets =
-            |figure: fn(&Encoding) -> u64| sites.iter().map(|site| figure(&site.transfer.target)).sum::<u64>();
-        let occupied: f64 = sites.iter().zip(&screened).map(|(site, kept)| occupied_chunks(site, kept)).sum();
+        let targets = || sites.iter().map(|site| &site.transfer.target);
+        let windows: f64 = sites.iter().map(|site| windows_in(site, &Region::whole(&site.transfer.target.shape))).sum();
+        let occupied: f64 = sites.iter().zip(&screened).map(|(site, kept)| occupied_windows(site, kept)).sum();
 
         let fetched_bytes = plan.steps.iter().map(|step| step.costs.source_bytes).sum();
         let read_factor =
@@ -96,8 +96,8 @@ impl Sample {
                 as u64,
             download_bytes: meter.source.bytes.get(),
             seconds,
-            screened_bytes: of_targets(|target| product(&target.shape) * target.fill.len() as u64),
-            occupied: occupied / of_targets(|target| product(&target.objects())) as f64,
+            screened_bytes: targets().map(|target| product(&target.shape) * target.fill.len() as u64).sum(),
+            occupied: occupied / windows,
             has_real_shape: sites.iter().all(|site| site.window == transfer.target.chunks),
             sites: screened,
         })
@@ -144,21 +144,25 @@ fn keep(Site { transfer, window }: &Site, items: &[u8], bytes: u64) -> (Screened
     (screened, copies)
 }
 
-/// How many of a site's chunks would be stored. A window that is all fill, as over a mask, stands for one that is not.
-fn occupied_chunks(Site { transfer, window }: &Site, (screened, items): &(Screened, Vec<u8>)) -> f64 {
-    let target @ Encoding { shape, chunks, fill, .. } = &transfer.target;
-    if !target.has_fill || product(window) < TELLING_WINDOW {
-        return screened.occupied as f64;
+/// How many windows a `region` of the site's target has.
+fn windows_in(Site { transfer, window }: &Site, region: &Region) -> f64 {
+    product(&region.intersect(&Region::whole(&transfer.target.shape)).split_counts(window)) as f64
+}
+
+/// Each window of a site stands for a real chunk. So many of those would be stored: not those over a mask, for one.
+fn occupied_windows(site @ Site { transfer, window }: &Site, (screened, items): &(Screened, Vec<u8>)) -> f64 {
+    let target @ Encoding { chunks, fill, .. } = &transfer.target;
+    let windows_of =
+        |number: usize| windows_in(site, &Region::cell(&unravel(number as u64, &target.objects()), chunks));
+    let in_occupied_chunks: f64 = screened.occupied.iter().map(|&number| windows_of(number)).sum();
+    if !target.has_fill || product(window) < TELLING_WINDOW || screened.occupied.is_empty() {
+        return in_occupied_chunks;
     }
     let (mut occupied, mut all) = (0.0, 0.0);
     for (kept, items) in screened.kept.iter().zip(items.chunks_exact(product(chunks) as usize * fill.len())) {
         let windows = items.chunks_exact(product(window) as usize * fill.len());
-        let own = windows.filter(|items| !block::is_filled(items, fill)).count();
-        let cell = Region::cell(&unravel(kept.number as u64, &target.objects()), chunks);
-        if own > 0 {
-            occupied += kept.count * own as f64;
-            all += kept.count * product(&cell.intersect(&Region::whole(shape)).split_counts(window)) as f64;
-        }
+        occupied += kept.count * windows.filter(|items| !block::is_filled(items, fill)).count() as f64;
+        all += kept.count * windows_of(kept.number);
     }
-    screened.occupied as f64 * if all > 0.0 { occupied / all } else { 1.0 }
+    in_occupied_chunks * occupied / all
 }
