@@ -224,8 +224,8 @@ def test_appends_with_steps_and_lists(rechunk, tmp_path, target):
 def test_a_stepped_append_of_many_labels_works_under_the_cap_that_it_names(rechunk, tmp_path):
     field(time=np.arange(1_000_000)).to_zarr(tmp_path / "in.zarr")
     job = "--source=in.zarr", "--target=out.zarr"
-    rechunk(*job, "--isel=time=:10:2", "--chunks=100000")
-    append = *job, "--isel=time=10::2", "--append=time", "--max-mem"
+    rechunk(*job, "--isel=time=:2000:2", "--chunks=1000")
+    append = *job, "--isel=time=2000::2", "--append=time", "--max-mem"
     rechunk(*append, rechunk(*append, "100MB", status=2).stderr.split("a cap that works is ")[1].strip())
     xr.testing.assert_identical(opened(tmp_path / "out.zarr"), opened(tmp_path / "in.zarr").isel(time=np.s_[::2]))
 
