@@ -44,6 +44,7 @@ mod request;
 mod runtime;
 mod settings_file;
 mod setup;
+mod show;
 mod spill;
 mod store;
 mod target;
@@ -70,11 +71,22 @@ pub use request::{Chunks, FloatType, Keepbits, Mismatch, Overlap, Selection, Spl
 pub use setup::{ArrayChange, ArrayPlan, CompressorForecast, Forecast, Plan};
 pub use store::{Access, Location};
 pub use units::{Rate, Size};
-pub use version::VERSION;
+pub use version::{COMMIT, VERSION};
 pub use zarr::{ArrayInfo, Compressor, Info, ZarrFormat};
 
 /// The versions of these crates whose types appear in this API.
 pub use {ndarray, object_store, zarrs};
+
+/// Lets the command word its own lines as the library does. It is no part of the API, and may change in any release.
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod wording {
+    pub use crate::show::format::{counted, duration, number, printable};
+    pub use crate::show::report::no_difference;
+    pub use crate::show::shell::quote;
+    pub use crate::show::status::{task_table, verdict};
+    pub use crate::text::{id_ranges, join};
+}
 
 #[cfg(doctest)]
 #[doc = include_str!("../docs/library.md")]

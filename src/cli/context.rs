@@ -87,7 +87,7 @@ impl Context {
         figures.version = rechunk::VERSION;
         figures.seconds = self.started.elapsed().as_secs_f64();
         let error = outcome.as_ref().err().map(ToString::to_string);
-        let json = console::to_json(&ReportFile { figures, commit: env!("RECHUNK_COMMIT"), exit_status, error })?;
+        let json = console::to_json(&ReportFile { figures, commit: rechunk::COMMIT, exit_status, error })?;
         std::fs::write(path, json + "\n")
             .map_err(|error| Failure::Failed(format!("cannot write --report {}: {error}", path.display())))
             .inspect_err(|failure| tracing::error!("{failure}"))

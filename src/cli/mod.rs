@@ -5,7 +5,6 @@ mod commands;
 mod context;
 mod failure;
 mod process;
-mod shell;
 mod show;
 mod side_file;
 mod signals;

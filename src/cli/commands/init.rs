@@ -5,13 +5,12 @@ use tracing::info;
 use crate::cli::args::JobArgs;
 use crate::cli::context::Context;
 use crate::cli::failure::Result;
-use crate::cli::show::console::print_result;
-use crate::cli::show::plan::{describe, show_warnings};
+use crate::cli::show::console::{print_result, show_warnings};
 
 pub fn run(args: &JobArgs, context: &Context) -> Result {
     let plan = args.to_job(&context.cancel)?.init()?;
-    show_warnings(&plan);
-    print_result(&describe(&plan))?;
+    show_warnings(&plan.warnings);
+    print_result(&plan.to_string())?;
     if plan.up_to_date == Some(true) {
         info!("nothing is recorded: the target is up to date");
         return Ok(());

@@ -3,9 +3,7 @@
 use crate::cli::args::PlanArgs;
 use crate::cli::context::Context;
 use crate::cli::failure::{Failure, Result};
-use crate::cli::show::console::{print_json, print_result};
-use crate::cli::show::picture;
-use crate::cli::show::plan::{describe, show_warnings};
+use crate::cli::show::console::{print_json, print_result, show_warnings};
 use crate::cli::side_file;
 
 pub fn run(args: &PlanArgs, context: &Context) -> Result {
@@ -20,8 +18,8 @@ pub fn run(args: &PlanArgs, context: &Context) -> Result {
         if let Some(problem) = side_file::problem(path, &args.job.local_paths()) {
             return Err(refused(&problem));
         }
-        std::fs::write(path, picture::draw(&plan)).map_err(|error| refused(&error))?;
+        std::fs::write(path, plan.picture()).map_err(|error| refused(&error))?;
     }
-    show_warnings(&plan);
-    if args.json { print_json(&plan) } else { print_result(&describe(&plan)) }
+    show_warnings(&plan.warnings);
+    if args.json { print_json(&plan) } else { print_result(&plan.to_string()) }
 }

@@ -1,5 +1,6 @@
 //! `rechunk refs`.
 
+use rechunk::wording::{counted, number};
 use rechunk::{References, ReferencesSummary};
 use tracing::info;
 
@@ -7,7 +8,6 @@ use crate::cli::args::{RefsArgs, location};
 use crate::cli::context::Context;
 use crate::cli::failure::Result;
 use crate::cli::show::console::print_result;
-use crate::cli::show::format::{counted, number};
 
 pub fn run(args: &RefsArgs, context: &Context) -> Result {
     let [reading, writing] =

@@ -6,12 +6,11 @@ use tracing::info;
 use crate::cli::args::{JobArgs, VERSION};
 use crate::cli::context::Context;
 use crate::cli::failure::Result;
-use crate::cli::show::report::summary;
 
 pub fn run(args: &JobArgs, context: &Context) -> Result {
     let report = watched(args, context)?.task_id_from_scheduler(true).run()?;
     context.ended(&report);
-    info!("{}", summary(&report));
+    info!("{report}");
     if !report.complete {
         info!("the target is published once every task is done; `rechunk status` shows what is left");
     }

@@ -4,12 +4,12 @@ use std::f32::consts::TAU;
 use std::path::Path;
 use std::{fs, io};
 
+use rechunk::wording::quote;
 use serde_json::{Map, Value, json};
 use tracing::info;
 
 use crate::cli::args::SampleArgs;
 use crate::cli::failure::{Failure, Result};
-use crate::cli::shell::quote;
 use crate::cli::show::console::print_result;
 
 const DIMS: [&str; 3] = ["time", "latitude", "longitude"];

@@ -4,10 +4,9 @@ use crate::cli::args::StatusArgs;
 use crate::cli::context::Context;
 use crate::cli::failure::{Failure, Result};
 use crate::cli::show::console::{print_json, print_result};
-use crate::cli::show::status::describe;
 
 pub fn run(args: &StatusArgs, context: &Context) -> Result {
     let status = args.record.to_recorded(&context.cancel)?.status()?;
-    if args.json { print_json(&status) } else { print_result(&describe(&status)) }?;
+    if args.json { print_json(&status) } else { print_result(&status.to_string()) }?;
     if status.complete { Ok(()) } else { Err(Failure::Incomplete) }
 }

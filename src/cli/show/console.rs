@@ -5,13 +5,13 @@ use std::io::{self, IsTerminal, Write as _};
 
 use clap::builder::styling::{AnsiColor, Style};
 use indicatif::ProgressBar;
+use rechunk::wording::printable;
 use serde::Serialize;
 use tracing::field::Field;
 use tracing::{Event, Level, Subscriber};
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::{self, Layer, SubscriberExt};
 
-use super::format::printable;
 use crate::cli::failure::{Failure, Result};
 
 /// A reader that has gone, as `head` does, is no failure.
@@ -23,6 +23,10 @@ pub fn print_result(text: &str) -> Result {
         }
         _ => Ok(()),
     }
+}
+
+pub fn show_warnings(warnings: &[String]) {
+    warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
 }
 
 pub fn print_json(value: &impl Serialize) -> Result {

@@ -1,10 +1,4 @@
-//! What people see: results, logs, progress and pictures.
+//! What people see while a command runs: results, logs and progress.
 
 pub mod console;
-pub mod format;
-pub mod grid;
-pub mod picture;
-pub mod plan;
 pub mod progress;
-pub mod report;
-pub mod status;

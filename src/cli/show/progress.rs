@@ -3,9 +3,8 @@
 use std::collections::VecDeque;
 
 use indicatif::{ProgressBar, ProgressStyle};
+use rechunk::wording::{counted, duration, join, printable};
 use rechunk::{Progress, Rate, Size};
-
-use super::format::{counted, duration, join, printable};
 
 /// Rates are averaged over this many seconds, and the time left over the longer period, since blocks end in bursts.
 const RATE_SECONDS: f64 = 10.0;

@@ -5,6 +5,7 @@ use std::ffi::{OsStr, OsString};
 use std::path::Path;
 use std::time::Duration;
 
+use rechunk::wording::{counted, join, task_table, verdict};
 use rechunk::{Plan, Stage, Status};
 use tracing::{info, warn};
 
@@ -16,9 +17,7 @@ use crate::cli::args::SubmitArgs;
 use crate::cli::context::Context;
 use crate::cli::failure::{Failure, Result};
 use crate::cli::show::console::print_result;
-use crate::cli::show::format::{counted, join};
-use crate::cli::show::plan::show_warnings;
-use crate::cli::show::status;
+use crate::cli::show::console::show_warnings;
 
 /// How often in a row `squeue` may fail during `--wait`.
 const SQUEUE_FAILURES: u32 = 20;
@@ -44,7 +43,7 @@ pub fn run(args: &SubmitArgs, context: &Context) -> Result {
         job = job.max_mem(DEFAULT_MEMORY);
     }
     let plan = if args.dry_run { job.plan() } else { job.init() }?;
-    show_warnings(&plan);
+    show_warnings(&plan.warnings);
     if plan.up_to_date == Some(true) {
         info!("the target is up to date: nothing to submit");
         return Ok(());
@@ -73,7 +72,7 @@ pub fn run(args: &SubmitArgs, context: &Context) -> Result {
     }
     wait(&distinct(submitted.iter().map(|job| job.cluster.clone()).chain(busy)), &name, &submitted)?;
     let status = recorded.status()?;
-    print_result(&join(status::task_table(&status).into_iter().chain([status::verdict(&status)]), "\n\n"))?;
+    print_result(&join(task_table(&status).into_iter().chain([verdict(&status)]), "\n\n"))?;
     if status.complete {
         return Ok(());
     }

@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::path::Path;
 
+use rechunk::wording::{id_ranges, join, quote};
 use rechunk::{Plan, Size, Stage};
 use tracing::info;
 
@@ -10,8 +11,6 @@ use super::clusters::Clusters;
 use super::slurm::{self, ArrayLimits, Cluster};
 use crate::cli::args::SubmitArgs;
 use crate::cli::failure::{Failure, Result};
-use crate::cli::shell::quote;
-use crate::cli::show::format::{id_ranges, join};
 
 /// For a task, unless the options or the record say otherwise: the login node's own size says nothing of the others'.
 pub const DEFAULT_MEMORY: Size = Size(2_000_000_000);

@@ -6,9 +6,7 @@ use std::io::{Seek, Write};
 use std::process::{Command, Stdio};
 
 use rechunk::Stage;
-
-use crate::cli::shell::quote;
-use crate::cli::show::format::join;
+use rechunk::wording::{join, quote};
 
 type Result<T> = std::result::Result<T, String>;
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use rechunk::Recorded;
+use rechunk::wording::{id_ranges, join, printable};
 use tracing::{info, warn};
 
 use super::clusters::{Clusters, distinct};
@@ -10,7 +11,6 @@ use super::script::{JobArray, Round, Template};
 use super::slurm::{self, Cluster, JobId, Queued};
 use crate::cli::failure::{Failure, Result};
 use crate::cli::show::console::print_result;
-use crate::cli::show::format::{id_ranges, join, printable};
 
 pub struct Submission<'a> {
     template: &'a Template<'a>,

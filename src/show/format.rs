@@ -1,10 +1,13 @@
 //! Numbers, names and tables, for people to read.
 
-use std::fmt::Display;
+use crate::text::{join, tuple};
 
 /// `1,234,567`.
 pub fn number(value: u64) -> String {
-    indicatif::HumanCount(value).to_string()
+    match value {
+        ..1000 => value.to_string(),
+        _ => format!("{},{:03}", number(value / 1000), value % 1000),
+    }
 }
 
 /// `1 chunk`, `1,200 chunks`.
@@ -22,15 +25,6 @@ pub fn duration(seconds: f64) -> String {
     }
 }
 
-pub fn join(items: impl IntoIterator<Item = impl Display>, separator: &str) -> String {
-    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(separator)
-}
-
-/// `(744, 24, 24)`.
-pub fn tuple(items: impl IntoIterator<Item = impl Display>) -> String {
-    format!("({})", join(items, ", "))
-}
-
 /// `(time: 744, lat: 24)`, with the names that there are.
 pub fn named_shape(dims: &[Option<String>], shape: &[u64]) -> String {
     tuple(shape.iter().enumerate().map(|(axis, length)| match dims.get(axis) {
@@ -42,15 +36,6 @@ pub fn named_shape(dims: &[Option<String>], shape: &[u64]) -> String {
 /// An array at the root has an empty path.
 pub fn array_name(path: &str) -> String {
     if path.is_empty() { "/".to_owned() } else { printable(path) }
-}
-
-/// Ascending ids as Slurm writes them: `0-3,7`.
-pub fn id_ranges(ids: &[u32]) -> String {
-    let runs = ids.chunk_by(|a, b| a + 1 == *b).map(|run| match run {
-        [first, .., last] => format!("{first}-{last}"),
-        _ => run[0].to_string(),
-    });
-    join(runs, ",")
 }
 
 /// Names come from datasets, so they must not be able to steer the terminal.
@@ -75,6 +60,11 @@ pub fn table<const N: usize>(indent: &str, rows: &[[String; N]]) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn numbers() {
+        assert_eq!([0, 999, 1000, 1_002_030].map(number), ["0", "999", "1,000", "1,002,030"]);
+    }
 
     #[test]
     fn durations() {

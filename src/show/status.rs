@@ -1,13 +1,23 @@
 //! A job's status, for a person to read.
 
-use rechunk::{Size, Status, TaskState, TaskStatus};
+use std::fmt;
 
-use super::format::{id_ranges, printable, table};
+use super::format::{printable, table};
+use crate::job::{Status, TaskState, TaskStatus};
+use crate::text::id_ranges;
+use crate::units::Size;
 
 /// With more tasks than this, only those that need watching get a row.
 const ROWS_FOR_ALL: usize = 50;
 
-pub fn describe(status: &Status) -> String {
+/// What `rechunk status` prints.
+impl fmt::Display for Status {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&describe(self))
+    }
+}
+
+fn describe(status: &Status) -> String {
     let settings = status.settings.iter().map(|(name, value)| [name.clone(), value.clone()]);
     let settings: Vec<_> =
         [["recorded by".to_owned(), format!("rechunk {}", status.version)]].into_iter().chain(settings).collect();
@@ -20,6 +30,7 @@ pub fn describe(status: &Status) -> String {
     sections.join("\n\n")
 }
 
+/// A row for each task that is worth one.
 pub fn task_table(status: &Status) -> Option<String> {
     let is_notable = |task: &TaskStatus| !matches!(task.state, TaskState::Done | TaskState::Missing);
     let tasks = status.details.iter().filter(|task| status.details.len() <= ROWS_FOR_ALL || is_notable(task));

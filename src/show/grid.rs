@@ -1,8 +1,8 @@
 //! What a chunk grid means for the people who read the array.
 
-use rechunk::{ArrayPlan, Size};
-
 use super::format::{counted, number, printable};
+use crate::setup::ArrayPlan;
+use crate::units::Size;
 
 /// An array's shape under one grid.
 #[derive(Debug, Clone, Copy)]

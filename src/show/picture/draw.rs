@@ -1,12 +1,13 @@
 //! Lays out the panels and the costs.
 
-use rechunk::{ArrayPlan, Forecast, Plan, Strategy};
-
 use super::solid::{Solid, marks, share};
 use super::svg::{FAINT, Font, INK, Svg};
-use crate::cli::show::format::{array_name, counted, named_shape, number, tuple};
-use crate::cli::show::grid::{Grid, axis_name, weight};
-use crate::cli::show::plan::{compressors, costs, strategy};
+use crate::plan::Strategy;
+use crate::setup::{ArrayPlan, Forecast, Plan};
+use crate::show::format::{array_name, counted, named_shape, number};
+use crate::show::grid::{Grid, axis_name, weight};
+use crate::show::plan::{compressors, costs, strategy};
+use crate::text::tuple;
 
 const MARGIN: f64 = 28.0;
 const PANEL: f64 = 330.0;
@@ -27,7 +28,14 @@ struct Panel<'a> {
     shards: Option<&'a [u64]>,
 }
 
-pub fn draw(plan: &Plan) -> String {
+impl Plan {
+    /// The source, intermediate and target layouts side by side, with the job's costs, as an SVG document.
+    pub fn picture(&self) -> String {
+        draw(self)
+    }
+}
+
+fn draw(plan: &Plan) -> String {
     let mut svg = Svg::default();
     let mut y = MARGIN;
     if let Some(array) = plan.arrays.iter().rev().max_by_key(|array| weight(array)) {

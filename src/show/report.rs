@@ -1,26 +1,41 @@
 //! A run's figures, for a person to read.
 
-use rechunk::{Rate, Report, Size};
+use std::fmt;
 
 use super::format::{counted, duration};
+use crate::events::Report;
+use crate::units::{Rate, Size};
 
 const NAMES_SHOWN: usize = 20;
 
-pub fn time_and_memory(report: &Report) -> String {
+/// The lines with which the command ends a run.
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&summary(self))
+    }
+}
+
+/// The line for a verification that has passed.
+#[cfg(feature = "cli")]
+pub fn no_difference(report: &Report) -> String {
+    format!("no difference: compared {}{}", time_and_memory(report), other_files(report))
+}
+
+fn time_and_memory(report: &Report) -> String {
     let rate = Rate((report.data_bytes as f64 / report.seconds.max(0.001)) as u64);
     let (data, peak) = (Size(report.data_bytes), Size(report.peak_memory_bytes));
     format!("{data} in {} ({rate}), peak memory {peak}", duration(report.seconds))
 }
 
 /// `, and 2 other files of 3 MB`, or nothing.
-pub fn other_files(report: &Report) -> String {
+fn other_files(report: &Report) -> String {
     match report.files {
         0 => String::new(),
         count => format!(", and {} of {}", counted(count, "other file", "other files"), Size(report.file_bytes)),
     }
 }
 
-pub fn summary(report: &Report) -> String {
+fn summary(report: &Report) -> String {
     let named = &report.left_out[..report.left_out.len().min(NAMES_SHOWN)];
     match report.left_out_count - named.len() as u64 {
         _ if named.is_empty() => work(report),

@@ -1,10 +1,9 @@
 //! An array drawn as a box with its grid on three faces, and one cell picked out.
 
-use rechunk::ArrayPlan;
-
 use super::svg::{FAINT, Font, Point, Svg};
-use crate::cli::show::format::number;
-use crate::cli::show::grid::{Grid, axis_name, growth};
+use crate::setup::ArrayPlan;
+use crate::show::format::number;
+use crate::show::grid::{Grid, axis_name, growth};
 
 /// The longest edge that is drawn is at most this many times the shortest.
 const MAX_ASPECT: f64 = 5.0;

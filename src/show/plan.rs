@@ -1,23 +1,28 @@
 //! A plan, for a person to read.
 
 use std::cmp::Reverse;
+use std::fmt;
 
-use rechunk::{ArrayPlan, Forecast, Plan, Rate, Size, Strategy};
-use tracing::warn;
-
-use super::format::{array_name, counted, duration, join, named_shape, number, table, tuple};
+use super::format::{array_name, counted, duration, named_shape, number, table};
 use super::grid::{Grid, axis_name, growth, product, weight};
-use crate::cli::shell::quote;
+use super::shell::quote;
+use crate::plan::Strategy;
+use crate::setup::{ArrayPlan, Forecast, Plan};
+use crate::text::{join, tuple};
+use crate::units::{Rate, Size};
 
 /// The rest are in `--json`.
 const LAYOUTS_SHOWN: usize = 6;
 const NAMES_SHOWN: usize = 6;
 
-pub fn show_warnings(plan: &Plan) {
-    plan.warnings.iter().for_each(|warning| warn!("{warning}"));
+/// What `rechunk plan` prints. The [`warnings`](Plan::warnings) are not part of it.
+impl fmt::Display for Plan {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&describe(self))
+    }
 }
 
-pub fn describe(plan: &Plan) -> String {
+fn describe(plan: &Plan) -> String {
     let groups = alike(&plan.arrays);
     // Coordinates would bury the arrays that the job is about.
     let is_main = |group: &&Vec<&ArrayPlan>| group[0].shape.len() > 1 || std::ptr::eq(group[0], groups[0][0]);

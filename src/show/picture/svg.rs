@@ -1,6 +1,7 @@
 //! The few SVG elements that the picture needs.
 
-use crate::cli::show::format::{join, printable};
+use crate::show::format::printable;
+use crate::text::join;
 
 pub type Point = [f64; 2];
 

@@ -1,7 +1,0 @@
-//! `rechunk plan --picture`: the source, intermediate and target layouts side by side, with the job's costs.
-
-mod draw;
-mod solid;
-mod svg;
-
-pub use draw::draw;
