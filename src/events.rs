@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use serde::Serialize;
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 
 use crate::budget::lock;
 use crate::version::VERSION;
@@ -23,7 +24,8 @@ impl Cancel {
         Self::default()
     }
 
-    /// Makes the run return [`Error::Cancelled`](crate::Error::Cancelled) promptly. It can be resumed.
+    /// Makes the run return [`Error::Cancelled`](crate::Error::Cancelled) within two seconds, once the writes that
+    /// were under way have ended. It can be resumed.
     pub fn cancel(&self) {
         self.0.cancel();
     }
@@ -189,6 +191,8 @@ pub(crate) struct Meter {
     pub empty: Counter,
     pub resumed: Counter,
     pub unchanged: Counter,
+    /// The writes that go on when their caller is dropped: on a thread, or at a server that has all of the request.
+    pub writes: TaskTracker,
     left_out: Mutex<(Vec<String>, u64)>,
     stage: Mutex<&'static str>,
     trouble: Mutex<Option<(Instant, String)>>,

@@ -9,6 +9,7 @@ use crate::units::MIB;
 use crate::{machine, workers};
 
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
+const WINDING_DOWN: Duration = Duration::from_millis(100);
 /// A cap has room for more than the fewest I/O threads once it has this much for each worker.
 const MEMORY_A_WORKER: u64 = 24 * MIB;
 
@@ -44,8 +45,9 @@ fn block_on_beside<T: Send>(workers: usize, work: impl Future<Output = Result<T>
             .build()
             .map_err(|error| Error::system("start the I/O threads", error))?;
         let outcome = tracing::dispatcher::with_default(&log, || runtime.block_on(work));
-        // A read on a hung file system must not hold up a cancelled run.
-        runtime.shutdown_background();
+        // Tasks that were cut off remove their files as they are dropped. But a read on a hung file system must not
+        // hold up a cancelled run.
+        runtime.shutdown_timeout(if outcome.is_ok() { Duration::ZERO } else { WINDING_DOWN });
         outcome
     };
     std::thread::scope(|scope| {

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::time::Duration;
 
 use tracing::{info, warn};
 
@@ -16,9 +17,12 @@ use crate::record::{Phase, Stage, Turn};
 use crate::runtime::until;
 use crate::setup::{JobSpec, Output, Purpose};
 use crate::text::id_ranges;
+use crate::workers::Spawned;
 
 /// A process that writes more parts than this publishes them in batches, for each check surveys the whole source.
 const MOST_SOURCE_CHECKS: usize = 32;
+/// How long after it was cancelled a run still waits for the writes that it cannot recall.
+const STOPPING: Duration = Duration::from_millis(1700);
 
 /// Returns whether the whole target is complete.
 pub async fn run(given: &JobSpec, meter: &Arc<Meter>) -> Result<bool> {
@@ -30,8 +34,28 @@ pub async fn run(given: &JobSpec, meter: &Arc<Meter>) -> Result<bool> {
         info!("{}", if is_append { "the target already has these steps" } else { "the target is up to date" });
         return Ok(true);
     }
-    let outcome = async { until(&given.cancel, Run::start(&prepared)).await?.finish().await }.await;
-    leave(&prepared, outcome).await
+    let cancel = given.cancel.clone();
+    let out_of_patience = Spawned::new(async move {
+        cancel.0.cancelled().await;
+        tokio::time::sleep(STOPPING).await;
+        Ok(())
+    });
+    // It has the scratch folder, which a late write would bring back.
+    let run = until(&given.cancel, Run::start(&prepared)).await;
+    let outcome = match &run {
+        Ok(run) => run.finish().await,
+        Err(error) => Err(error.clone()),
+    };
+    let outcome = leave(&prepared, outcome).await;
+    // A library's process lives on, and its caller may look at the target, or delete it.
+    meter.writes.close();
+    if outcome.is_err() {
+        tokio::select! {
+            () = meter.writes.wait() => {}
+            _ = out_of_patience.join() => {}
+        }
+    }
+    outcome
 }
 
 impl Run<'_> {

@@ -14,6 +14,15 @@ impl Chunks {
         let json = crate::settings_file::read_file("--chunks-file", path)?;
         parse(&json).map_err(|problem| Error::invalid("--chunks-file", path.display(), problem))
     }
+
+    /// The same from text. Here one bare length is for every axis of every array.
+    pub fn from_json(json: &str) -> Result<Vec<Self>> {
+        let chunks = match Length::parse(json) {
+            Ok(length) => Ok(vec![Self { node: None, spec: Spec::Every(length) }]),
+            Err(_) => parse(json),
+        };
+        chunks.map_err(|problem| Error::invalid("chunk shape", json, problem))
+    }
 }
 
 fn parse(json: &str) -> Result<Vec<Chunks>, String> {
@@ -77,6 +86,13 @@ mod tests {
         ] {
             assert_eq!(text::join(parse(json).unwrap(), " "), meant);
         }
+    }
+
+    #[test]
+    fn a_bare_length_in_text_is_for_every_axis() {
+        assert_eq!(Chunks::from_json("-1").unwrap(), [Chunks { node: None, spec: Spec::Every(Length::Whole) }]);
+        assert_eq!(Chunks::from_json("[5]").unwrap(), ["5".parse().unwrap()]);
+        assert!(Chunks::from_json("0").unwrap_err().to_string().contains("cannot be zero"));
     }
 
     #[test]

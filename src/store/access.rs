@@ -1,12 +1,14 @@
-//! How a store is reached. Nothing here is a secret: it only says where to find the keys.
+//! How a store is reached. What is serialised holds no secret: it only says where to find the keys.
 
+use std::collections::BTreeMap;
+use std::fmt;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
 /// The endpoint of a store, and where its credentials come from.
 ///
-/// Each setting is taken from the first of: this value, the key file, the environment, the AWS profile.
+/// Each setting is taken from the first of: this value, its variables, the key file, the environment, the AWS profile.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Access {
@@ -21,12 +23,24 @@ pub struct Access {
     pub(crate) virtual_hosted: Option<bool>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub(crate) missing_references: bool,
+    #[serde(skip)]
+    pub(super) variables: Given,
+}
+
+/// Variables by upper-case name. Their values may be secrets.
+#[derive(Clone, Default, PartialEq, Eq)]
+pub(super) struct Given(pub BTreeMap<String, String>);
+
+impl fmt::Debug for Given {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_set().entries(self.0.keys()).finish()
+    }
 }
 
 impl Access {
     /// The settings that may choose the server.
     pub(super) fn server(&self) -> impl PartialEq + '_ {
-        (&self.endpoint, &self.profile, &self.env_file)
+        (&self.endpoint, &self.profile, &self.env_file, &self.variables)
     }
 
     /// The URL of an S3 server other than AWS. It never applies to a `gs://` or `az://` store.
@@ -65,6 +79,14 @@ impl Access {
         self
     }
 
+    /// One of the variables that a key file may hold, for a program that has its keys in memory. With any, no key
+    /// file is read. They are never logged or recorded, so every task must be given them.
+    #[must_use]
+    pub fn variable(mut self, name: &str, value: impl Into<String>) -> Self {
+        self.variables.0.insert(name.to_uppercase(), value.into());
+        self
+    }
+
     /// Sends no credentials, as a public bucket needs.
     #[must_use]
     pub fn anon(mut self, anon: bool) -> Self {
@@ -97,8 +119,13 @@ impl Access {
     #[must_use]
     pub fn or(self, shared: &Self) -> Self {
         // A store that names its own credentials takes no other kind from the shared settings.
-        let own_keys = self.anon || self.instance_credentials || self.profile.is_some() || self.env_file.is_some();
-        let shared_file = shared.env_file.clone().filter(|_| self.profile.is_none());
+        let has_variables = !self.variables.0.is_empty();
+        let own_keys = self.anon
+            || self.instance_credentials
+            || self.profile.is_some()
+            || self.env_file.is_some()
+            || has_variables;
+        let shared_file = shared.env_file.clone().filter(|_| self.profile.is_none() && !has_variables);
         Self {
             endpoint: self.endpoint.or_else(|| shared.endpoint.clone()),
             region: self.region.or_else(|| shared.region.clone()),
@@ -109,6 +136,7 @@ impl Access {
             local_references: self.local_references || shared.local_references,
             virtual_hosted: self.virtual_hosted.or(shared.virtual_hosted),
             missing_references: self.missing_references || shared.missing_references,
+            variables: if own_keys { self.variables } else { shared.variables.clone() },
         }
     }
 }
@@ -123,5 +151,13 @@ mod tests {
         let side = Access::default().endpoint("https://b").profile("p").or(&shared);
         assert_eq!(side, Access::default().endpoint("https://b").region("r").profile("p"));
         assert_eq!(Access::default().or(&shared), shared);
+    }
+
+    #[test]
+    fn variables_are_neither_shown_nor_recorded() {
+        let access = Access::default().variable("aws_secret_access_key", "hush");
+        let (shown, recorded) = (format!("{access:?}"), serde_json::to_string(&access).unwrap());
+        assert!(shown.contains("AWS_SECRET_ACCESS_KEY") && !shown.contains("hush") && !recorded.contains("hush"));
+        assert_eq!(access.clone().or(&Access::default().anon(true).env_file("keys")), access);
     }
 }

@@ -22,6 +22,7 @@ pub struct Location {
     pub(super) kind: StoreKind,
     pub(super) path: String,
     access: Access,
+    has_no_multipart: bool,
 }
 
 #[derive(Debug, Clone)]
@@ -62,6 +63,11 @@ impl Location {
         Self::new(StoreKind::Custom(store), prefix)
     }
 
+    /// [`in_store`](Self::in_store) for a store that has no multipart uploads. A shard must then fit in the cap.
+    pub fn in_store_without_multipart(store: Arc<dyn ObjectStore>, prefix: &str) -> Self {
+        Self { has_no_multipart: true, ..Self::in_store(store, prefix) }
+    }
+
     /// The folder `prefix` of a zarrs storage.
     ///
     /// zarrs takes each object whole, so a shard must fit in the cap, and it knows an object only by its size, so a
@@ -88,7 +94,7 @@ impl Location {
             StoreKind::Disk | StoreKind::NotUnicode => path.to_owned(),
             _ => path.split('/').filter(|name| !name.is_empty()).collect::<Vec<_>>().join("/"),
         };
-        Self { kind, path, access: Access::default() }
+        Self { kind, path, access: Access::default(), has_no_multipart: false }
     }
 
     pub(crate) fn access(&self) -> &Access {
@@ -102,7 +108,7 @@ impl Location {
 
     /// Another path of the same disk or bucket.
     pub(crate) fn with_path(&self, path: &str) -> Self {
-        Self::new(self.kind.clone(), path).with_access(self.access.clone())
+        Self { path: Self::new(self.kind.clone(), path).path, ..self.clone() }
     }
 
     pub(crate) fn local_path(&self) -> Option<&Path> {
@@ -125,7 +131,7 @@ impl Location {
 
     /// Whether its store cannot be given an object in parts.
     pub(crate) fn takes_whole_objects(&self) -> bool {
-        matches!(self.kind, StoreKind::Zarrs(_))
+        self.has_no_multipart || matches!(self.kind, StoreKind::Zarrs(_))
     }
 
     /// Whether one client serves both.

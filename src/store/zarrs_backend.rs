@@ -3,6 +3,7 @@
 use async_trait::async_trait;
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
+use tokio_util::task::TaskTracker;
 use zarrs::storage::byte_range::ByteRange;
 use zarrs::storage::{ReadableListableStorage, StoreKey, StoreKeysPrefixes, StorePrefix, WritableStorage};
 
@@ -24,11 +25,17 @@ pub struct ZarrsBackend {
     storage: ZarrsStorage,
     upload: Option<Pacer>,
     download: Option<Pacer>,
+    writes: TaskTracker,
 }
 
 impl ZarrsBackend {
     pub fn new(storage: &ZarrsStorage, policy: &Policy) -> Self {
-        Self { storage: storage.clone(), upload: policy.upload.clone(), download: policy.download.clone() }
+        Self {
+            storage: storage.clone(),
+            upload: policy.upload.clone(),
+            download: policy.download.clone(),
+            writes: policy.meter.writes.clone(),
+        }
     }
 
     async fn reading<T: Send + 'static>(
@@ -42,7 +49,7 @@ impl ZarrsBackend {
     async fn writing(&self, work: impl FnOnce(&WritableStorage) -> Result<()> + Send + 'static) -> Result<()> {
         let read_only = || failed("", "it was given as read-only: make its location with Location::in_zarrs");
         let storage = self.storage.writable.clone().ok_or_else(read_only)?;
-        tokio::task::spawn_blocking(move || work(&storage)).await?
+        self.writes.spawn_blocking(move || work(&storage)).await?
     }
 
     async fn list_folder(&self, folder: &str) -> Result<StoreKeysPrefixes> {

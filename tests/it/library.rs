@@ -1,12 +1,15 @@
 //! The public API, as another crate uses it.
 
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use rechunk::ndarray::{Array2, Array3, s};
 use rechunk::object_store::{ObjectStore, memory::InMemory};
-use rechunk::{Cancel, Error, ErrorKind, Job, Location, Progress, Rate, Recorded, Selection, Size, Stage, TaskState};
+use rechunk::{
+    Access, Cancel, Error, ErrorKind, Job, Location, Progress, Rate, Recorded, Selection, Size, Stage, TaskState,
+};
 
-use crate::support::{Array, Sandbox, files_under, opens, write_group};
+use crate::support::{Action, Array, Proxy, S3, Sandbox, files_under, opens, write_group};
 
 const MEMORY: Size = Size(200_000_000);
 
@@ -114,6 +117,31 @@ fn an_observer_can_cancel_and_hears_of_the_end() {
     array.assert_at(sandbox.path("out"), &[32, 2048]);
 }
 
+#[test]
+fn a_cancelled_run_waits_for_the_uploads_that_its_server_already_has() {
+    let mut sandbox = Sandbox::new();
+    let (s3, cancel) = (S3::start(&mut sandbox), Cancel::new());
+    Array::new(&[8, 64], &[1, 64]).write(sandbox.path("in"));
+    let stop = cancel.clone();
+    let proxy = Proxy::start(s3.address, move |request| {
+        if request.method == "PUT" && request.target.contains("/out/") && !request.target.contains("rechunk") {
+            std::thread::sleep(Duration::from_millis(100));
+            stop.cancel();
+            std::thread::sleep(Duration::from_millis(300));
+        }
+        Action::Pass
+    });
+    let keys =
+        Access::default().variable("AWS_ACCESS_KEY_ID", S3::KEY_ID).variable("AWS_SECRET_ACCESS_KEY", S3::SECRET);
+    let target = "s3://bucket/out".parse::<Location>().unwrap().with_access(keys.endpoint(proxy.endpoint()));
+    let job = Job::new(sandbox.path("in"), target).state(sandbox.path("record")).max_mem(MEMORY);
+    let job = job.chunks("-1,-1".parse().unwrap());
+    assert_eq!(job.clone().cancel(cancel).run().unwrap_err().kind(), ErrorKind::Cancelled);
+    assert_eq!(files_under(s3.path("out")).len(), 1);
+    assert_eq!(job.run().unwrap().objects_resumed, 1);
+    assert!(!std::fs::read_to_string(sandbox.path("record/job.json")).unwrap().contains(S3::SECRET));
+}
+
 #[tokio::test]
 async fn a_dropped_run_does_not_count_as_running() {
     let sandbox = Sandbox::new();
@@ -122,7 +150,7 @@ async fn a_dropped_run_does_not_count_as_running() {
     let recorded = Recorded::new(sandbox.path("out"));
     let running = async {
         while !recorded.status_async().await.is_ok_and(|status| status.running == [0]) {
-            tokio::time::sleep(std::time::Duration::from_millis(5)).await;
+            tokio::time::sleep(Duration::from_millis(5)).await;
         }
     };
     tokio::select! {

@@ -86,7 +86,16 @@ impl Variables {
     pub fn load(access: &Access) -> Result<Self> {
         let text = |text: std::ffi::OsString| text.into_string().ok();
         let values = std::env::vars_os().filter_map(|(name, value)| text(name).zip(text(value))).collect();
-        let file = access.env_file.as_deref().map(Layer::of_key_file).transpose()?.unwrap_or_default();
+        let file = match &access.variables.0 {
+            given if given.is_empty() => {
+                access.env_file.as_deref().map(Layer::of_key_file).transpose()?.unwrap_or_default()
+            }
+            given => Layer {
+                origin: "the caller's settings".into(),
+                values: given.clone().into_iter().collect(),
+                place: None,
+            },
+        };
         Ok(Self { file, environment: Layer { origin: "the environment".into(), values, place: None } })
     }
 

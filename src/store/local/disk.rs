@@ -9,6 +9,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use bytes::Bytes;
 use tokio::task::spawn_blocking;
+use tokio_util::task::TaskTracker;
 
 use super::files::{failed, is_absent, nearest_existing};
 use super::walk;
@@ -25,11 +26,17 @@ pub struct Disk {
     upload: Option<Pacer>,
     download: Option<Pacer>,
     write_back: Arc<WriteBack>,
+    writes: TaskTracker,
 }
 
 impl Disk {
     pub fn new(policy: &Policy) -> Self {
-        Self { upload: policy.upload.clone(), download: policy.download.clone(), write_back: Arc::default() }
+        Self {
+            upload: policy.upload.clone(),
+            download: policy.download.clone(),
+            write_back: Arc::default(),
+            writes: policy.meter.writes.clone(),
+        }
     }
 }
 
@@ -131,22 +138,23 @@ impl Backend for Disk {
         pace(self.upload.as_ref(), objects.iter().map(|(_, bytes)| bytes.len()).sum()).await;
         let (writing, write_back) = (writing.clone(), self.write_back.clone());
         let put = move |(path, bytes): (String, Bytes)| {
+            writing.check_fence()?;
             let draft = Draft::create(&path, &writing, &write_back).map_err(|error| failed(&path, error))?;
             draft.write(0, &bytes).map_err(|error| failed(&path, error))?;
             writing.check_fence()?;
             draft.publish().map_err(|error| failed(&path, error))
         };
-        spawn_blocking(move || objects.into_iter().try_for_each(put)).await?
+        self.writes.spawn_blocking(move || objects.into_iter().try_for_each(put)).await?
     }
 
     async fn delete(&self, paths: Vec<String>, root: &str, writing: &Writing) -> Result<()> {
         let (root, writing) = (root.to_owned(), writing.clone());
-        spawn_blocking(move || write::delete(&paths, Path::new(&root), &writing)).await?
+        self.writes.spawn_blocking(move || write::delete(&paths, Path::new(&root), &writing)).await?
     }
 
     async fn relocate(&self, from: &str, to: &str, _writing: &Writing) -> Result<bool> {
         let (from, to) = (from.to_owned(), to.to_owned());
-        spawn_blocking(move || write::rename(&from, &to).map(|()| true)).await?
+        self.writes.spawn_blocking(move || write::rename(&from, &to).map(|()| true)).await?
     }
 
     async fn sync(&self, root: &str) -> Result<()> {
@@ -156,21 +164,22 @@ impl Backend for Disk {
 
     async fn upload(&self, path: &str, writing: &Writing) -> Result<Box<dyn Parts>> {
         let (owned, writing, write_back) = (path.to_owned(), writing.clone(), self.write_back.clone());
-        let draft = spawn_blocking(move || Draft::create(&owned, &writing, &write_back)).await?;
+        let draft = self.writes.spawn_blocking(move || Draft::create(&owned, &writing, &write_back)).await?;
         let draft = draft.map_err(|error| failed(path, error))?;
-        Ok(Box::new(FileParts { draft: Arc::new(draft), pacer: self.upload.clone() }))
+        Ok(Box::new(FileParts { draft: Arc::new(draft), pacer: self.upload.clone(), writes: self.writes.clone() }))
     }
 }
 
 struct FileParts {
     draft: Arc<Draft>,
     pacer: Option<Pacer>,
+    writes: TaskTracker,
 }
 
 impl FileParts {
     async fn run(&self, step: impl FnOnce(&Draft) -> io::Result<()> + Send + 'static) -> Result<()> {
         let draft = self.draft.clone();
-        spawn_blocking(move || step(&draft).map_err(|error| failed(draft.path(), error))).await?
+        self.writes.spawn_blocking(move || step(&draft).map_err(|error| failed(draft.path(), error))).await?
     }
 }
 

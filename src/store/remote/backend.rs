@@ -69,6 +69,10 @@ impl Backend for Remote {
         matches!(self.0.kind, StoreKind::Bucket(..))
     }
 
+    fn takes_whole_objects(&self) -> bool {
+        self.0.takes_whole_objects
+    }
+
     fn may_understate_sizes(&self) -> bool {
         self.0.client.transport.as_ref().is_some_and(Transport::is_google)
     }

@@ -21,6 +21,7 @@ use crate::store::policy::Policy;
 pub struct Connection {
     pub(super) kind: StoreKind,
     pub(super) role: &'static str,
+    pub(super) takes_whole_objects: bool,
     pub(super) client: Client,
     pub(super) retrier: Retrier,
     pub(super) policy: Policy,
@@ -49,7 +50,8 @@ impl Connection {
             }
             _ => None,
         };
-        Ok(Self { kind: location.kind.clone(), role, client, retrier, policy: policy.clone(), spacing })
+        let (kind, takes_whole_objects) = (location.kind.clone(), location.takes_whole_objects());
+        Ok(Self { kind, role, takes_whole_objects, client, retrier, policy: policy.clone(), spacing })
     }
 
     pub(super) fn error(&self, path: &str, gave_up: GaveUp) -> Error {

@@ -16,6 +16,14 @@ use crate::store::backend::Visit;
 use crate::store::entry::{Children, Entry};
 use crate::store::location::StoreKind;
 
+/// The caller's own store may have no listings.
+fn if_supported<T>(listed: object_store::Result<T>) -> Result<Option<T>, Failure> {
+    match listed {
+        Err(object_store::Error::NotSupported { .. } | object_store::Error::NotImplemented { .. }) => Ok(None),
+        listed => Ok(Some(listed?)),
+    }
+}
+
 impl Connection {
     pub(super) async fn list(&self, folder: &str, visit: Visit<'_>) -> Result<bool> {
         if let Some(pages) = &self.client.pages {
@@ -29,9 +37,9 @@ impl Connection {
         let prefix = self.parse(folder)?;
         let start = || async {
             let mut entries = self.client.objects.list(Some(&prefix));
-            Ok((entries.try_next().await?, entries))
+            Ok(if_supported(entries.try_next().await)?.map(|first| (first, entries)))
         };
-        let (mut next, mut entries) = self.run(folder, start).await?;
+        let Some((mut next, mut entries)) = self.run(folder, start).await? else { return Ok(false) };
         while next.is_some_and(|meta| visit(entry(meta)).is_continue()) {
             let failed = |error| self.error(folder, GaveUp::at_once(Failure::from(error)));
             next = entries.try_next().await.map_err(failed)?;
@@ -50,7 +58,7 @@ impl Connection {
     pub(super) async fn children(&self, folder: &str) -> Result<Option<Children>> {
         let mut children = Children::default();
         let name = |path: &Path| key::relative(folder, path.as_ref()).map(str::to_owned).filter(|n| !n.is_empty());
-        let mut add = |page: ListResult| {
+        let add = |page: ListResult| {
             children.folders.extend(page.common_prefixes.iter().filter_map(name));
             children.files.extend(page.objects.iter().filter_map(|object| name(&object.location)));
             ControlFlow::Continue(())
@@ -63,8 +71,8 @@ impl Connection {
             (None, StoreKind::Web(_)) => false,
             (None, _) => {
                 let prefix = self.parse(folder)?;
-                let list = || async { Ok(self.client.objects.list_with_delimiter(Some(&prefix)).await?) };
-                add(self.run(folder, list).await?).is_continue()
+                let list = || async { if_supported(self.client.objects.list_with_delimiter(Some(&prefix)).await) };
+                self.run(folder, list).await?.map(add).is_some()
             }
         };
         Ok(listed.then_some(children))

@@ -18,6 +18,7 @@ mod spacing;
 mod tests;
 mod tls;
 mod transport;
+mod unanswered;
 mod unmeasured;
 mod upload;
 mod upload_lister;

@@ -1,13 +1,13 @@
 //! The HTTP client under object_store. It paces uploads, reports progress, and keeps all that an error answer says.
 
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use futures::{Stream, StreamExt, stream};
+use futures::{Stream, StreamExt, TryStreamExt, stream};
 use http::header::{AUTHORIZATION, CONTENT_LENGTH, RANGE};
 use http_body::Frame;
 use http_body_util::{BodyExt, StreamBody};
@@ -23,6 +23,7 @@ use url::{Host, Origin, Url};
 use super::answer::Answer;
 use super::failure::{Failure, causes};
 use super::retry::Pulse;
+use super::unanswered::Unanswered;
 use super::{lenient, tls, unmeasured};
 use crate::events::Meter;
 use crate::store::credentials::{Identity, strike};
@@ -145,12 +146,21 @@ impl Shared {
         let tokens = [AUTHORIZATION.as_str(), "x-amz-security-token"].map(|name| head.headers.get(name).cloned());
         let mut request = reqwest::Request::new(head.method, url);
         *request.headers_mut() = head.headers;
+        let unsent = Arc::new(AtomicU64::new(body.content_length() as u64));
         if body.content_length() > 0 {
             request.headers_mut().insert(CONTENT_LENGTH, body.content_length().into());
             let parts: Vec<Bytes> = body.into_data_stream().filter_map(async |part| part.ok()).collect().await;
-            *request.body_mut() = Some(reqwest::Body::wrap_stream(self.in_steps(parts, &pulse)));
+            let unsent = unsent.clone();
+            let steps = self.in_steps(parts, &pulse).inspect_ok(move |step| {
+                unsent.fetch_sub(step.len() as u64, Relaxed);
+            });
+            *request.body_mut() = Some(reqwest::Body::wrap_stream(steps));
         }
-        let response = client.execute(request).await.map_err(broken)?;
+        let response = match request.method().is_safe() {
+            true => client.execute(request).await,
+            false => Unanswered::new(client.execute(request), unsent, &self.meter.writes).answer().await,
+        };
+        let response = response.map_err(broken)?;
         pulse.beat();
         if !response.status().is_success() {
             // Tokens that object_store obtained by itself are known from the request alone.

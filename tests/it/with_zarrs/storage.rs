@@ -81,6 +81,9 @@ fn a_shard_is_stored_whole_and_counts_against_the_cap() {
     let out = Location::in_zarrs(storage.clone(), "out");
     let in_parts = Location::in_store(Arc::new(rechunk::object_store::memory::InMemory::new()), "out");
     assert!(least(out.clone()) > least(in_parts) + 8_000_000);
+    let whole = Location::in_store_without_multipart(Arc::new(rechunk::object_store::memory::InMemory::new()), "out");
+    assert_eq!(least(whole.clone()), least(out.clone()));
+    assert_eq!(sharded(whole.clone(), least(whole)).run().unwrap().write_requests, 1);
     assert_eq!(sharded(out.clone(), least(out)).run().unwrap().write_requests, 1);
     assert_same(&storage, "in", "out");
 }
