@@ -252,6 +252,13 @@ impl Job {
         self.with(|job| job.sample = sample)
     }
 
+    /// Whether a run compares the objects that earlier runs wrote with the source, before it counts them as done. It is
+    /// for a source whose sizes and versions do not show a rewrite. It does not cover an update, an append or a shared
+    /// intermediate.
+    pub fn recheck(self, recheck: bool) -> Self {
+        self.with(|job| job.recheck = recheck)
+    }
+
     /// Lets another thread or task stop the job.
     pub fn cancel(self, cancel: Cancel) -> Self {
         self.with(|job| job.cancel = cancel)

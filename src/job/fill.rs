@@ -6,6 +6,7 @@ use std::sync::Arc;
 use tracing::info;
 
 use super::prepared::Prepared;
+use super::recheck::Recheck;
 use super::review::review;
 use super::start::{Run, not_scattered};
 use super::turn::TurnRunner;
@@ -89,6 +90,9 @@ impl Run<'_> {
                 continue;
             }
             if let Some(&objects) = filling.contents.done.get(&task) {
+                if let Some(recheck) = self.recheck(filling) {
+                    until(self.cancel(), recheck.of_task(task)).await?;
+                }
                 self.meter().resumed.add(objects);
                 let what = match self.prepared.division.tasks {
                     1 => "the job".to_owned(),
@@ -110,6 +114,12 @@ impl Run<'_> {
         Ok(())
     }
 
+    fn recheck<'a>(&'a self, Filling { output, target, contents, .. }: &'a Filling) -> Option<Recheck<'a>> {
+        let (prepared, record, scratch) = (self.prepared, &self.record, &self.scratch);
+        let is_wanted = prepared.setup.spec.recheck && target.revising.is_none();
+        is_wanted.then_some(Recheck { prepared, record, scratch, output, is_published: contents.published })
+    }
+
     fn runner<'a>(&'a self, filling: &'a Filling, turn: Turn, scattered: Option<&'a Scattered>) -> TurnRunner<'a> {
         let Prepared { setup, division, survey, .. } = self.prepared;
         TurnRunner {
@@ -121,6 +131,7 @@ impl Run<'_> {
             source: &setup.source.store,
             stored: &survey.stored,
             watch: &self.watch,
+            recheck: self.recheck(filling),
             target: &filling.target,
             contents: &filling.contents,
             intermediate: self.intermediate.as_ref(),

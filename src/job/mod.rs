@@ -15,6 +15,7 @@ mod init;
 mod own_survey;
 mod plan;
 mod prepared;
+mod recheck;
 mod recorded;
 mod resume;
 mod review;

@@ -12,6 +12,7 @@ use tracing::{debug, info};
 use super::attachments::{Attachments, Before, Copied};
 use super::execute::{Execution, StepArray};
 use super::explain::explain;
+use super::recheck::Recheck;
 use super::resume::{kept_objects, left_whole_files, settle_revision, settled_objects, skip_blocks};
 use super::watch::SourceWatch;
 use crate::budget::lock;
@@ -46,6 +47,8 @@ pub struct TurnRunner<'a> {
     pub source: &'a Store,
     pub stored: &'a [Arc<Stored>],
     pub watch: &'a SourceWatch<'a>,
+    /// If the work of earlier runs counts only once it is compared with the source.
+    pub recheck: Option<Recheck<'a>>,
 
     // The stores that it may write to, each with what was found there before it.
     pub target: &'a TargetStore,
@@ -208,6 +211,11 @@ impl TurnRunner<'_> {
         let (ledger, heartbeat) = (&self.target.ledger, &begun.heartbeat);
         let moving = async {
             self.watch.note_reading();
+            if let Some(recheck) = self.recheck.as_ref().filter(|_| self.turn.stage == Stage::Gather) {
+                let Checkpoint { mut written, empty, .. } = settled(&begun.outcomes);
+                written.iter_mut().for_each(|(array, objects)| objects.add(&empty[array]));
+                Box::pin(recheck.of(written)).await?;
+            }
             let copied = Box::pin(self.copy_attachments(begun)).await?;
             self.run_engine(begun).await?;
             self.policy.meter.enter("syncing");

@@ -23,6 +23,8 @@ pub struct JobSpec {
     pub update: bool,
     /// Whether a plan reads a sample of the data.
     pub sample: bool,
+    /// Whether a run compares the work of earlier ones with the source.
+    pub recheck: bool,
     pub cancel: Cancel,
 }
 
@@ -40,6 +42,7 @@ impl JobSpec {
             overwrite: false,
             update: false,
             sample: false,
+            recheck: false,
             cancel: Cancel::new(),
         }
     }

@@ -88,6 +88,29 @@ fn a_shard_is_stored_whole_and_counts_against_the_cap() {
     assert_same(&storage, "in", "out");
 }
 
+#[test]
+fn a_recheck_finds_a_rewrite_that_kept_every_size() {
+    let storage = Arc::new(MemoryStore::new()) as Storage;
+    let at = |name| Location::in_zarrs(storage.clone(), name);
+    let job = |target| Job::new(at("in"), at(target)).chunks("-1,2".parse().unwrap()).tasks(2).recheck(true);
+    let mut source = plain();
+    source["shape"] = json!([4, 8]);
+    source["chunk_grid"]["configuration"]["chunk_shape"] = json!([1, 8]);
+    write(&storage, "in", &source, 0xff);
+    job("finished").run().unwrap();
+    assert!(!job("half").task_id(0).run().unwrap().complete);
+    let again = job("finished").run().unwrap();
+    assert_eq!((again.objects_resumed, again.bytes_written, again.data_bytes), (4, 0, 0));
+
+    write(&storage, "in", &source, 0x0f);
+    for target in ["finished", "half"] {
+        assert!(matches!(job(target).run(), Err(Error::JobChanged { .. })), "{target}");
+    }
+    assert!(rechunk::info(at("finished")).is_ok() && rechunk::info(at("half")).is_err());
+    job("half").overwrite(true).run().unwrap();
+    assert_same(&storage, "in", "half");
+}
+
 /// Writes in place, as zarrs's `FilesystemStore` does, until its process is killed in the middle of a write.
 struct Killed {
     inner: Storage,
