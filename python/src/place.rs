@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use rechunk::object_store::ObjectStore;
 use rechunk::{Access, Location, Result};
 use serde::Deserialize;
+
+use crate::store::PythonStore;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -61,13 +62,14 @@ impl Reach {
 
 impl Place {
     /// The settings for its `side` come first, then its own, and then those for `both` sides.
-    pub fn locations(&self, side: &Reach, both: &Reach, stores: &[Arc<dyn ObjectStore>]) -> Result<Vec<Location>> {
+    pub fn locations(&self, side: &Reach, both: &Reach, stores: &[Arc<PythonStore>]) -> Result<Vec<Location>> {
         let (locations, own) = match self {
             Self::Text { text, reach } => (vec![text.parse()?], reach.access()),
             Self::Path { path } => (vec![Path::new(path).into()], Access::default()),
             Self::List { path } => (Location::list_from_file(path)?, Access::default()),
             Self::Python { store, folder } => {
-                (vec![Location::in_store_without_multipart(stores[*store].clone(), folder)], Access::default())
+                let (store, folder) = (stores[*store].clone(), format!("{}/{folder}", stores[*store].name));
+                (vec![Location::in_store_without_multipart(store, &folder)], Access::default())
             }
         };
         let access = side.access().or(&own).or(&both.access());

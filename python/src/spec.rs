@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use rechunk::object_store::ObjectStore;
 use rechunk::{Cancel, Job, Location, Plan, Recorded};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -21,8 +20,8 @@ pub struct Spec {
     target: Option<Place>,
     state: Option<Place>,
     shared_scratch: Option<Place>,
-    /// How many stores Python holds.
-    stores: usize,
+    /// The names of the stores that Python holds.
+    stores: Vec<String>,
     both_reach: Reach,
     source_reach: Reach,
     target_reach: Reach,
@@ -50,8 +49,8 @@ struct Written {
 
 impl Spec {
     pub fn carry_out(&self, mailbox: &Arc<Mailbox>, cancel: Cancel) -> Result<Value, Failure> {
-        let store = |number| Arc::new(PythonStore { number, mailbox: mailbox.clone() }) as Arc<dyn ObjectStore>;
-        let stores: Vec<_> = (0..self.stores).map(store).collect();
+        let store = |(number, name)| Arc::new(PythonStore { number, name, mailbox: mailbox.clone() });
+        let stores: Vec<_> = self.stores.iter().cloned().enumerate().map(store).collect();
         let (written, mailbox) = (self.written(&stores)?, mailbox.clone());
         let job = self.job(&stores, &written)?.cancel(cancel.clone()).observe(move |progress| {
             let progress = progress_json(progress);
@@ -68,7 +67,7 @@ impl Spec {
         })
     }
 
-    fn written(&self, stores: &[Arc<dyn ObjectStore>]) -> Result<Written, Failure> {
+    fn written(&self, stores: &[Arc<PythonStore>]) -> Result<Written, Failure> {
         let locate = |place: &Option<Place>| match place {
             Some(place) => place.locations(&self.target_reach, &self.both_reach, stores).map(|mut one| one.pop()),
             None => Ok(None),
@@ -77,7 +76,7 @@ impl Spec {
         Ok(Written { target, state, shared_scratch: locate(&self.shared_scratch)? })
     }
 
-    fn job(&self, stores: &[Arc<dyn ObjectStore>], written: &Written) -> Result<Job, Failure> {
+    fn job(&self, stores: &[Arc<PythonStore>], written: &Written) -> Result<Job, Failure> {
         let mut sources = Vec::new();
         for place in &self.sources {
             sources.extend(place.locations(&self.source_reach, &self.both_reach, stores)?);

@@ -27,6 +27,8 @@ type Page = (Vec<(String, u64, String)>, Option<Py<PyAny>>);
 #[derive(Clone)]
 pub struct PythonStore {
     pub number: usize,
+    /// Its keys appear in a folder of this name, by which messages and the library tell one store from another.
+    pub name: String,
     pub mailbox: Arc<Mailbox>,
 }
 
@@ -35,7 +37,8 @@ impl PythonStore {
     where
         T: for<'py> FromPyObjectOwned<'py> + Send + 'static,
     {
-        let (request, answer) = Request::new(self.number, path.to_string(), method);
+        let key: Path = path.prefix_match(&Path::from(self.name.as_str())).ok_or_else(|| absent(path))?.collect();
+        let (request, answer) = Request::new(self.number, key.into(), method);
         self.mailbox.post(|mail| mail.requests.push(request));
         let dropped = |_| Err(Raised { text: "the request was interrupted".to_owned(), is_transient: false });
         answer.await.unwrap_or_else(dropped).map_err(|Raised { text, is_transient }| {
@@ -44,6 +47,14 @@ impl PythonStore {
             Error::Generic { store: "Python", source: Box::new(io::Error::new(kind, text)) }
         })
     }
+
+    fn path(&self, key: &str) -> Result<Path> {
+        Ok(Path::parse(format!("{}/{key}", self.name))?)
+    }
+}
+
+fn absent(path: &Path) -> Error {
+    Error::NotFound { path: path.to_string(), source: "no such key".into() }
 }
 
 fn unsupported(what: &str) -> Error {
@@ -63,7 +74,7 @@ fn found(meta: ObjectMeta, start: u64, bytes: Bytes) -> GetResult {
 #[async_trait]
 impl ObjectStore for PythonStore {
     async fn get_opts(&self, path: &Path, options: GetOptions) -> Result<GetResult> {
-        let absent = || Error::NotFound { path: path.to_string(), source: "no such key".into() };
+        let absent = || absent(path);
         if options.head {
             let (size, version) = self.ask::<Option<(u64, String)>>(path, Method::Head).await?.ok_or_else(absent)?;
             return Ok(found(meta(path.clone(), size, Some(version)), 0, Bytes::new()));
@@ -107,7 +118,8 @@ impl ObjectStore for PythonStore {
                 let Some(method) = next else { return Ok::<_, Error>(None) };
                 let page: Option<Page> = store.ask(&folder, method).await?;
                 let (entries, cursor) = page.ok_or_else(|| unsupported("listing"))?;
-                let entry = |(key, size, version): (String, _, _)| Ok(meta(Path::parse(key)?, size, Some(version)));
+                let entry =
+                    move |(key, size, version): (String, _, _)| Ok(meta(store.path(&key)?, size, Some(version)));
                 Ok(Some((stream::iter(entries).map(entry), cursor.map(|cursor| Method::Page(Some(cursor))))))
             }
         });
@@ -118,7 +130,7 @@ impl ObjectStore for PythonStore {
         let children: Option<(Vec<String>, Vec<String>)> =
             self.ask(&folder.cloned().unwrap_or_default(), Method::Children).await?;
         let (folders, files) = children.ok_or_else(|| unsupported("listing"))?;
-        let paths = |keys: Vec<String>| keys.into_iter().map(Path::parse).collect::<Result<Vec<_>, _>>();
+        let paths = |keys: Vec<String>| keys.iter().map(|key| self.path(key)).collect::<Result<Vec<_>>>();
         let objects = paths(files)?.into_iter().map(|path| meta(path, 0, None)).collect();
         Ok(ListResult { common_prefixes: paths(folders)?, objects, extensions: Default::default() })
     }
@@ -131,7 +143,7 @@ impl ObjectStore for PythonStore {
 
 impl fmt::Debug for PythonStore {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Python store {}", self.number)
+        f.write_str(&self.name)
     }
 }
 

@@ -16,7 +16,7 @@ use crate::plan::{Route, TaskPlan};
 use crate::record::{Change, Ledger, Record};
 use crate::runtime::until;
 use crate::setup::{Division, JobSpec, Purpose, Scratch, Setup, SurveyOnce, within_cap};
-use crate::store::Store;
+use crate::store::{Location, Store};
 use crate::target::Targets;
 use crate::text::tuple;
 use crate::zarr::{self, Array, Compressor, Dataset, Encoding, Transfer};
@@ -178,7 +178,9 @@ impl Check<'_> {
         });
         let transfers = transfers.collect::<Result<_>>()?;
         drop(expected.groups);
-        compare_consolidated(target, &found, self.setup.is_recorded, memory).await?;
+        // The caller's own store may have no use for it, as Icechunk has not.
+        let is_expected = self.setup.is_recorded && !self.setup.spec.target.as_ref().is_some_and(Location::is_custom);
+        compare_consolidated(target, &found, is_expected, memory).await?;
         tracing::info!("the metadata agrees");
         Ok(transfers)
     }

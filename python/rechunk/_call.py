@@ -1,0 +1,95 @@
+"""Waits for one call of the library in the caller's thread, where its logs, progress and exceptions then appear."""
+
+from __future__ import annotations
+
+import json
+import logging
+import threading
+import time
+from collections.abc import Sequence
+from typing import Any
+
+from . import _native
+from ._errors import Cancelled, Error, Failed, OtherJob, Refused, Unavailable
+from ._options import in_python_words
+from ._progress import Display
+from ._results import Progress, Report
+from ._server import WRITE_PATIENCE, Server
+from ._stores.backend import Backend
+
+# Python handles a signal only between two waits.
+WAIT_SECONDS = 0.05
+KINDS: dict[str, type[Error]] = {
+    "refused": Refused,
+    "failed": Failed,
+    "unavailable": Unavailable,
+    "cancelled": Cancelled,
+}
+
+log = logging.getLogger("rechunk")
+
+
+def exception(failure: dict[str, Any]) -> Error:
+    message = in_python_words(failure["message"]).replace("the same command", "the same job")
+    error = (OtherJob if failure["is_other_job"] else KINDS[failure["kind"]])(message)
+    if isinstance(error, Refused):
+        error.smallest_max_mem = failure["smallest"]
+    return error
+
+
+def report(fields: dict[str, Any], text: str = "") -> Report:
+    return Report({**fields, "commit": _native.COMMIT, "exit_status": 0, "error": None}, text)
+
+
+class Call:
+    """Another thread may set `stop`, to cancel it."""
+
+    def __init__(self, spec: dict[str, Any], backends: Sequence[Backend], display: Display, stop: threading.Event):
+        self.display = display
+        self.stop = stop
+        self.stopped_at: float | None = None
+        # The figures so far.
+        self.figures: dict[str, Any] = {}
+        self.server = Server(backends)
+        _native.set_log_level(log.getEffectiveLevel())
+        self.native = _native.Call(json.dumps(spec))
+
+    def result(self) -> dict[str, Any]:
+        """Whatever is raised meanwhile, such as KeyboardInterrupt, stops the call, and is raised once it has ended."""
+        try:
+            outcome = self.wait()
+        except BaseException:
+            self.cancel()
+            self.display.make_way()
+            self.display = Display()
+            self.wait()
+            raise
+        finally:
+            waited = time.monotonic() - self.stopped_at if self.stopped_at else 0
+            self.server.close(WRITE_PATIENCE - waited)
+            self.display.make_way()
+        if self.server.interrupt:
+            raise self.server.interrupt
+        if "failure" in outcome:
+            raise exception(outcome["failure"]) from self.server.cause_of(outcome["failure"]["message"])
+        return outcome
+
+    def cancel(self) -> None:
+        self.native.cancel()
+        self.stopped_at = self.stopped_at or time.monotonic()
+
+    def wait(self) -> dict[str, Any]:
+        while True:
+            if self.stop.is_set() or self.server.interrupt:
+                self.cancel()
+            requests, progress, outcome = self.native.collect(WAIT_SECONDS)
+            self.server.submit(requests)
+            for level, text in _native.take_logs():
+                self.display.make_way()
+                log.log(level, "%s", in_python_words(text))
+            if progress:
+                fields = json.loads(progress)
+                self.figures = fields["report"]
+                self.display.show(Progress({**fields, "report": report(self.figures).to_dict()}))
+            if outcome:
+                return dict(json.loads(outcome))

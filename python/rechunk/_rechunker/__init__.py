@@ -1,0 +1,1 @@
+"""From rechunker's arguments to those of a `Job`."""

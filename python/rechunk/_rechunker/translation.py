@@ -1,0 +1,166 @@
+"""rechunker's `target_chunks` and `target_options`, which mean other things for each kind of source."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Mapping
+from typing import Any
+
+from .. import _codecs, _places, _values
+from .._errors import Refused
+from .._job import Job
+from .._places import Given
+from .._results import ArrayInfo
+
+# Options that are honoured if they ask for what happens anyway.
+ALWAYS = {"cache_metadata": True, "cache_attrs": True, "write_empty_chunks": False}
+ENCODING = (
+    *("dtype", "scale_factor", "add_offset", "_FillValue", "missing_value", "_Unsigned", "units", "calendar"),
+    *("fill_value", "filters", "serializer"),
+)
+NAMES_SHOWN = 10
+
+log = logging.getLogger("rechunk")
+
+
+def translate(source: Any, chunks: Any, options: Mapping[str, Any]) -> tuple[Any, dict[str, Any], bool]:
+    """The source and the options of the job, and whether that source is one array."""
+    if _places.is_instance(source, "xarray", ("Dataset",)):
+        return *of_dataset(source, by_array("target_chunks", chunks), by_array("target_options", options)), False
+    if not (_places.is_node(source) or _places.is_lazy(source)):
+        source = _places.stored("source", source, False).open("r")
+    arrays = {array.path: array for array in Job(source).info().arrays}
+    if "" not in arrays:
+        return source, of_group(source, arrays, by_array("target_chunks", chunks), options), False
+    translated = {"chunks": lengths(chunks, arrays[""].dims, set(arrays[""].dims))}
+    return source, {**translated, **storage({"": options}, {"": node_of(source, "") if options else None})}, True
+
+
+def node_of(source: Any, path: str) -> Any:
+    """The zarr array at `path`, if the source is a zarr array or group."""
+    return None if not _places.is_node(source) else source[path] if path else source
+
+
+def by_array(name: str, value: Any) -> Mapping[str, Any]:
+    if not isinstance(value, Mapping):
+        raise _values.wrong(name, value, "a dict by array, since the source is a group or a dataset")
+    return value
+
+
+def check_names(argument: str, named: Mapping[str, Any], arrays: Mapping[Any, Any]) -> None:
+    for name in named.keys() - arrays.keys():
+        raise Refused(f"`{argument}` names '{name}', and the arrays of this job are: {some(list(arrays))}")
+
+
+def some(names: list[Any]) -> str:
+    return ", ".join(map(str, names[:NAMES_SHOWN])) + (" and more" if len(names) > NAMES_SHOWN else "")
+
+
+def lengths(chunks: Any, dims: Any, all_dims: set[Any]) -> Any:
+    """One array's. The same dict may serve arrays that have only some of its dimensions."""
+    if isinstance(chunks, Mapping):
+        return {dim: length for dim, length in chunks.items() if dim in dims or dim not in all_dims} or "keep"
+    return "keep" if chunks is None else chunks
+
+
+def of_group(source: Any, arrays: dict[str, ArrayInfo], chunks: Mapping[str, Any], options: Any) -> dict[str, Any]:
+    chunks = {str(name).strip("/"): own for name, own in chunks.items()}
+    options = {str(name).strip("/"): own for name, own in by_array("target_options", options).items()}
+    check_names("target_chunks", chunks, arrays)
+    check_names("target_options", options, chunks)
+    left_out = [name for name in arrays if name not in chunks]
+    if left_out:
+        log.warning("as in rechunker, arrays that `target_chunks` does not name are left out: %s", some(left_out))
+    all_dims = {dim for array in arrays.values() for dim in array.dims}
+    own_chunks = {
+        name: explicit(lengths(own, arrays[name].dims, all_dims), arrays[name].chunks) for name, own in chunks.items()
+    }
+    nodes = {name: node_of(source, name) for name in options}
+    return {"chunks": own_chunks, "drop": left_out, **storage(options, nodes)}
+
+
+def explicit(chunks: Any, kept: Any) -> Any:
+    """As a list or a dict, which shows that the key above it is an array's and not a dimension's."""
+    return (
+        list(kept)
+        if isinstance(chunks, str) and chunks == "keep"
+        else [chunks]
+        if _values.is_number(chunks)
+        else chunks
+    )
+
+
+def of_dataset(dataset: Any, chunks: Mapping[str, Any], options: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
+    check_names("target_options", options, dataset.variables)
+    dataset, own_chunks, others = dataset.copy(), {}, {}
+    is_by_dim = all(dim in dataset.dims and _values.is_number(length) for dim, length in chunks.items())
+    if not is_by_dim:
+        check_names("target_chunks", chunks, dataset.variables)
+    for name, variable in dataset.variables.items():
+        # Without Dask's chunks a variable is one chunk.
+        kept = [max(*axis, 1) for axis in variable.chunks] if variable.chunks else [-1] * variable.ndim
+        if is_by_dim:
+            wanted = [chunks.get(dim, chunk) for dim, chunk in zip(variable.dims, kept)]
+            own_chunks[name] = [
+                -1 if not 0 <= chunk <= length else chunk for chunk, length in zip(wanted, variable.shape)
+            ]
+        elif name in chunks:
+            own_chunks[name] = explicit(lengths(chunks[name], variable.dims, set(dataset.dims)), kept)
+    for name in options:
+        own = by_array("target_options", options[name] or {})
+        dataset.variables[name].encoding.update({key: value for key, value in own.items() if key in ENCODING})
+        others[name] = {key: value for key, value in own.items() if key not in ENCODING}
+    return dataset, {"chunks": own_chunks, **storage(others, dict.fromkeys(others))}
+
+
+def storage(options: Mapping[str, Any], nodes: Mapping[str, Any]) -> dict[str, Any]:
+    """From the options of each array. `nodes` has the zarr array that it comes from, if any."""
+    compressors, overwrite = {}, False
+    for array, own in options.items():
+        if not isinstance(own or {}, Mapping):
+            raise _values.wrong("target_options", own, f"a dict of options for '{array}'")
+        for name, value in (own or {}).items():
+            if name in ("compressor", "compressors"):
+                compressors[array] = compressor(name, value)
+            elif name == "overwrite":
+                overwrite |= _values.switch(name, value)
+            else:
+                check_holds(name, value, nodes[array])
+    return {"compressor": compressors.get("") or compressors or None, "overwrite": overwrite}
+
+
+def compressor(name: str, value: Any) -> str:
+    codecs = list(value) if isinstance(value, (list, tuple)) else [value]
+    if len(codecs) > 1:
+        raise Refused(f"`{name}` has several codecs, and rechunk writes one compressor: choose one")
+    return _codecs.compressor(name, codecs[0] if codecs else None)
+
+
+def check_holds(name: str, value: Any, node: Any) -> None:
+    """Refuses an option unless the target is going to be as it asks."""
+    if name == "chunks":
+        raise Refused("chunks go in `target_chunks`, and not in `target_options`")
+    if name not in (*ALWAYS, "filters", "order"):
+        raise Refused(f"`target_options` cannot have '{name}': it takes compressor, overwrite, filters and order")
+    if name == "filters":
+        has = [_codecs.describe(codec) for codec in getattr(node, "filters", None) or ()]
+        holds, instead = [_codecs.describe(codec) for codec in value or ()] == has, "keeps the source's filters"
+    elif name == "order":
+        holds, instead = value == getattr(node, "order", "C"), "keeps the source's order"
+    else:
+        holds, instead = value == ALWAYS[name], f"works as with {name}={ALWAYS[name]}"
+    if not holds:
+        raise Refused(f"`target_options` cannot have {name}={value!r}, for rechunk {instead}: leave it out")
+
+
+def check_overwrites_no_more(source: Any, options: dict[str, Any], target: Given) -> None:
+    """rechunker replaces single arrays in a group. A job replaces all of its target."""
+    try:
+        there = {array.path for array in Job(target).info().arrays}
+    except Refused:
+        return
+    others = sorted(there - {array.path for array in Job(source, drop=options.get("drop")).info().arrays})
+    if others:
+        raise Refused(
+            f"`overwrite` deletes the whole target, which also holds {some(others)}: write elsewhere, or delete those"
+        )
