@@ -12,7 +12,7 @@ import signal
 import sys
 from pathlib import Path
 
-from harness import chart, encoding_modes, modes, report, tools
+from harness import chart, encoding_modes, modes, module_modes, report, tools
 from harness.bench import Bench
 from harness.workloads import STANDARD, Workload, own_store
 
@@ -56,6 +56,7 @@ def arguments() -> argparse.Namespace:
     add("--binary", type=Path, help="a rechunk executable (default: build one)")
     add("--python", type=Path, help="an interpreter that has benches/requirements.txt")
     add("--rechunker-python", type=Path, help="an interpreter that has benches/requirements-rechunker.txt")
+    add("--module-python", type=Path, help="an interpreter that has the module and benches/requirements-module.txt")
     add("--reencode", type=Path, help="a zarrs_reencode executable")
     add("--minio", type=Path, default=os.environ.get("MINIO_BIN"), help="a MinIO server executable")
 
@@ -118,6 +119,10 @@ def measure(args: argparse.Namespace) -> report.Results:
                     section = encoding_modes.auto(bench, workload)
                 case "rounding":
                     section = encoding_modes.rounding(bench, workload)
+                case "module":
+                    section = module_modes.module(bench, workload, tools.module_python(args.module_python, work))
+                case "icechunk":
+                    section = module_modes.icechunk(bench, workload, tools.module_python(args.module_python, work))
                 case _:
                     section = modes.growth(bench, workload)
             results.sections.append(section)

@@ -29,13 +29,19 @@ jobs:
           pip install maturin==1.16.0 ziglang==0.17.1
       - name: Build the wheel against glibc 2.17
         run: maturin build --release --zig --compatibility manylinux2014 --target ${{ matrix.target }} --out dist
-      - name: Install the wheel and rechunk with it
+      - name: Install the wheel, and rechunk with its command and its module
         run: |
           python -m venv "$RUNNER_TEMP/try"
           "$RUNNER_TEMP/try/bin/pip" install --no-index dist/*.whl
           export PATH="$RUNNER_TEMP/try/bin:$PATH"
           rechunk --source testdata/weather.zarr --target "$RUNNER_TEMP/series.zarr" --chunks time=-1,latitude=5,longitude=6
           rechunk verify --source testdata/weather.zarr --target "$RUNNER_TEMP/series.zarr"
+          python - "$RUNNER_TEMP/module.zarr" <<'EOF'
+          import sys, rechunk
+          job = rechunk.Job("testdata/weather.zarr", sys.argv[1], chunks={"time": -1, "latitude": 5})
+          job.run()
+          job.verify()
+          EOF
       - name: Pack the binary with its man page and completions
         run: |
           mkdir pack

@@ -1,7 +1,8 @@
 """peers: rechunk beside the others (the default). threads: one thread against all. crowd: the processor time of 64
 threads against two. s3: from MinIO to MinIO, beside the peers. delay: the same, with and without a delay. growth: the
 workload against one ten times as long. forecast: `plan --sample` against the run. auto: `--compressor auto` against two
-others. rounding: the processor time with `--keepbits` and `--dtype`."""
+others. rounding: the processor time with `--keepbits` and `--dtype`. module: the Python module against the command.
+icechunk: the module and xarray, into an Icechunk repository."""
 
 import shutil
 from collections.abc import Iterator, Sequence
@@ -16,7 +17,7 @@ from .report import Run, Section
 from .tools import say
 from .workloads import Workload
 
-ALL = ("peers", "threads", "crowd", "s3", "delay", "growth", "forecast", "auto", "rounding")
+ALL = ("peers", "threads", "crowd", "s3", "delay", "growth", "forecast", "auto", "rounding", "module", "icechunk")
 PEERS = ("floor", "tensorstore-tuned", "tensorstore-memory", "rechunker", "zarrs_reencode")
 CROWD, CROWD_MEMORY = 64, 2_000_000_000
 POOLS = ("rechunk-cpu", "rechunk-io")
@@ -31,7 +32,7 @@ def new_section(mode: str, workload: Workload) -> Section:
 
 
 @contextmanager
-def attempt(section: Section, label: str, *, ours: bool = True) -> Iterator[list[Run]]:
+def attempt(section: Section, label: str, *, ours: bool = True, is_capped: bool = True) -> Iterator[list[Run]]:
     """Gives the list that a run is added to. Our own failure, or a broken cap, is a fault; a peer's is a note."""
     say(f"{section.workload}: {label}")
     runs: list[Run] = []
@@ -43,7 +44,7 @@ def attempt(section: Section, label: str, *, ours: bool = True) -> Iterator[list
             remarks.append(remark)
     for run in runs:
         section.runs.setdefault(label, []).append(run)
-        if ours and (run.peak_memory_bytes or 0) > section.max_mem_bytes:
+        if ours and is_capped and (run.peak_memory_bytes or 0) > section.max_mem_bytes:
             section.faults.append(f"{label} went over its budget, to {run.peak_memory_bytes:,} bytes")
 
 

@@ -66,6 +66,14 @@ def rechunker_python(given: Path | None, work: Path) -> Path | None:
         return None
 
 
+def module_python(given: Path | None, work: Path) -> Path:
+    found = python(given, work, "requirements-module.txt")
+    if not given:
+        say("building the module")
+        output_of(found, "-m", "pip", "install", "--quiet", "--force-reinstall", ROOT)
+    return found
+
+
 def reencode(given: Path | None, work: Path) -> Path | None:
     installed = work / "zarrs_tools/bin/zarrs_reencode"
     if given or shutil.which(installed.name):

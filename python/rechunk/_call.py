@@ -7,15 +7,17 @@ import logging
 import threading
 import time
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from . import _native
 from ._errors import Cancelled, Error, Failed, OtherJob, Refused, Unavailable
 from ._options import in_python_words
 from ._progress import Display
 from ._results import Progress, Report
-from ._server import WRITE_PATIENCE, Server
-from ._stores.backend import Backend
+
+if TYPE_CHECKING:
+    from ._server import Server
+    from ._stores.backend import Backend
 
 # Python handles a signal only between two waits.
 WAIT_SECONDS = 0.05
@@ -50,7 +52,12 @@ class Call:
         self.stopped_at: float | None = None
         # The figures so far.
         self.figures: dict[str, Any] = {}
-        self.server = Server(backends)
+        self.server: Server | None = None
+        if backends:
+            # It brings in asyncio and TLS, which a job on paths has no use for.
+            from . import _server
+
+            self.server = _server.Server(backends)
         _native.set_log_level(log.getEffectiveLevel())
         self.native = _native.Call(json.dumps(spec))
 
@@ -65,13 +72,14 @@ class Call:
             self.wait()
             raise
         finally:
-            waited = time.monotonic() - self.stopped_at if self.stopped_at else 0
-            self.server.close(WRITE_PATIENCE - waited)
+            if self.server:
+                self.server.close(time.monotonic() - self.stopped_at if self.stopped_at else 0)
             self.display.make_way()
-        if self.server.interrupt:
+        if self.server and self.server.interrupt:
             raise self.server.interrupt
         if "failure" in outcome:
-            raise exception(outcome["failure"]) from self.server.cause_of(outcome["failure"]["message"])
+            cause = self.server.cause_of(outcome["failure"]["message"]) if self.server else None
+            raise exception(outcome["failure"]) from cause
         return outcome
 
     def cancel(self) -> None:
@@ -80,10 +88,11 @@ class Call:
 
     def wait(self) -> dict[str, Any]:
         while True:
-            if self.stop.is_set() or self.server.interrupt:
+            if self.stop.is_set() or self.server and self.server.interrupt:
                 self.cancel()
             requests, progress, outcome = self.native.collect(WAIT_SECONDS)
-            self.server.submit(requests)
+            if self.server:
+                self.server.submit(requests)
             for level, text in _native.take_logs():
                 self.display.make_way()
                 log.log(level, "%s", in_python_words(text))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import contextlib
 import json
 import logging
@@ -147,6 +146,8 @@ class Job:
 
     async def run_async(self, *, progress: Watcher = None) -> Report:
         """`run` in a thread, while the event loop goes on. Cancelling the task stops the job."""
+        import asyncio
+
         with self._stoppable() as stop:
             running = asyncio.ensure_future(asyncio.to_thread(self._run, self._display(progress), stop))
             try:
@@ -225,10 +226,11 @@ class Job:
                 part.place if isinstance(part, Given) else _places.computed(part, zarr_format) for part in self._sources
             ]
         written = {role: given.place for role, given in self._written.items()}
-        if isinstance(written.get("target"), Held):
-            self._workspace = self._workspace or workspace_of(written["target"])
+        target = written.get("target")
+        if isinstance(target, Held):
+            self._workspace = self._workspace or workspace_of(target)
             written.setdefault("state", Native(str(self._workspace.record), is_path=True))
-        elif "target" in written and (state := _targets.default_state(self._written["target"])):
+        elif target and (state := _targets.default_state(self._written["target"])):
             written.setdefault("state", state)
         # A blank target has nothing to update.
         options = {**self._options, "update": False} if "overwrite" in switches else self._options

@@ -5,20 +5,20 @@ from __future__ import annotations
 import fnmatch
 import os
 import re
-import uuid
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from . import _native, _options, _values
 from ._errors import Refused
 from ._places import Place
 from ._stores import keys
-from ._stores.aside import TemporariesAside
-from ._stores.backend import Backend
-from ._stores.held import Held, backend_for, is_icechunk, is_same_store
+from ._stores.held import Held, is_icechunk, is_same_store
 from ._stores.native import Native, class_name
 from ._stores.workspace import Workspace
 from ._values import Setting
+
+if TYPE_CHECKING:
+    from ._stores.backend import Backend
 
 # What is asked of Python at once is held to this share of the cap, or to so many bytes if none is given.
 PYTHON_SHARE = 4
@@ -83,6 +83,9 @@ class Spec:
         return names
 
     def backend(self, place: Held, is_written: bool) -> Backend:
+        from ._stores.aside import TemporariesAside
+        from ._stores.backends import backend_for
+
         if is_computed(place):
             from ._computed.backend import ComputedBackend
 
@@ -120,6 +123,6 @@ class Spec:
                 "separate tasks cannot share an update or an append of a source that only Python can read, for they "
                 "cannot tell that they see the same: run it whole, without `task_id`"
             )
-        salt = uuid.uuid4().hex
+        salt = os.urandom(16).hex()
         for backend in self.unversioned:
             backend.salt = salt

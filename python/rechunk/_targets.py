@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-import json
 from typing import Any
 
 from . import _codecs
+from ._computed.inputs import stored_arrays
 from ._errors import Refused
 from ._places import Given, is_instance, overlap, stored
 from ._results import Plan
-from ._server import Loop
-from ._stores import keys
-from ._stores.held import Held, backend_for, is_icechunk
+from ._stores.held import is_icechunk
 from ._stores.native import Native
 
 
@@ -51,32 +49,12 @@ def default_state(target: Given) -> Native | None:
 
 
 def is_blank(target: Given) -> bool:
-    """Whether it is a group or the given array just as zarr creates them, with no member, chunk or attribute."""
+    """Whether it is an empty group, or was given as an empty array."""
     if target.held is None:
         return False
-    loop = Loop()
-    try:
-        return loop.run(holds_nothing(target.held, is_array(target)))
-    except Exception:
-        # The job is about to meet the same trouble, and say so in its own way.
-        return False
-    finally:
-        loop.close()
+    from ._stores import blank
 
-
-async def holds_nothing(held: Held, may_be_array: bool) -> bool:
-    backend = backend_for(held.store)
-    try:
-        found = {name: await backend.get(keys.join(held.folder, name)) for name in keys.DOCUMENTS}
-        documents = {name: json.loads(text) for name, text in found.items() if text}
-        v3 = documents.get("zarr.json", {})
-        is_group = ".zgroup" in documents or v3.get("node_type") == "group"
-        if documents.get(".zattrs") or v3.get("attributes") or not (is_group or may_be_array and documents):
-            return False
-        children = await backend.children(held.folder)
-        return children is not None and not children[0] and all(keys.name(key) in documents for key in children[1])
-    finally:
-        await backend.close()
+    return blank.is_blank(target.held, is_array(target))
 
 
 def check_suits(target: Given, plan: Plan) -> None:
@@ -99,8 +77,6 @@ def check_suits(target: Given, plan: Plan) -> None:
 
 
 def check_is_not_read(target: Given, lazy_source: object) -> None:
-    from ._computed.inputs import stored_arrays
-
     if any(overlap(stored("source", array, False).place, target.place) for array in stored_arrays(lazy_source)):
         raise Refused("the source is read lazily from the target, which `overwrite=True` would delete: write elsewhere")
 

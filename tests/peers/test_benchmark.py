@@ -79,6 +79,13 @@ def test_the_benchmark_of_archives(rechunk, tmp_path):
     assert "| 20 | 4,000 | the whole job |" in done.stdout
 
 
+def test_the_modes_for_the_module(harness):
+    module, icechunk = harness(
+        "--workloads", "maps", "--modes", "module", "icechunk", "--module-python", sys.executable
+    )
+    assert (len(module["runs"]), len(icechunk["runs"])) == (2, 3), icechunk["notes"]
+
+
 def test_the_modes_for_encodings(harness):
     forecast, auto, rounding = harness("--workloads", "maps", "--modes", "forecast", "auto", "rounding")
     assert forecast["ratios"]["times the size, foretold for zstd:3"] == pytest.approx(1, abs=0.15)

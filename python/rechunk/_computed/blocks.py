@@ -105,7 +105,7 @@ class Blocks:
         optimised = {} if self.is_on_cluster else array.__dask_optimize__(array.__dask_graph__(), array.__dask_keys__())
         self.graph = dict(optimised)
         self.inputs = {key: get_dependencies(self.graph, key) for key in self.graph}
-        self.uses = Counter(key for inputs in self.inputs.values() for key in inputs)
+        self.uses: Counter[Hashable] = Counter(key for inputs in self.inputs.values() for key in inputs)
         self.computing_shared = threading.Lock()
 
     def compute(self, index: tuple[int, ...]) -> Any:

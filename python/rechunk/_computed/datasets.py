@@ -67,7 +67,7 @@ def chunks_of(name: str, variable: Any) -> tuple[int, ...]:
     if variable.chunks is not None:
         return regular_chunks(variable.data, f"'{name}'")
     preferred = variable.encoding.get("preferred_chunks") or {}
-    lengths = [preferred.get(dim) for dim in variable.dims]
+    lengths = [preferred.get(dim, "unknown") for dim in variable.dims]
     if not all(isinstance(length, (int, np.integer)) for length in lengths):
         return slabs(variable.shape, getattr(variable.dtype, "itemsize", 8))
     return tuple(max(min(chunk, length), 1) for chunk, length in zip(lengths, variable.shape))

@@ -7,8 +7,6 @@ from collections.abc import MutableMapping
 from dataclasses import dataclass
 from typing import Any
 
-from .backend import Backend
-from .mapping import MappingBackend
 from .native import class_name
 
 
@@ -39,13 +37,3 @@ def identity(store: Any) -> Any:
 def is_same_store(one: Any, other: Any) -> bool:
     # A session makes a new store each time that it is asked for one.
     return bool(one == other) if is_icechunk(one) else identity(one) is identity(other)
-
-
-def backend_for(store: Any) -> Backend:
-    if not is_zarr3_store(store):
-        return MappingBackend(store)
-    # These two import zarr.
-    from .icechunk import IcechunkBackend
-    from .zarr3 import ZarrBackend
-
-    return IcechunkBackend(store) if is_icechunk(store) else ZarrBackend(store)

@@ -133,7 +133,7 @@ def in_obstore(store: Any) -> Native | None:
     if kind not in OBSTORES or store.credential_provider:
         return None
     settings = {name: {"true": True, "false": False}.get(value, value) for name, value in store.config.items()}
-    path = keys.join(settings.get("bucket") or settings["container_name"], store.prefix or "")
+    path = keys.join(store.config.get("bucket") or store.config["container_name"], store.prefix or "")
     return in_bucket(OBSTORES[kind], path, flattened({**settings, **(store.client_options or {})}))
 
 

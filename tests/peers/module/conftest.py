@@ -1,5 +1,8 @@
 """Fixtures for the checks of the Python module, which has to be installed, or built in place by `maturin develop`."""
 
+import os
+import subprocess
+
 import numpy as np
 import pytest
 import xarray as xr
@@ -28,3 +31,13 @@ def maps(weather, tmp_path):
     """The same in a folder, in chunks of four hours."""
     weather.to_zarr(tmp_path / "maps.zarr", encoding={"air": {"chunks": (4, 10, 14)}}, consolidated=False)
     return tmp_path / "maps.zarr"
+
+
+@pytest.fixture
+def other_python(need):
+    """`other_python("OLDER_PYTHON", script)` runs it in the interpreter that the variable names."""
+
+    def run(variable, script):
+        subprocess.run([need(os.environ.get(variable, variable)), "-c", script], check=True, timeout=120)
+
+    return run

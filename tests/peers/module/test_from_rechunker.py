@@ -147,3 +147,25 @@ def test_mistakes_with_a_group_are_errors(maps):
             like_rechunker(group, arguments[0], MEMORY, "out.zarr", *arguments[1:])
     with pytest.raises(Refused, match="optimize_graph"):
         like_rechunker(group, {"air": None}, MEMORY, "out.zarr").execute(optimize_graph=False)
+
+
+def test_with_zarr_2_on_the_oldest_python(weather, other_python):
+    weather.assign(name=("lat", list(map(str, range(10))))).chunk(time=10).to_zarr("air.zarr", zarr_format=2)
+    script = """
+import dask.array as da, numpy as np, xarray as xr, zarr
+from rechunk.rechunker import rechunk
+dataset, group = xr.open_zarr("air.zarr"), zarr.open_consolidated("air.zarr")
+dataset["name"] = dataset.name.astype(object).load()
+in_memory = zarr.array(group["air"][:], chunks=(5, 10, 14))
+for source in (group["air"], in_memory, da.from_zarr(in_memory)):
+    for target in (zarr.MemoryStore(), {}, zarr.TempStore()):
+        result = rechunk(source, (48, 10, 1), "200MB", target, {"compressor": zarr.Zstd(2)}).execute()
+        assert (result.chunks, result.compressor) == ((48, 10, 1), zarr.Zstd(2))
+        np.testing.assert_array_equal(result[:], group["air"][:])
+for source, chunks in [(dataset, {"lon": 1}), (group, {**dict.fromkeys(group), "air": {"lon": 1}})]:
+    target = zarr.group()
+    rechunk(source, chunks, "200MB", target).execute()
+    assert target["air"].chunks == (10, 10, 1)
+    xr.testing.assert_identical(xr.open_zarr(target.store), dataset)
+"""
+    other_python("OLDER_PYTHON", script)

@@ -1,10 +1,5 @@
 """Icechunk sessions, which the caller commits."""
 
-import os
-import shutil
-import subprocess
-from pathlib import Path
-
 import icechunk
 import numpy as np
 import pytest
@@ -107,13 +102,7 @@ def test_appending_and_updating(repository, weather):
     xr.testing.assert_identical(committed(repository), weather)
 
 
-def test_icechunk_2(maps):
-    python = os.environ.get("NEWER_PYTHON")
-    if not python:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs NEWER_PYTHON")
-    import rechunk
-
-    shutil.copytree(Path(rechunk.__file__).parent, "rechunk")
+def test_icechunk_2(maps, other_python):
     script = """
 import icechunk, numpy as np, rechunk, zarr
 repository = icechunk.Repository.create(icechunk.local_filesystem_storage("two"))
@@ -127,4 +116,4 @@ rechunk.Job(repository.readonly_session("main"), "back.zarr", chunks=-1).run()
 for store in (repository.readonly_session("main").store, "back.zarr"):
     np.testing.assert_array_equal(zarr.open_group(store, mode="r")["air"][:], values)
 """
-    subprocess.run([python, "-c", script], check=True, timeout=120)
+    other_python("NEWER_PYTHON", script)

@@ -49,4 +49,4 @@ def build_wheel(
 def build_command() -> str:
     build = ["cargo", "build", "--locked", "--release", "--workspace", "--bin", "rechunk"]
     messages = subprocess.check_output([*build, "--message-format", "json-render-diagnostics"]).splitlines()
-    return next(path for message in messages if (path := json.loads(message).get("executable")))
+    return next(str(path) for message in messages if (path := json.loads(message).get("executable")))
