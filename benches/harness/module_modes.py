@@ -24,7 +24,8 @@ def in_python(bench: Bench, workload: Workload, folder: Path, python: Path, vari
     run, printed = execute([*command, variant], bench.cores, time_limit=bench.patience)
     if variant != "folder":
         execute([*command, "export"], bench.cores)
-    return replace(run, **json.loads(printed))
+    # Icechunk prints its own warnings first.
+    return replace(run, **json.loads(printed.splitlines()[-1]))
 
 
 def module(bench: Bench, workload: Workload, python: Path) -> Section:

@@ -7,6 +7,7 @@ A block fenced as `console` is run: its `$ ` lines are commands, and each other 
 import re
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -39,6 +40,14 @@ def test_examples_print_what_the_page_shows(page, rechunk, tmp_path):
         assert run.returncode == any(line.startswith("incomplete") for line in output), f"{command}\n{printed}"
         for line in output:
             assert re.search(".*".join(map(re.escape, squeezed(line).split("…"))), printed), f"{line}\n{printed}"
+
+
+@pytest.mark.parametrize("name", ["python.md", "from-rechunker.md"])
+def test_the_examples_in_python_run(name, tmp_path):
+    shutil.copytree(ROOT / "testdata", tmp_path / "testdata")
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / name).read_text(), re.S)
+    assert blocks
+    subprocess.run([sys.executable, "-c", "\n".join(blocks)], cwd=tmp_path, check=True, timeout=120)
 
 
 def test_the_readmes_first_run_is_exact(rechunk, tmp_path, same):
