@@ -53,16 +53,15 @@ def lazy_dataset(task: Task) -> Any:
 
 
 def with_xarray(task: Task, session: Any) -> None:
-    from icechunk.xarray import to_icechunk
-
     workload, dataset = task.workload, lazy_dataset(task)
     dataset = dataset.chunk(dict(zip(workload.dims, workload.target_shards or workload.target_chunks, strict=True)))
     dataset[workload.array].encoding.update(chunks=workload.target_chunks, shards=workload.target_shards or None)
-    to_icechunk(dataset, session)
+    dataset.to_zarr(session.store, consolidated=False)
 
 
 def into_icechunk(task: Task, variant: str) -> None:
-    import icechunk.xarray
+    import icechunk
+    import xarray  # noqa: F401
 
     session = icechunk.Repository.create(storage(task)).writable_session("main")
     stopwatch, requests = Stopwatch(), 0
