@@ -17,6 +17,7 @@ use crate::store::PythonStore;
 pub struct Spec {
     verb: Verb,
     sources: Vec<Place>,
+    inputs: Vec<Place>,
     target: Option<Place>,
     state: Option<Place>,
     shared_scratch: Option<Place>,
@@ -89,6 +90,9 @@ impl Spec {
         };
         job = written.state.iter().cloned().fold(job, Job::state);
         job = written.shared_scratch.iter().cloned().fold(job, Job::shared_scratch);
+        for place in &self.inputs {
+            job = job.add_inputs(place.locations(&self.source_reach, &self.both_reach, stores)?);
+        }
         options::apply(job.add_sources(sources), &self.settings)
     }
 }

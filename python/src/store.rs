@@ -98,7 +98,7 @@ impl ObjectStore for PythonStore {
 
     /// The plan leaves room for whole objects, which only a shard of strings can outgrow.
     async fn put_multipart_opts(&self, _: &Path, _: PutMultipartOptions) -> Result<Box<dyn MultipartUpload>> {
-        Err(unsupported("a Python store takes an object whole, and this one outgrew its room: raise --max-mem"))
+        Err(unsupported("a Python store takes an object whole, and this one outgrew its room: raise `max_mem`"))
     }
 
     fn delete_stream(&self, paths: BoxStream<'static, Result<Path>>) -> BoxStream<'static, Result<Path>> {

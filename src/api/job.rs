@@ -57,6 +57,12 @@ impl Job {
         self.with(|job| job.sources.extend(sources.into_iter().map(Into::into)))
     }
 
+    /// Names the arrays or groups that a source in your own store reads to make its objects.
+    /// [`overwrite`](Self::overwrite) refuses a target that holds any of them, under whatever name.
+    pub fn add_inputs(self, inputs: impl IntoIterator<Item = impl Into<Location>>) -> Self {
+        self.with(|job| job.inputs.extend(inputs.into_iter().map(Into::into)))
+    }
+
     /// The dimension to join the parts along, or the name of a new one. Default: the only one whose coordinate differs
     /// between them, or else the unlimited one.
     pub fn concat(self, dim: impl Into<String>) -> Self {
@@ -253,7 +259,8 @@ impl Job {
     }
 
     /// Whether a run compares the objects that earlier runs wrote with the source, before it counts them as done. It is
-    /// for a source whose sizes and versions do not show a rewrite. It does not cover an update, an append or a shared
+    /// for a source whose sizes and versions do not show a rewrite, or a target that may be rolled back. An update then
+    /// compares everything, and one that was stopped starts again, as does an append. It does not cover a shared
     /// intermediate.
     pub fn recheck(self, recheck: bool) -> Self {
         self.with(|job| job.recheck = recheck)

@@ -7,6 +7,7 @@ use crate::error::{Error, Result};
 use crate::plan::SharedStaging;
 use crate::record::Record;
 use crate::setup::{Setup, read_replaceable};
+use crate::store::Store;
 use crate::target::{Clearing, Found};
 
 pub enum TargetAction {
@@ -97,7 +98,13 @@ impl TargetAction {
         let arrays = fingerprint.arrays.keys().filter(|_| is_damaged).cloned().collect();
         let clearing = Clearing::prepare(folder, old.as_ref(), arrays, own, targets, ids, memory).await;
         let clearing = clearing.map_err(|error| limits.restate(error))?;
-        clearing.check_source(&source.store, &source.dataset, targets, old.is_some(), setup.spare_memory() / 2).await?;
+        let mut inputs = Vec::new();
+        for input in &spec.inputs {
+            inputs.push((input.clone(), Store::open(input, "source's input", &setup.policy).await?));
+        }
+        clearing
+            .check_source(&source.store, &source.dataset, &inputs, targets, old.is_some(), setup.spare_memory() / 2)
+            .await?;
         Ok(Self::Overwrite { clearing, old })
     }
 }

@@ -11,7 +11,7 @@ use crate::plan::SharedStaging;
 use crate::record::{Record, Stage};
 use crate::setup::{Purpose, Setup};
 use crate::store::Store;
-use crate::target::{Clearing, Intermediate, Sharing, check_outside};
+use crate::target::{Clearing, Intermediate, Sharing, check_outside, withdraw_from_groups_above};
 
 /// Claims the target, and decides what to do now that no other job can change it. Leaves only the claim.
 pub async fn claim_target(prepared: &Prepared, look: &FirstLook) -> Result<TargetAction> {
@@ -44,6 +44,10 @@ pub async fn put_on_record(
         TargetAction::Resume(record) => record,
         TargetAction::Start { stale } => {
             release(prepared, stale).await?;
+            // What was there has been deleted by hand.
+            if withdraw(prepared).await? {
+                prepared.ledger().begin_overwriting().await?;
+            }
             prepared.recorder().take(prepared.new_record(stagings)).await?
         }
         TargetAction::Revise { old } => {
@@ -59,6 +63,7 @@ pub async fn put_on_record(
         }
         TargetAction::Overwrite { clearing, old } => {
             release(prepared, old).await?;
+            withdraw(prepared).await?;
             clearing.carry_out(&prepared.folder, &prepared.targets).await?;
             if prepared.setup.spec.overwrite {
                 prepared.ledger().begin_overwriting().await?;
@@ -101,6 +106,12 @@ pub async fn leave<T>(prepared: &Prepared, outcome: Result<T>) -> Result<T> {
     }
     prepared.claim.lower(&outcome).await;
     outcome
+}
+
+/// Returns whether a group above the target listed it. A job that overwrites lists it again when it publishes.
+async fn withdraw(Prepared { setup, targets, .. }: &Prepared) -> Result<bool> {
+    let is_one_store = targets.destination.template.is_none();
+    Ok(is_one_store && withdraw_from_groups_above(&targets.store(0), setup.spare_memory() / 2).await?)
 }
 
 fn with_siblings(prepared: &Prepared) -> Sharing {

@@ -66,7 +66,7 @@ impl Run<'_> {
 
     /// Publishes a finished store, if it is not yet, and leaves nothing of the work behind.
     pub async fn publish(&self, target: &TargetStore, contents: &Contents) -> Result<()> {
-        target.conclude(contents, self.intermediate.as_ref()).await?;
+        target.conclude(contents, self.intermediate.as_ref(), self.prepared.setup.spare_memory() / 2).await?;
         target.abort_left_uploads().await
     }
 

@@ -63,7 +63,7 @@ async fn publish(opened: OpenRecord<'_>, claim: &Claim) -> Result<()> {
     let intermediate = intermediate.map(|intermediate| intermediate.with_fence(claim.fence()));
     for (target, contents) in &stores {
         target.check_is_ours(contents).await?;
-        target.conclude(contents, intermediate.as_ref()).await?;
+        target.conclude(contents, intermediate.as_ref(), MEMORY).await?;
         target.abort_left_uploads().await?;
     }
     opened.ledger().end_overwriting().await?;

@@ -1,4 +1,4 @@
-//! Comparing the work of earlier runs with a source whose versions do not show every rewrite.
+//! Comparing the work of earlier runs with the source, where the record cannot vouch for it.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
@@ -13,6 +13,7 @@ use crate::grid::{ChunkSet, Region};
 use crate::plan::{Route, TaskPlan};
 use crate::record::Record;
 use crate::setup::{Output, Scratch, within_cap};
+use crate::store::Store;
 
 pub struct Recheck<'a> {
     pub prepared: &'a Prepared,
@@ -23,7 +24,7 @@ pub struct Recheck<'a> {
 }
 
 impl Recheck<'_> {
-    /// The same for all that a task owns.
+    /// [`Self::of`] all that a task owns.
     pub async fn of_task(&self, task: u32) -> Result<()> {
         let objects = |(array, cells): (usize, Region)| {
             let mut objects = ChunkSet::new(&self.output.manifest.arrays[array].grid);
@@ -40,23 +41,29 @@ impl Recheck<'_> {
         if objects.is_empty() {
             return Ok(());
         }
-        info!("the source cannot tell whether it has changed, so the work of earlier runs is compared with it");
+        info!("the work of earlier runs is compared with the source, since nothing else shows that it still holds");
         setup.policy.meter.enter("comparing earlier work");
-        let outcome = self.compare(objects).await;
-        let Err(Error::Different { node, difference }) = outcome else { return outcome };
+        let target = self.prepared.targets.store(self.prepared.id(self.output.part.unwrap_or(0)));
+        let (node, difference) = match self.compare(objects, target.clone()).await {
+            Err(Error::Different { node, difference }) => (node, difference),
+            Err(Error::Chunk { key, problem }) if key.contains(&format!("{}/", target.url(""))) => (key, problem),
+            outcome => return outcome,
+        };
         // Otherwise an --overwrite that did not finish would go on from here, again and again.
         if !self.is_published {
             folder.write(&Record { spoiled_by: Some(node.clone()), ..self.record.clone() }).await?;
         }
         Err(Error::JobChanged {
             state: folder.url(),
-            difference: format!("the source has changed, for '{node}' differs: {difference}"),
+            difference: format!(
+                "the source has changed or the target was rolled back, for '{node}' differs: {difference}"
+            ),
             remedy: "Start afresh with --overwrite, or take the change over with --update",
         })
     }
 
-    async fn compare(&self, objects: BTreeMap<usize, ChunkSet>) -> Result<()> {
-        let Prepared { setup, survey, targets, .. } = self.prepared;
+    async fn compare(&self, objects: BTreeMap<usize, ChunkSet>, target: Store) -> Result<()> {
+        let Prepared { setup, survey, .. } = self.prepared;
         let (mut steps, mut arrays) = (Vec::new(), Vec::new());
         for (number, compared) in objects {
             let (transfer, stored) = (self.output.transfers[number].clone(), survey.stored[number].clone());
@@ -76,7 +83,7 @@ impl Recheck<'_> {
             // The run's own figures are of what it writes.
             meter: &Arc::default(),
             source: &setup.source.store,
-            target: targets.store(self.prepared.id(self.output.part.unwrap_or(0))),
+            target,
             scratch: self.scratch.store_for(plan.scratch, &setup.policy).await?,
             shared_scratch: None,
         };

@@ -159,7 +159,8 @@ impl<'a> Objects<'a> {
         let (count, all) = (self.selected.len(), product(&self.encoding.objects()));
         // A listing also shows what else the folder holds, and a local one of one object costs nothing.
         let few = count <= (all / share).clamp(1, MAX_HEADS) && (all > 1 || self.store.is_remote());
-        if !few && self.store.try_list(self.path, &mut |entry| self.note(&entry, tally)).await? {
+        let is_listed = !few && self.store.try_list(self.path, &mut |entry| self.note(&entry, tally)).await?;
+        if is_listed && !(self.store.may_hide_keys() && self.has_unlisted(tally).await?) {
             return Ok(());
         }
         let step = if count > MAX_HEADS { count / SAMPLE } else { 1 };
@@ -168,6 +169,17 @@ impl<'a> Objects<'a> {
             (tally.stored, tally.segments, tally.slabs) = (Stored::default(), None, None);
         }
         Ok(())
+    }
+
+    /// Asks for a sample of those that a listing did not show, which would be taken for fill.
+    async fn has_unlisted(&self, tally: &Tally) -> Result<bool> {
+        let Some(present) = &tally.stored.present else { return Ok(false) };
+        let (count, absent) = (self.selected.len(), self.selected.len().saturating_sub(present.len()));
+        let indices = (0..count).step_by(absent.div_ceil(SAMPLE).max(1) as usize).map(|at| self.selected.index_at(at));
+        let unlisted: Vec<_> = indices.take_while(|_| absent > 0).filter(|index| !present.contains(index)).collect();
+        let head =
+            |index: Vec<u64>| async move { self.store.head(&key::join(self.path, &self.encoding.key(&index))).await };
+        stream::iter(unlisted).map(head).buffer_unordered(SMALL_REQUESTS).try_any(async |entry| entry.is_some()).await
     }
 
     /// Lists the keys from the first row's to the last's, whose numbers are equally long. `false`: the store cannot.

@@ -12,6 +12,8 @@ use crate::store::Location;
 pub struct JobSpec {
     /// There is at least one.
     pub sources: Vec<Location>,
+    /// What the sources read in turn, as far as the caller has said.
+    pub inputs: Vec<Location>,
     pub target: Option<Location>,
     pub state: Option<Location>,
     pub shared_scratch: Option<Location>,
@@ -32,6 +34,7 @@ impl JobSpec {
     pub fn new(source: Location) -> Self {
         Self {
             sources: vec![source],
+            inputs: Vec::new(),
             target: None,
             state: None,
             shared_scratch: None,

@@ -92,6 +92,11 @@ pub trait Backend: Send + Sync {
         false
     }
 
+    /// Whether a listing may lack objects that can be read.
+    fn may_hide_keys(&self) -> bool {
+        false
+    }
+
     /// Whether a write that is cut off may leave the start of an object under its key.
     fn writes_in_place(&self) -> bool {
         false

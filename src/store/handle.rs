@@ -148,6 +148,11 @@ impl Store {
         self.backend.may_understate_sizes()
     }
 
+    /// Whether a listing may lack objects that can be read, as one of the caller's that follows no links does.
+    pub fn may_hide_keys(&self) -> bool {
+        self.backend.may_hide_keys()
+    }
+
     /// Whether a write that is cut off may leave the start of an object under its key.
     pub fn writes_in_place(&self) -> bool {
         self.backend.writes_in_place()

@@ -14,6 +14,7 @@ mod publish;
 mod recorder;
 mod revise;
 
+pub use above::withdraw_from_groups_above;
 pub use claim::{Claim, Sharing};
 pub use contents::{Contents, Revising, TargetStore};
 pub use destination::{Destination, Targets};

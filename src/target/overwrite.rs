@@ -12,7 +12,7 @@ use super::overlap::Doomed;
 use crate::error::{Error, Result};
 use crate::key;
 use crate::record::{FORMAT, Liveness, Manifest, Record, RecordFolder, read_json, write_json};
-use crate::store::{Entry, SMALL_REQUESTS, Store, is_temporary};
+use crate::store::{Entry, Location, SMALL_REQUESTS, Store, is_temporary};
 use crate::zarr::{Attributes, Dataset, is_chunk_name, is_metadata_key};
 
 const CLEARING: &str = "clearing.json";
@@ -181,6 +181,7 @@ impl Clearing {
         &self,
         source: &Store,
         dataset: &Dataset,
+        inputs: &[(Location, Store)],
         targets: &Targets,
         is_recorded: bool,
         memory: u64,
@@ -191,7 +192,9 @@ impl Clearing {
         for &id in &self.stores {
             if targets.occupant([id].into_iter()).await?.is_some() {
                 let (location, store) = (targets.destination.location(id), targets.store(id));
-                Doomed { location, store, nodes: &nodes, is_recorded }.check(source, dataset, memory).await?;
+                let doomed = Doomed { location, store, nodes: &nodes, is_recorded };
+                doomed.check(source, dataset, memory).await?;
+                doomed.check_inputs(source, inputs).await?;
             }
         }
         Ok(())

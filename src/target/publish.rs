@@ -1,16 +1,19 @@
 //! Writing a finished store's metadata, which makes it open, and taking it back.
 
+use super::above::{or_warn, tell_groups_above};
 use super::contents::{Contents, TargetStore};
 use super::intermediate::Intermediate;
 use crate::error::{Error, Result};
+use crate::key;
 use crate::record::{AttemptFile, Document, Stage};
 use crate::store::{Store, temporary_owner};
+use crate::zarr::{V3_NODE, ZarrFormat};
 
 const DOCUMENTS_AT_ONCE: usize = 1024;
 
 impl TargetStore {
     /// Publishes a finished store, if it is not yet, and removes what its attempts left behind.
-    pub async fn conclude(&self, contents: &Contents, intermediate: Option<&Intermediate>) -> Result<()> {
+    pub async fn conclude(&self, contents: &Contents, intermediate: Option<&Intermediate>, memory: u64) -> Result<()> {
         // A run that was killed may have left its last document unsynced.
         let publishing = if contents.published { self.store.sync().await } else { self.publish(|_| true).await };
         match publishing {
@@ -24,6 +27,9 @@ impl TargetStore {
                 return Err(lost);
             }
             outcome => outcome?,
+        }
+        if self.ledger.is_overwriting().await? {
+            or_warn(tell_groups_above(&self.store, self.format(), Some(&self.manifest), memory).await)?;
         }
         if let Some(intermediate) = intermediate {
             intermediate.remove().await?;
@@ -39,6 +45,11 @@ impl TargetStore {
             self.clear_attempt(file, store, &[]).await?;
         }
         Ok(())
+    }
+
+    pub(super) fn format(&self) -> ZarrFormat {
+        let is_v3 = self.manifest.documents.iter().any(|document| key::base_name(&document.key) == V3_NODE);
+        if is_v3 { ZarrFormat::V3 } else { ZarrFormat::V2 }
     }
 
     /// The documents whose numbers are `chosen`, in groups that may be written at once, in the order of publishing.

@@ -14,7 +14,7 @@ use crate::key;
 use crate::record::{Document, Revised, Stage, Turn};
 use crate::store::{SMALL_REQUESTS, Store, is_temporary, temporary_name};
 use crate::text::some_names;
-use crate::zarr::{Attributes, V3_NODE, ZarrFormat, is_chunk_name, is_supplement};
+use crate::zarr::{Attributes, is_chunk_name, is_supplement};
 
 const DELETED_AT_ONCE: usize = 1024;
 
@@ -140,11 +140,6 @@ impl TargetStore {
         self.publish(|number| differing.contains(&number)).await?;
         tell_groups_above(&self.store, self.format(), Some(&self.manifest), rules.memory).await?;
         self.tidy(contents, rules.abandoned).await
-    }
-
-    fn format(&self) -> ZarrFormat {
-        let is_v3 = self.manifest.documents.iter().any(|document| key::base_name(&document.key) == V3_NODE);
-        if is_v3 { ZarrFormat::V3 } else { ZarrFormat::V2 }
     }
 
     /// Deletes the documents through which these arrays can be opened, and returns their numbers.

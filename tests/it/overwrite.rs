@@ -187,3 +187,19 @@ fn two_processes_whose_steps_interleave_leave_the_target_closed_or_exact() {
         assert_eq!(&files(), complete[0], "{when}");
     }
 }
+
+#[test]
+fn a_consolidated_group_above_never_describes_the_target_wrongly() {
+    let (sandbox, array) = sandbox();
+    let chunks_above = || sandbox.read_json("out/.zmetadata")["metadata"]["v/.zarray"]["chunks"].clone();
+    let member = "--source in/v --target out/v --state record --chunks t=-1,x=2 --threads 1";
+    kill_at_last_chunk(&sandbox, &format!("{member} --overwrite"));
+    assert_eq!(chunks_above(), Value::Null);
+    sandbox.run(member).succeeds();
+    assert_eq!(chunks_above(), json!(CHUNKS));
+
+    fs::remove_dir_all(sandbox.path("out/v")).unwrap();
+    sandbox.run(&member.replace("x=2", "x=4")).succeeds();
+    assert_eq!(chunks_above(), json!([4, 4]));
+    array.assert_at(sandbox.path("out/v"), &[4, 4]);
+}

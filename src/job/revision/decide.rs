@@ -103,8 +103,9 @@ impl Goal<'_> {
         let (copied, attachments) = (ledger.attachments(None).await?, &division.whole.attachments);
         let has_attachments = copied.iter().eq(attachments.iter().map(|file| (&file.key, &file.version)));
         let is_current = has_attachments && !examined.lacks_attachments && !examined.has_outdated_documents;
-        let is_trusted =
-            job.spoiled_by.is_none() && record.revision.as_ref().is_none_or(|revision| !revision.is_disturbed);
+        let is_trusted = !setup.spec.recheck
+            && job.spoiled_by.is_none()
+            && record.revision.as_ref().is_none_or(|revision| !revision.is_disturbed);
         let mut bases =
             Comparison { setup, division, survey, fingerprint, job, ledger, is_trusted }.bases(&examined).await?;
         let mut warnings = checker.check_labels(&examined, &mut bases).await?;
@@ -127,7 +128,9 @@ impl Goal<'_> {
         let (mut leftovers, open) =
             (Leftovers::default(), record.and_then(|record| Some((record, record.open_revision()?))));
         if let Some((record, open)) = open {
-            if self.is_that_of(record) && (&open.change, &open.append) == (&change, &append) {
+            let is_same = self.is_that_of(record) && (&open.change, &open.append) == (&change, &append);
+            // A task goes on with what `init` has recorded.
+            if is_same && (!self.setup.spec.recheck || self.setup.task.is_some()) {
                 return open.clone();
             }
             let begun = record.fingerprint.arrays.keys().zip(&open.change.bases).filter(|(_, base)| base.is_none());

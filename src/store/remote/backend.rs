@@ -73,6 +73,10 @@ impl Backend for Remote {
         self.0.takes_whole_objects
     }
 
+    fn may_hide_keys(&self) -> bool {
+        self.0.is_custom()
+    }
+
     fn may_understate_sizes(&self) -> bool {
         self.0.client.transport.as_ref().is_some_and(Transport::is_google)
     }

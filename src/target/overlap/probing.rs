@@ -44,6 +44,17 @@ impl Doomed<'_> {
         self.check_own_folders(source, dataset).await
     }
 
+    /// Refuses a store that holds any of the nodes that the source is made from.
+    pub async fn check_inputs(&self, source: &Store, inputs: &[(Location, Store)]) -> Result<()> {
+        for (input, _) in inputs {
+            keep_apart(("target", &self.location), ("source's input", input))?;
+        }
+        if !inputs.is_empty() {
+            self.probe(source, inputs.iter().map(|(_, store)| store.clone()).collect()).await?;
+        }
+        Ok(())
+    }
+
     /// The folders that the source's links or references lead into.
     async fn check_origins(&self, source: &Store, memory: u64) -> Result<()> {
         let mut batches = Batches::new(source, memory);
