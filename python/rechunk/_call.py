@@ -6,11 +6,11 @@ import json
 import logging
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from . import _native
-from ._errors import Cancelled, Error, Failed, OtherJob, Refused, Unavailable
+from ._errors import Cancelled, Error, Failed, Refused, Unavailable
 from ._options import in_python_words
 from ._progress import Display
 from ._results import Progress, Report
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 # Python handles a signal only between two waits.
 WAIT_SECONDS = 0.05
+STOP_SECONDS = 2
 KINDS: dict[str, type[Error]] = {
     "refused": Refused,
     "failed": Failed,
@@ -32,15 +33,30 @@ log = logging.getLogger("rechunk")
 
 
 def exception(failure: dict[str, Any]) -> Error:
-    message = in_python_words(failure["message"]).replace("the same command", "the same job")
-    error = (OtherJob if failure["is_other_job"] else KINDS[failure["kind"]])(message)
+    message = in_python_words(failure["message"])
+    error = KINDS[failure["kind"]](message)
     if isinstance(error, Refused):
-        error.smallest_max_mem = failure["smallest"]
+        error.smallest_max_mem, error._is_other_job = failure["smallest"], failure["is_other_job"]
     return error
 
 
 def report(fields: dict[str, Any], text: str = "") -> Report:
     return Report({**fields, "commit": _native.COMMIT, "exit_status": 0, "error": None}, text)
+
+
+def insistently(step: Callable[[], object]) -> None:
+    """People press Ctrl-C more than once. It cuts a step of stopping short only once that is overdue."""
+    started, interrupt = time.monotonic(), None
+    while True:
+        try:
+            step()
+            break
+        except KeyboardInterrupt as again:
+            interrupt = again
+            if time.monotonic() > started + STOP_SECONDS:
+                break
+    if interrupt:
+        raise interrupt
 
 
 class Call:
@@ -69,12 +85,10 @@ class Call:
             self.cancel()
             self.display.make_way()
             self.display = Display()
-            self.wait()
+            insistently(self.wait)
             raise
         finally:
-            if self.server:
-                self.server.close(time.monotonic() - self.stopped_at if self.stopped_at else 0)
-            self.display.make_way()
+            insistently(self.close)
         if self.server and self.server.interrupt:
             raise self.server.interrupt
         if "failure" in outcome:
@@ -85,6 +99,11 @@ class Call:
     def cancel(self) -> None:
         self.native.cancel()
         self.stopped_at = self.stopped_at or time.monotonic()
+
+    def close(self) -> None:
+        if self.server:
+            self.server.close(time.monotonic() - self.stopped_at if self.stopped_at else 0)
+        self.display.make_way()
 
     def wait(self) -> dict[str, Any]:
         while True:

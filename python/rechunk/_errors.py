@@ -2,6 +2,11 @@
 
 from __future__ import annotations
 
+import re
+
+# The query of a signed URL, and a user with a password.
+SECRET_IN_URL = re.compile(r"(?<=://)[^/\s]*@|\?[^\s'\"]*=[^\s'\"]*")
+
 
 class Error(Exception):
     """The base of all that rechunk raises. What a Python store or a computation raised is its `__cause__`."""
@@ -12,6 +17,9 @@ class Refused(Error, ValueError):
 
     smallest_max_mem: int | None = None
     """The least `max_mem` that works, in bytes, if the job was refused for too little."""
+
+    # Whether the target holds the work of another job, or of this one on another source.
+    _is_other_job = False
 
 
 class Failed(Error):
@@ -26,9 +34,11 @@ class Cancelled(Error):
     """`Job.cancel` stopped the job. Running it again resumes it."""
 
 
-class OtherJob(Refused):
-    """The target holds the work of another job, or of this one on another source."""
-
-
 class WrongKind(Refused, TypeError):
     """A keyword that does not exist, or a value of a type that its keyword does not take."""
+
+
+def quoted(error: BaseException) -> str:
+    """Another package's exception, for a message that may be logged and recorded."""
+    text = "\n".join([f"{type(error).__name__}: {error}", *getattr(error, "__notes__", ())])
+    return SECRET_IN_URL.sub("", text).encode(errors="replace").decode()

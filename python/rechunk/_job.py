@@ -11,15 +11,14 @@ from typing import TYPE_CHECKING, Any
 
 from . import _native, _options, _places, _targets, _values
 from ._call import Call, exception, report
-from ._errors import OtherJob, Refused
+from ._errors import Refused
 from ._options import Options
-from ._places import Given, Place
+from ._places import Given
 from ._progress import Display, Watcher, display_for
 from ._report_file import ReportFile
 from ._results import Info, Plan, Report, Status
 from ._spec import Spec
 from ._stores.held import Held
-from ._stores.native import Native
 from ._stores.workspace import Workspace, release, workspace_of
 
 if TYPE_CHECKING:
@@ -78,6 +77,8 @@ class Job:
         failure = _native.check_options(_options.settings(self._options))
         if failure:
             raise exception(json.loads(failure)["failure"])
+        if "zarr_format" in self._options:
+            self._options["zarr_format"] = 2 if "2" in str(self._options["zarr_format"]) else 3
         for side in ("", "source_", "target_"):
             _options.reach(self._options, side)
 
@@ -94,7 +95,6 @@ class Job:
         self._start_in_this_process()
 
     def _start_in_this_process(self) -> None:
-        self._opened: list[Place] | None = None
         self._workspace: Workspace | None = None
         # One for each method that is running.
         self._stops: set[threading.Event] = set()
@@ -121,12 +121,12 @@ class Job:
 
         With `sample` it reads a little of the data, and adds the stored size, the duration and other compressors.
         """
-        outcome = self._call("plan", switches=["sample"] if sample else [])
+        outcome = self._call("plan", sample=_values.switch("sample", sample))
         return Plan(warned(outcome["fields"]), outcome["text"], outcome["picture"])
 
     def init(self) -> Plan:
         """Checks the source and the target, and records the job for tasks that each run with a `task_id`."""
-        outcome = self._call("init", switches=self._clearing())
+        outcome = self._call("init", None, **self._replacing_blank())
         return Plan(outcome["fields"], outcome["text"], outcome["picture"])
 
     def run(self, *, progress: Watcher = None) -> Report:
@@ -154,7 +154,10 @@ class Job:
                 return await asyncio.shield(running)
             except asyncio.CancelledError:
                 stop.set()
-                await asyncio.gather(running, return_exceptions=True)
+                ended = asyncio.gather(running, return_exceptions=True)
+                while not ended.done():
+                    with contextlib.suppress(asyncio.CancelledError):
+                        await asyncio.shield(ended)
                 raise
 
     def verify(self, *, progress: Watcher = None) -> Report:
@@ -188,14 +191,14 @@ class Job:
         return display_for(self._progress if progress is None else progress)
 
     def _run(self, display: Display, stop: threading.Event) -> Report:
-        spec = self._spec("run", self._clearing())
+        spec = self._spec("run", **self._replacing_blank())
         try:
             outcome = self._carry_out(spec, display, stop)
-        except OtherJob:
-            # An unfinished `overwrite` goes on, unless its source turns out to have changed. The record now says so.
-            if not (spec.unversioned and self._options.get("overwrite")):
+        except Refused as refusal:
+            # An unfinished `overwrite` goes on, unless its earlier work turns out not to hold. The record now says so.
+            if not (refusal._is_other_job and spec.rechecks and self._options.get("overwrite")):
                 raise
-            outcome = self._carry_out(self._spec("run", []), display, stop)
+            outcome = self._carry_out(self._spec("run"), display, stop)
         log.info("%s", outcome["text"])
         target = self._written["target"]
         if outcome["fields"]["complete"]:
@@ -204,46 +207,40 @@ class Job:
                 release(target.place)
         return report(outcome["fields"], outcome["text"])
 
-    def _clearing(self) -> list[str]:
-        """Checks the target before it is written. Gives the switch that replaces it, if it is blank."""
+    def _replacing_blank(self) -> dict[str, bool]:
+        """The options that replace the target, if it is blank."""
         target = self._written.get("target")
         if target is None:
             raise Refused("only `plan` and `info` can do without a `target`")
-        if self._options.get("overwrite"):
-            _targets.check_is_not_read(target, [part for part in self._sources if not isinstance(part, Given)])
-        if self._options.get("overwrite") or self._options.keys() & {"append", "task_id", "stage"}:
-            return []
-        if not _targets.is_blank(target):
-            return []
+        if not _targets.is_blank(target, self._options):
+            return {}
         if _targets.is_array(target):
             _targets.check_suits(target, self.plan())
-        return ["overwrite"]
+        return {"overwrite": True, "update": False}
 
-    def _spec(self, verb: str, switches: list[str]) -> Spec:
-        if self._opened is None:
-            zarr_format = int(self._options.get("zarr_format", 0)) or None
-            self._opened = [
-                part.place if isinstance(part, Given) else _places.computed(part, zarr_format) for part in self._sources
-            ]
+    def _spec(self, verb: str, **changed: bool) -> Spec:
+        """A lazy source is taken as it is now."""
+        zarr_format = self._options.get("zarr_format")
+        sources = [
+            part.place if isinstance(part, Given) else _places.computed(part, zarr_format) for part in self._sources
+        ]
+        deletes = self._options.get("overwrite") and verb in ("init", "run")
+        inputs = _places.inputs([part for part in self._sources if not isinstance(part, Given)]) if deletes else []
         written = {role: given.place for role, given in self._written.items()}
         target = written.get("target")
         if isinstance(target, Held):
             self._workspace = self._workspace or workspace_of(target)
-            written.setdefault("state", Native(str(self._workspace.record), is_path=True))
+            written.setdefault("state", self._workspace.record)
         elif target and (state := _targets.default_state(self._written["target"])):
             written.setdefault("state", state)
-        # A blank target has nothing to update.
-        options = {**self._options, "update": False} if "overwrite" in switches else self._options
-        spec = Spec(verb, self._opened, written, options, self._workspace)
-        spec.settings += [(name, None, "") for name in switches]
-        return spec
+        return Spec(verb, {**self._options, **changed}, sources, inputs, written, self._workspace)
 
-    def _call(self, verb: str, display: Display | None = None, switches: list[str] | None = None) -> dict[str, Any]:
+    def _call(self, verb: str, display: Display | None = None, **changed: bool) -> dict[str, Any]:
         with self._stoppable() as stop:
-            return self._carry_out(self._spec(verb, switches or []), display or Display(), stop)
+            return self._carry_out(self._spec(verb, **changed), display or Display(), stop)
 
     def _carry_out(self, spec: Spec, display: Display, stop: threading.Event) -> dict[str, Any]:
-        has_report = "report" in self._options and spec.fields["verb"] in ("run", "verify")
+        has_report = "report" in self._options and spec.verb in ("run", "verify")
         file = ReportFile(self._options["report"], spec.places) if has_report else None
         call = Call(spec.fields, spec.backends, display, stop)
         try:

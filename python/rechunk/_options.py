@@ -158,11 +158,13 @@ def reach(options: Mapping[str, Any], side: str) -> dict[str, object]:
 
 
 OPTION = re.compile(r"`[^`]*`|(?<![\w/.'-])--([a-z][a-z-]*[a-z])(?![\w/])")
+STORE_WORDS = re.compile(r"Generic Python error: |\. The [a-z' ]+ is at the caller's object store")
+VERB = re.compile(r"`rechunk (plan|init|status|finalize|verify|info)`")
 TRUE = re.compile(r"unpack|overwrite|update|(source_|target_)?(anon|instance_credentials)|allow_\w+")
 
 
 def in_python_words(message: str) -> str:
-    """The library's messages name options as the command spells them."""
+    """The library's messages name options and verbs as the command spells them."""
 
     def keyword(match: re.Match[str]) -> str:
         name = (match[1] or "").replace("-", "_")
@@ -170,4 +172,6 @@ def in_python_words(message: str) -> str:
             return match[0]
         return f"`{name}=True`" if TRUE.fullmatch(name) else f"`{name}`"
 
-    return OPTION.sub(keyword, message)
+    message = OPTION.sub(keyword, message).replace("the same command", "the same job")
+    message = STORE_WORDS.sub("", message)
+    return VERB.sub(r"`Job.\1`", message).replace("`plan --sample`", "`plan(sample=True)`")

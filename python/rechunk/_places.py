@@ -5,13 +5,14 @@ from __future__ import annotations
 import dataclasses
 import os
 import sys
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal, Union
 
 from . import _values
-from ._errors import Error, Refused
-from ._stores import keys
-from ._stores.held import Held, is_same_store, is_store
+from ._computed.inputs import stored_nodes
+from ._errors import Error, Refused, quoted
+from ._stores.held import Held, is_store
 from ._stores.native import Native, class_name, in_file_system, native
 
 Place = Union[Native, Held]
@@ -57,7 +58,7 @@ def is_node(value: object) -> bool:
 
 
 def is_one_source(value: object) -> bool:
-    return is_lazy(value) or is_node(value) or not _values.is_sequence(value)
+    return not isinstance(value, (list, tuple, Iterator))
 
 
 def stored(name: str, value: Any, is_written: bool) -> Given:
@@ -96,7 +97,7 @@ def named(name: str, value: Any) -> Native:
             raise Refused(f"only Python can reach `{name}`: give `zarr.storage.FsspecStore.from_upath(…)`")
         return found
     if not isinstance(value, (str, bytes, os.PathLike)):
-        lazy = ", an xarray dataset or a Dask array" if name == "source" else ""
+        lazy = ", an xarray dataset or a Dask array, or a list of those" if name == "source" else ""
         raise _values.wrong(name, value, STORED + lazy)
     if isinstance(value, str) and "://" in value:
         return Native(_values.text(name, value))
@@ -118,14 +119,16 @@ def computed(value: Any, zarr_format: int | None) -> Held:
         return Held(of_array(value, zarr_format))
     except Error:
         raise
-    except (ValueError, TypeError, NotImplementedError, OverflowError) as error:
-        notes = "".join(f"\n{note}" for note in getattr(error, "__notes__", ()))
-        raise Refused(f"the source cannot be stored as Zarr: {error}{notes}") from error
+    except Exception as error:
+        raise Refused(
+            f"the source has to be changed, for `to_zarr` could not store it either: {quoted(error)}"
+        ) from error
 
 
-def overlap(one: Place, other: Place) -> bool:
-    if isinstance(one, Native) and isinstance(other, Native):
-        return one.overlaps(other)
-    if isinstance(one, Held) and isinstance(other, Held):
-        return is_same_store(one.store, other.store) and keys.overlap(one.folder, other.folder)
-    return False
+def inputs(lazy_sources: list[Any]) -> list[Place]:
+    """What they read. Python's own client is surer to reach a bucket, and is asked for one key only."""
+    found = []
+    for given in (stored("source", node, False) for node in stored_nodes(lazy_sources)):
+        is_on_disk = isinstance(given.place, Native) and given.place.is_path
+        found.append(given.place if is_on_disk else given.held or given.place)
+    return found

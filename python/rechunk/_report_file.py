@@ -9,7 +9,7 @@ from typing import Any
 
 from . import _native, _values
 from ._errors import Cancelled, Refused, Unavailable
-from ._places import Place, overlap
+from ._places import Place
 from ._stores.native import Native
 
 EXIT_STATUSES = {Refused: 2, Unavailable: 75, Cancelled: 130, KeyboardInterrupt: 130}
@@ -22,7 +22,7 @@ class ReportFile:
         self.path = _values.path("report", path)
         if os.path.isdir(self.path) or not os.access(os.path.dirname(self.path), os.W_OK):
             raise Refused(f"cannot write `report` {self.path}: name a file in a folder that you can write to")
-        if any(overlap(Native(self.path), place) for place in places):
+        if any(isinstance(place, Native) and place.overlaps(Native(self.path)) for place in places):
             raise Refused(f"cannot write `report` {self.path}: it is, or lies inside, one of the job's own stores")
 
     def write(self, figures: dict[str, Any], error: BaseException | None) -> None:

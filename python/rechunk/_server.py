@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 import asyncio
-import re
 from collections import deque
 from collections.abc import Sequence
+from concurrent.futures import Future
 
+from ._errors import Failed, quoted
 from ._native import Request
 from ._stores.backend import Backend
 from ._stores.loop import Loop
 
 WRITES = ("put", "delete")
-# Of the two seconds in which a job stops, so much is left to the writes that a store has begun.
-WRITE_PATIENCE = 1.2
-# The query of a signed URL, and a user with a password.
-SECRET_IN_URL = re.compile(r"(?<=://)[^/\s]*@|\?[^\s'\"]*=[^\s'\"]*")
+# So long after a stop, the writes that a store has begun are cancelled. One that it has given to a thread goes on
+# unseen, and has until the second time.
+CANCEL_SECONDS, RETURN_SECONDS = 0.4, 1.7
 
 
 class Server:
@@ -27,6 +27,7 @@ class Server:
         self.raised: deque[tuple[str, BaseException]] = deque(maxlen=64)
         # A KeyboardInterrupt or a SystemExit that a store raised, which is the caller's to raise.
         self.interrupt: BaseException | None = None
+        self.finishing: Future[None] | None = None
 
     def submit(self, requests: list[Request]) -> None:
         if requests:
@@ -46,7 +47,7 @@ class Server:
         except asyncio.CancelledError:
             request.fail("the request was cancelled", False)
         except Exception as error:
-            text = SECRET_IN_URL.sub("", f"{type(error).__name__}: {error}").encode(errors="replace").decode()
+            text = quoted(error)
             self.raised.append((text, error))
             request.fail(text, isinstance(error, (ConnectionError, TimeoutError, asyncio.TimeoutError)))
         except BaseException as interrupt:
@@ -58,19 +59,20 @@ class Server:
 
     def close(self, waited: float) -> None:
         """Returns once nothing more is written. The job was told to stop so many seconds ago."""
-        try:
-            self.loop.run(self.finish(WRITE_PATIENCE - waited))
-        finally:
-            self.loop.close()
+        self.finishing = self.finishing or self.loop.start(self.finish(waited))
+        error = self.finishing.exception()
+        self.loop.close()
+        if error:
+            raise Failed(f"a store failed as the job ended: {quoted(error)}") from error
 
-    async def finish(self, patience: float) -> None:
+    async def finish(self, waited: float) -> None:
         writes = [task for task, is_write in self.tasks.items() if is_write]
         for task in self.tasks.keys() - writes:
             task.cancel()
-        if writes:
-            _, late = await asyncio.wait(writes, timeout=max(patience, 0))
-            for task in late:
-                task.cancel()
-            await asyncio.wait(writes)
+        late = (await asyncio.wait(writes, timeout=max(CANCEL_SECONDS - waited, 0)))[1] if writes else set()
+        for task in late:
+            task.cancel()
+        if late:
+            await asyncio.gather(asyncio.wait(late), asyncio.sleep(RETURN_SECONDS - max(waited, CANCEL_SECONDS)))
         for backend in self.backends:
             await backend.close()

@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-import fnmatch
 import os
 import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from . import _native, _options, _values
+from ._computed.compressors import default_compressors
 from ._errors import Refused
 from ._places import Place
-from ._stores import keys
-from ._stores.held import Held, is_icechunk, is_same_store
+from ._stores.held import Held, icechunk_in, is_same_store
 from ._stores.native import Native, class_name
 from ._stores.workspace import Workspace
-from ._values import Setting
 
 if TYPE_CHECKING:
     from ._stores.backend import Backend
@@ -30,35 +28,52 @@ def is_computed(place: Place) -> bool:
 
 
 class Spec:
-    """`written` has the target, the state and the shared scratch, as far as there are any."""
+    """`written` has the target, the state and the shared scratch, as far as there are any. `inputs` are what a computed
+    source reads."""
 
     def __init__(
         self,
         verb: str,
-        sources: Sequence[Place],
-        written: dict[str, Place],
         options: dict[str, Any],
+        sources: Sequence[Place],
+        inputs: Sequence[Place],
+        written: dict[str, Place],
         workspace: Workspace | None,
     ) -> None:
-        self.options = options
-        self.workspace = workspace
+        self.verb, self.options, self.workspace = verb, options, workspace
         self.places = [*sources, *written.values()]
         self.stores: list[Any] = []
         self.backends: list[Backend] = []
         # These come first, for a source may be the read-only copy of a store that is written.
         self.fields: dict[str, Any] = {role: self.place(place, True) for role, place in written.items()}
         self.fields["sources"] = [self.place(place, False) for place in sources]
-        self.fields["stores"] = self.store_names(sources)
         if "source_list" in options:
             self.fields["sources"].append({"list": {"path": _values.path("source_list", options["source_list"])}})
-        self.settings = self.default_compressors(sources) + _options.settings(options)
-        reaches = {f"{side}_reach": _options.reach(options, f"{side}_") for side in ("source", "target")}
-        self.fields.update(reaches, both_reach=_options.reach(options, ""), verb=verb, settings=self.settings)
+        self.fields["inputs"] = [self.place(place, False) for place in inputs]
 
         read = [self.backends[self.number(place.store)] for place in sources if isinstance(place, Held)]
-        self.unversioned = [backend for backend in read if not backend.has_versions]
-        if self.unversioned:
-            self.distrust_earlier_work()
+        unversioned = [backend for backend in read if not backend.has_versions]
+        if unversioned and "append" in options:
+            self.make_new(unversioned)
+        # A record that outlives a session may tell of work that was never committed.
+        target = written.get("target")
+        may_be_rolled_back = isinstance(target, Held) and icechunk_in(target.store) and not self.has_own_record(written)
+        self.rechecks = bool(unversioned or may_be_rolled_back)
+
+        settings = _options.settings(options)
+        computed = [place.store for place in sources if isinstance(place, Held) and is_computed(place)]
+        switches = [name for name, is_on in [("sample", options.get("sample")), ("recheck", self.rechecks)] if is_on]
+        self.fields.update(
+            verb=verb,
+            stores=self.store_names(sources),
+            settings=default_compressors(computed, settings) + settings + [(name, None, "") for name in switches],
+            both_reach=_options.reach(options, ""),
+            source_reach=_options.reach(options, "source_"),
+            target_reach=_options.reach(options, "target_"),
+        )
+
+    def has_own_record(self, written: dict[str, Place]) -> bool:
+        return self.workspace is not None and written.get("state") == self.workspace.record
 
     def number(self, store: Any) -> int:
         return next((at for at, other in enumerate(self.stores) if is_same_store(store, other)), len(self.stores))
@@ -93,36 +108,18 @@ class Spec:
             threads = int(self.options.get("threads") or len(os.sched_getaffinity(0)))
             return ComputedBackend(place.store, threads, cap // PYTHON_SHARE if cap else PYTHON_ROOM)
         backend = backend_for(place.store)
-        takes_temporaries = not is_icechunk(place.store) and getattr(place.store, "supports_deletes", True)
+        takes_temporaries = not icechunk_in(place.store) and getattr(place.store, "supports_deletes", True)
         if is_written and self.workspace and not takes_temporaries:
             return TemporariesAside(backend, self.workspace.waiting)
         return backend
 
-    def default_compressors(self, sources: Sequence[Place]) -> list[Setting]:
-        """Those that xarray or zarr would give a computed source's arrays, unless the caller chooses."""
-        chosen = [arrays for name, arrays, _ in _options.settings(self.options) if name == "compressor"]
-        if "append" in self.options or None in chosen:
-            return []
-
-        def is_chosen(path: str) -> bool:
-            return any(
-                keys.is_within(path, name.strip("/")) or fnmatch.fnmatchcase(path, name) for name in chosen if name
-            )
-
-        computed = [place.store for place in reversed(sources) if isinstance(place, Held) and is_computed(place)]
-        found = {path: array.compressor for source in computed for path, array in source.arrays.items()}
-        return [("compressor", path or None, name) for path, name in found.items() if name and not is_chosen(path)]
-
-    def distrust_earlier_work(self) -> None:
-        """Nothing shows whether the source is as an earlier run saw it."""
-        if not (self.options.get("update") or "append" in self.options):
-            self.settings.append(("recheck", None, ""))
-            return
-        if "task_id" in self.options or self.fields["verb"] == "init":
+    def make_new(self, sources: list[Backend]) -> None:
+        """Otherwise other steps of the same sizes would be taken for those that were appended before."""
+        if "task_id" in self.options or self.verb == "init":
             raise Refused(
-                "separate tasks cannot share an update or an append of a source that only Python can read, for they "
-                "cannot tell that they see the same: run it whole, without `task_id`"
+                "separate tasks cannot share an append of a source that only Python can read, for they cannot tell "
+                "that they see the same: run it whole, without `task_id`"
             )
         salt = os.urandom(16).hex()
-        for backend in self.unversioned:
+        for backend in sources:
             backend.salt = salt

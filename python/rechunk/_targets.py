@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import logging
 from typing import Any
 
 from . import _codecs
-from ._computed.inputs import stored_arrays
 from ._errors import Refused
-from ._places import Given, is_instance, overlap, stored
+from ._places import Given, is_instance
 from ._results import Plan
-from ._stores.held import is_icechunk
+from ._stores.held import icechunk_in
 from ._stores.native import Native
+
+log = logging.getLogger("rechunk")
 
 
 def is_array(target: Given) -> bool:
@@ -19,8 +21,8 @@ def is_array(target: Given) -> bool:
 
 def defaults(target: Given, options: dict[str, Any]) -> dict[str, Any]:
     """The options that follow from the target, unless the caller gives others."""
-    is_v3_only = target.held is not None and is_icechunk(target.held.store)
-    if is_v3_only and str(options.get("zarr_format", 3)) != "3":
+    is_v3_only = target.held is not None and icechunk_in(target.held.store)
+    if is_v3_only and options.get("zarr_format", 3) != 3:
         raise Refused("Icechunk holds only Zarr v3: leave out `zarr_format`")
     if "append" in options:
         return {}
@@ -31,6 +33,8 @@ def defaults(target: Given, options: dict[str, Any]) -> dict[str, Any]:
     if is_array(target):
         first, *more = (node.compressors if hasattr(node, "compressors") else [node.compressor]) or [None]
         found["compressor"] = None if more else _codecs.compressor_name(_codecs.describe(first))
+        if found["compressor"] is None and "compressor" not in options:
+            log.warning("the target array has codecs that rechunk does not write, and gets the source's")
     return {name: value for name, value in found.items() if value is not None}
 
 
@@ -48,9 +52,9 @@ def default_state(target: Given) -> Native | None:
     )
 
 
-def is_blank(target: Given) -> bool:
-    """Whether it is an empty group, or was given as an empty array."""
-    if target.held is None:
+def is_blank(target: Given, options: dict[str, Any]) -> bool:
+    """Whether it is an empty group, or was given as an empty array, and the job is to take its place."""
+    if target.held is None or options.get("overwrite") or options.keys() & {"append", "task_id", "stage"}:
         return False
     from ._stores import blank
 
@@ -74,11 +78,6 @@ def check_suits(target: Given, plan: Plan) -> None:
             f"the target is {node.dtype} of shape {tuple(node.shape)}, and the job writes {arrays[0].dtype} of shape "
             f"{tuple(arrays[0].shape)}: create it like that, or give `overwrite=True`"
         )
-
-
-def check_is_not_read(target: Given, lazy_source: object) -> None:
-    if any(overlap(stored("source", array, False).place, target.place) for array in stored_arrays(lazy_source)):
-        raise Refused("the source is read lazily from the target, which `overwrite=True` would delete: write elsewhere")
 
 
 def refresh(target: Given) -> None:

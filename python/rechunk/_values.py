@@ -67,7 +67,7 @@ def duration(name: str, value: Any) -> str:
 
 def switch(name: str, value: Any) -> bool:
     # The text "false" would be true.
-    if value is not None and (isinstance(value, str) or value not in (True, False)):
+    if value is not None and (isinstance(value, Iterable) or value not in (True, False)):
         raise wrong(name, value, "True or False")
     return bool(value)
 
@@ -103,14 +103,18 @@ def lengths(name: str, value: Any, is_axis: bool = False) -> Any:
     if is_number(value):
         return int(value) if float(value).is_integer() else float(value)
     if isinstance(value, Mapping) and not is_axis:
-        return {str(key): lengths(name, item) for key, item in value.items()}
+        # A dataset's `chunks` have Dask's for each dimension.
+        is_by_dim = type(value).__name__ == "Frozen"
+        return {str(key): lengths(name, item, is_by_dim) for key, item in value.items()}
     if not is_sequence(value):
         raise wrong(name, value, "lengths, by position or in a dict by name")
     items = [lengths(name, item, True) for item in value]
     if not is_axis:
         return items
     # Dask lists every chunk of an axis.
-    if not items or len(set(items[:-1])) > 1 or items[-1] > items[0]:
+    if not items or not all(map(is_number, items)):
+        raise wrong(name, value, "lengths, by position or in a dict by name")
+    if len(set(items[:-1])) > 1 or items[-1] > items[0]:
         raise Refused(f"`{name}` has chunks of several lengths along one axis, and Zarr's have one: give that length")
     return items[0]
 

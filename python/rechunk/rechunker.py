@@ -11,7 +11,7 @@ import html
 from collections.abc import Mapping
 from typing import Any
 
-from . import _places
+from . import _places, _targets
 from ._errors import Refused, WrongKind
 from ._job import Job
 from ._rechunker import arguments, translation
@@ -23,10 +23,17 @@ __all__ = ["Rechunked", "rechunk"]
 class Rechunked:
     """A job that is planned, and has written nothing yet. `plan` is its `rechunk.Plan`."""
 
-    def __init__(self, source: Any, target: _places.Given, options: dict[str, Any]) -> None:
-        self._source, self._target, self._options = source, target, options
-        self._job = Job(source, target, **options)
+    def __init__(self, source: Any, target: _places.Given, options: dict[str, Any], store: _places.Given) -> None:
+        self._source, self._target, self._store = source, target, store
+        self._replaceable: set[str] = options["overwrite"]
+        self._options: Any = {**options, "overwrite": bool(self._replaceable)}
+        self._job = Job(source, target, **self._options)
+        self._check_target()
         self.plan: Plan = self._job.plan()
+
+    def _check_target(self) -> None:
+        if self._replaceable:
+            arguments.check_replaceable(self._target, self._replaceable, self._source)
 
     def execute(self, **keywords: Any) -> Any:
         """Runs the job, or resumes it, and returns the target as a `zarr.Array` or a `zarr.Group`.
@@ -38,7 +45,11 @@ class Rechunked:
             raise WrongKind(f"`execute` cannot honour `{name}`, for no executor runs the job: leave it out")
         threads = keywords.get("num_workers")
         job = Job(self._source, self._target, threads=threads, **self._options) if threads else self._job
+        self._check_target()
+        arguments.make_groups_between(self._store, self._target)
         job.run(progress=keywords.get("progress"))
+        # With `array_name`, it is the group above the target.
+        _targets.refresh(self._store)
         return self._target.open("r+")
 
     def __repr__(self) -> str:
@@ -64,7 +75,7 @@ def rechunk(
     Parameters
     ----------
     source
-        A `zarr.Array`, a `zarr.Group`, a Dask array or an xarray dataset; or the path or the store of one.
+        A `zarr.Array`, a `zarr.Group`, a Dask array or an xarray dataset.
     target_chunks
         For an array: a tuple, a dict by dimension, or None to keep its chunks. For a group: a dict of those by array,
         and arrays that it does not name are left out. For a dataset: the same, and all variables are kept; or a dict
@@ -93,6 +104,5 @@ def rechunk(
         raise Refused("`max_mem` and `target_store` are needed")
     source, options, is_array = translation.translate(source, target_chunks, target_options or {})
     target = arguments.target(target_store, array_name, is_array)
-    if options.get("overwrite") and not is_array:
-        translation.check_overwrites_no_more(source, options, target)
-    return Rechunked(source, target, {**options, "max_mem": max_mem, "scratch": arguments.scratch(temp_store)})
+    options.update(max_mem=max_mem, scratch=arguments.scratch(temp_store))
+    return Rechunked(source, target, options, _places.stored("target_store", target_store, True))

@@ -117,7 +117,13 @@ impl Run<'_> {
     fn recheck<'a>(&'a self, Filling { output, target, contents, .. }: &'a Filling) -> Option<Recheck<'a>> {
         let (prepared, record, scratch) = (self.prepared, &self.record, &self.scratch);
         let is_wanted = prepared.setup.spec.recheck && target.revising.is_none();
-        is_wanted.then_some(Recheck { prepared, record, scratch, output, is_published: contents.published })
+        is_wanted.then_some(Recheck {
+            prepared,
+            record,
+            scratch,
+            output,
+            is_finished: contents.finished && contents.published,
+        })
     }
 
     fn runner<'a>(&'a self, filling: &'a Filling, turn: Turn, scattered: Option<&'a Scattered>) -> TurnRunner<'a> {

@@ -20,7 +20,8 @@ pub struct Recheck<'a> {
     pub record: &'a Record,
     pub scratch: &'a Scratch,
     pub output: &'a Output,
-    pub is_published: bool,
+    /// Whether the target is whole, and opens.
+    pub is_finished: bool,
 }
 
 impl Recheck<'_> {
@@ -50,7 +51,7 @@ impl Recheck<'_> {
             outcome => return outcome,
         };
         // Otherwise an --overwrite that did not finish would go on from here, again and again.
-        if !self.is_published {
+        if !self.is_finished || setup.spec.overwrite {
             folder.write(&Record { spoiled_by: Some(node.clone()), ..self.record.clone() }).await?;
         }
         Err(Error::JobChanged {

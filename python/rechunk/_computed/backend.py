@@ -6,16 +6,19 @@ import asyncio
 import functools
 import threading
 from collections.abc import AsyncIterator
-from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any
 
 from .._stores import keys
 from .._stores.backend import UNKNOWN_SIZE, Backend, Children, children_among
 from .array import ComputedArray
 from .source import Computed
+from .threads import DaemonThreads
 
 if TYPE_CHECKING:
     from .blocks import Blocks, SharedResults
+
+# A job reads its arrays one after another, but small ones overlap.
+GRAPHS_KEPT = 8
 
 
 class ComputedBackend(Backend):
@@ -27,10 +30,11 @@ class ComputedBackend(Backend):
         self.source = source
         self.room = room
         largest = max([array.chunk_bytes for array in source.arrays.values()], default=0)
-        self.threads = ThreadPoolExecutor(max(min(threads, room // max(largest, 1)), 1), "rechunk-compute")
+        self.threads = DaemonThreads(max(min(threads, room // max(largest, 1)), 1))
         self.stopped = threading.Event()
         self.lock = threading.Lock()
         self.shared: SharedResults | None = None
+        # The most recently used last.
         self.blocks: dict[ComputedArray, Blocks] = {}
 
     def find(self, key: str) -> tuple[ComputedArray, tuple[int, ...]] | None:
@@ -48,17 +52,22 @@ class ComputedBackend(Backend):
         if found:
             array, index = found
             block = functools.partial(self.block, array)
-            data = await asyncio.get_running_loop().run_in_executor(self.threads, array.chunk, index, block)
+            data = await asyncio.wrap_future(self.threads.submit(functools.partial(array.chunk, index, block)))
         return data and data[start:stop]
 
     def block(self, array: ComputedArray, index: tuple[int, ...]) -> Any:
         from .blocks import Blocks, SharedResults
 
         with self.lock:
-            if array not in self.blocks:
-                self.shared = self.shared or SharedResults(self.room)
-                self.blocks[array] = Blocks(array.data.rechunk(array.chunks, method="tasks"), self.shared, self.stopped)
-        return self.blocks[array].compute(index)
+            self.shared = self.shared or SharedResults(self.room)
+            if array in self.blocks:
+                blocks = self.blocks.pop(array)
+            else:
+                blocks = Blocks(array.data.rechunk(array.chunks, method="tasks"), self.shared, self.stopped)
+            self.blocks[array] = blocks
+            if len(self.blocks) > GRAPHS_KEPT:
+                del self.blocks[next(iter(self.blocks))]
+        return blocks.compute(index)
 
     async def size(self, key: str) -> int | None:
         found = self.find(key)
@@ -83,4 +92,4 @@ class ComputedBackend(Backend):
 
     async def close(self) -> None:
         self.stopped.set()
-        self.threads.shutdown(wait=False, cancel_futures=True)
+        self.threads.dismiss()

@@ -20,8 +20,8 @@ from dask.sizeof import sizeof
 
 # A result that more tasks than this need is computed by one thread, while the others wait for it.
 WIDELY_SHARED = 8
-# One that took more tasks than this is worth a warning when it has to be computed again.
-COSTLY = 64
+# It is worth a warning once so many tasks have been repeated for want of room.
+MANY_REPEATS = 64
 
 log = logging.getLogger("rechunk")
 
@@ -52,7 +52,7 @@ class SharedResults:
         self.floor = 0.0
         self.order = itertools.count()
         self.lost: set[Hashable] = set()
-        self.has_warned = False
+        self.repeats = 0
         self.lock = threading.Lock()
 
     def add(self, key: Hashable, value: Any, cost: int, uses: int) -> None:
@@ -60,8 +60,8 @@ class SharedResults:
         with self.lock:
             if key in self.kept:
                 return
-            if key in self.lost and not self.has_warned:
-                self.has_warned = True
+            before, self.repeats = self.repeats, self.repeats + (cost if key in self.lost else 0)
+            if before <= MANY_REPEATS < self.repeats:
                 log.warning(
                     "results that many chunks of the source need do not fit in a quarter of `max_mem`, and are "
                     "computed again and again: raise it, or store them first"
@@ -82,8 +82,7 @@ class SharedResults:
         elif kept:
             self.floor = rank
             self.room += self.kept.pop(key).size
-            if kept.cost > COSTLY:
-                self.lost.add(key)
+            self.lost.add(key)
 
     def note_use(self, key: Hashable) -> None:
         with self.lock:

@@ -6,6 +6,7 @@ is given one item in the place of each, and later that variable's chunks one by 
 
 from __future__ import annotations
 
+import datetime
 import functools
 import logging
 from typing import Any
@@ -30,10 +31,7 @@ log = logging.getLogger("rechunk")
 def of_xarray(source: Any, zarr_format: int | None) -> Computed:
     if isinstance(source, xarray.DataArray):
         source = as_dataset(source)
-    is_tree = not isinstance(source, xarray.Dataset)
-    nodes = (
-        {node.path.strip("/"): node.to_dataset(inherit=False) for node in source.subtree} if is_tree else {"": source}
-    )
+    nodes = {"": source} if isinstance(source, xarray.Dataset) else datasets_in(source)
     formats = {codec_format(variable) for node in nodes.values() for variable in node.variables.values()} - {None}
     # The library converts to the target's format, as it would the store that the codecs came from.
     zarr_format = formats.pop() if len(formats) == 1 else zarr_format or (3 if formats else None)
@@ -43,6 +41,12 @@ def of_xarray(source: Any, zarr_format: int | None) -> Computed:
             computed.add(key, array)
     computed.documents = {**documents_in(store), **computed.documents}
     return computed
+
+
+def datasets_in(tree: Any) -> dict[str, Any]:
+    """By their paths from `tree`, which keeps the coordinates that it inherits."""
+    below = {node.relative_to(tree): node.to_dataset(inherit=False) for node in tree.descendants}
+    return {"": tree.to_dataset(), **below}
 
 
 def as_dataset(array: Any) -> Any:
@@ -93,14 +97,29 @@ class Group:
 
     def prepare(self, variables: dict[Any, Any], attributes: Any) -> tuple[dict[Any, Any], Any]:
         """xarray calls this before it encodes."""
+        self.check_attributes("the dataset", attributes)
         return {name: self.prepared(name, variable) for name, variable in variables.items()}, attributes
+
+    def check_attributes(self, owner: str, attributes: dict[Any, Any]) -> None:
+        """xarray's own refusal names neither the attribute nor its owner."""
+        for name, value in attributes.items():
+            if isinstance(value, (datetime.date, datetime.timedelta, set)):
+                raise Refused(
+                    f"the attribute '{name}' of {owner} is a {type(value).__name__}: make text or a list of it"
+                )
 
     def prepared(self, name: Any, variable: Any) -> Any:
         if not isinstance(name, str) or not name or "/" in name:
             raise Refused(f"Zarr cannot have a variable named {name!r}: rename it to text without a slash")
+        self.check_attributes(f"'{name}'", variable.attrs)
         chunks, variable = chunks_of(name, variable), variable.copy(deep=False)
         left_out = [*LAYOUT]
         if IS_ZARR_3 and codec_format(variable) not in (None, self.zarr_format):
+            if variable.encoding.get("filters"):
+                raise Refused(
+                    f"'{name}' has filters for another format of Zarr than the codecs of other variables: give all of "
+                    "them codecs of one format, or call `drop_encoding()`"
+                )
             log.warning("'%s' has codecs for another format of Zarr than other variables, and gets the default", name)
             left_out += CODECS
         variable.encoding = {key: value for key, value in variable.encoding.items() if key not in left_out}

@@ -10,10 +10,12 @@ from typing import Any
 
 from .. import _places, _values
 from .._errors import Refused
+from .._job import Job
 from .._places import Given
 from .._stores import keys
 from .._stores.held import Held
 from .._stores.native import Native
+from .translation import some
 
 EXECUTORS = ("dask", "python", "beam", "prefect", "pywren")
 
@@ -26,6 +28,8 @@ def check_executor(executor: Any) -> None:
 
 
 def check_temp_options(options: Mapping[str, Any] | None) -> None:
+    if not isinstance(options or {}, Mapping):
+        raise _values.wrong("temp_options", options, "a dict, or None")
     for name, value in (options or {}).items():
         if isinstance(value, Mapping):
             check_temp_options(value)
@@ -63,3 +67,29 @@ def target(target_store: Any, array_name: str | None, is_array: bool) -> Given:
     held = Held(given.held.store, keys.join(given.held.folder, _values.text("array_name", array_name)))
     place = dataclasses.replace(given.place, folder=held.folder)
     return Given(place, held, zarr_format=given.zarr_format)
+
+
+def check_replaceable(target: Given, replaceable: set[str], source: Any) -> None:
+    """rechunker replaces single arrays in a group. A job replaces all of its target."""
+    try:
+        there = Job(target).info()
+    except Refused:
+        # It is no dataset, so the job deletes only what an earlier one has left.
+        return
+    others = [array.path or "an array at its root" for array in there.arrays if array.path not in replaceable]
+    if there.groups:
+        others += sorted(set(there.groups) - {"", *Job(source).info().groups})
+        lost = target.open("r").attrs.keys() - {"coordinates", *getattr(source, "attrs", ())}
+        others += [f"the attribute '{name}'" for name in sorted(lost)]
+    if others:
+        raise Refused(
+            f"`overwrite` deletes the whole target, which also holds {some(others)}: write elsewhere, or delete those"
+        )
+
+
+def make_groups_between(store: Given, target: Given) -> None:
+    """For an `array_name` with a slash."""
+    if store.held and target.held and store.held.folder != target.held.folder:
+        between = keys.parent(target.held.folder[len(store.held.folder) :].lstrip("/"))
+        if between:
+            store.node.require_group(between)

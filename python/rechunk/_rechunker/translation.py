@@ -9,7 +9,6 @@ from typing import Any
 from .. import _codecs, _places, _values
 from .._errors import Refused
 from .._job import Job
-from .._places import Given
 from .._results import ArrayInfo
 
 # Options that are honoured if they ask for what happens anyway.
@@ -24,21 +23,24 @@ log = logging.getLogger("rechunk")
 
 
 def translate(source: Any, chunks: Any, options: Mapping[str, Any]) -> tuple[Any, dict[str, Any], bool]:
-    """The source and the options of the job, and whether that source is one array."""
+    """The source and the options of the job, and whether that source is one array. `overwrite` is the set of arrays
+    that may be replaced."""
     if _places.is_instance(source, "xarray", ("Dataset",)):
         return *of_dataset(source, by_array("target_chunks", chunks), by_array("target_options", options)), False
+    if _places.is_instance(source, "xarray", ("DataArray", "DataTree")):
+        raise _values.wrong("source", source, "a dataset, as from `to_dataset()`, or use `rechunk.Job`")
     if not (_places.is_node(source) or _places.is_lazy(source)):
-        source = _places.stored("source", source, False).open("r")
+        raise _values.wrong("source", source, "a zarr array or group, a Dask array or a dataset, or use `rechunk.Job`")
     arrays = {array.path: array for array in Job(source).info().arrays}
     if "" not in arrays:
         return source, of_group(source, arrays, by_array("target_chunks", chunks), options), False
     translated = {"chunks": lengths(chunks, arrays[""].dims, set(arrays[""].dims))}
-    return source, {**translated, **storage({"": options}, {"": node_of(source, "") if options else None})}, True
+    return source, {**translated, **storage({"": options}, {"": node_of(source, "")})}, True
 
 
 def node_of(source: Any, path: str) -> Any:
-    """The zarr array at `path`, if the source is a zarr array or group."""
-    return None if not _places.is_node(source) else source[path] if path else source
+    """The zarr array at `path`, unless the source is computed."""
+    return None if _places.is_lazy(source) else source[path] if path else source
 
 
 def by_array(name: str, value: Any) -> Mapping[str, Any]:
@@ -49,7 +51,7 @@ def by_array(name: str, value: Any) -> Mapping[str, Any]:
 
 def check_names(argument: str, named: Mapping[str, Any], arrays: Mapping[Any, Any]) -> None:
     for name in named.keys() - arrays.keys():
-        raise Refused(f"`{argument}` names '{name}', and the arrays of this job are: {some(list(arrays))}")
+        raise Refused(f"`{argument}` is a dict by array, and names '{name}'. This job has: {some(list(arrays))}")
 
 
 def some(names: list[Any]) -> str:
@@ -59,7 +61,11 @@ def some(names: list[Any]) -> str:
 def lengths(chunks: Any, dims: Any, all_dims: set[Any]) -> Any:
     """One array's. The same dict may serve arrays that have only some of its dimensions."""
     if isinstance(chunks, Mapping):
-        return {dim: length for dim, length in chunks.items() if dim in dims or dim not in all_dims} or "keep"
+        return (
+            {dim: length for dim, length in chunks.items() if dim in dims or dim not in all_dims}
+            or dict(chunks)
+            or "keep"
+        )
     return "keep" if chunks is None else chunks
 
 
@@ -93,44 +99,57 @@ def explicit(chunks: Any, kept: Any) -> Any:
 def of_dataset(dataset: Any, chunks: Mapping[str, Any], options: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
     check_names("target_options", options, dataset.variables)
     dataset, own_chunks, others = dataset.copy(), {}, {}
-    is_by_dim = all(dim in dataset.dims and _values.is_number(length) for dim, length in chunks.items())
+    given = [length for length in chunks.values() if length is not None]
+    is_by_dim = chunks.keys() <= set(dataset.dims) and bool(given or not chunks) and all(map(is_length, given))
     if not is_by_dim:
         check_names("target_chunks", chunks, dataset.variables)
     for name, variable in dataset.variables.items():
         # Without Dask's chunks a variable is one chunk.
         kept = [max(*axis, 1) for axis in variable.chunks] if variable.chunks else [-1] * variable.ndim
         if is_by_dim:
-            wanted = [chunks.get(dim, chunk) for dim, chunk in zip(variable.dims, kept)]
-            own_chunks[name] = [
-                -1 if not 0 <= chunk <= length else chunk for chunk, length in zip(wanted, variable.shape)
-            ]
+            wanted = [chunk if chunks.get(dim) is None else chunks[dim] for dim, chunk in zip(variable.dims, kept)]
+            own_chunks[name] = list(map(clipped, wanted, variable.shape))
         elif name in chunks:
             own_chunks[name] = explicit(lengths(chunks[name], variable.dims, set(dataset.dims)), kept)
     for name in options:
         own = by_array("target_options", options[name] or {})
+        if own.keys() & {"units", "calendar"} and dataset.variables[name].dtype.kind not in "MmO":
+            raise Refused(f"'{name}' holds no times, so its encoding has no units or calendar: set its attributes")
         dataset.variables[name].encoding.update({key: value for key, value in own.items() if key in ENCODING})
         others[name] = {key: value for key, value in own.items() if key not in ENCODING}
     return dataset, {"chunks": own_chunks, **storage(others, dict.fromkeys(others))}
 
 
+def is_length(value: Any) -> bool:
+    return _values.is_number(value) or isinstance(value, str)
+
+
+def clipped(chunk: Any, length: int) -> Any:
+    return -1 if _values.is_number(chunk) and not 0 <= chunk <= length else chunk
+
+
 def storage(options: Mapping[str, Any], nodes: Mapping[str, Any]) -> dict[str, Any]:
     """From the options of each array. `nodes` has the zarr array that it comes from, if any."""
-    compressors, overwrite = {}, False
+    compressors, overwrite = {}, set()
     for array, own in options.items():
         if not isinstance(own or {}, Mapping):
-            raise _values.wrong("target_options", own, f"a dict of options for '{array}'")
+            raise _values.wrong("target_options", own, "a dict of options for each array")
         for name, value in (own or {}).items():
             if name in ("compressor", "compressors"):
                 compressors[array] = compressor(name, value)
             elif name == "overwrite":
-                overwrite |= _values.switch(name, value)
+                overwrite |= {array} if _values.switch(name, value) else set()
             else:
                 check_holds(name, value, nodes[array])
     return {"compressor": compressors.get("") or compressors or None, "overwrite": overwrite}
 
 
+def listed(codecs: Any) -> list[Any]:
+    return list(codecs) if isinstance(codecs, (list, tuple)) else [] if codecs is None else [codecs]
+
+
 def compressor(name: str, value: Any) -> str:
-    codecs = list(value) if isinstance(value, (list, tuple)) else [value]
+    codecs = listed(value)
     if len(codecs) > 1:
         raise Refused(f"`{name}` has several codecs, and rechunk writes one compressor: choose one")
     return _codecs.compressor(name, codecs[0] if codecs else None)
@@ -144,23 +163,10 @@ def check_holds(name: str, value: Any, node: Any) -> None:
         raise Refused(f"`target_options` cannot have '{name}': it takes compressor, overwrite, filters and order")
     if name == "filters":
         has = [_codecs.describe(codec) for codec in getattr(node, "filters", None) or ()]
-        holds, instead = [_codecs.describe(codec) for codec in value or ()] == has, "keeps the source's filters"
+        holds, instead = [_codecs.describe(codec) for codec in listed(value)] == has, "keeps the source's filters"
     elif name == "order":
         holds, instead = value == getattr(node, "order", "C"), "keeps the source's order"
     else:
         holds, instead = value == ALWAYS[name], f"works as with {name}={ALWAYS[name]}"
     if not holds:
         raise Refused(f"`target_options` cannot have {name}={value!r}, for rechunk {instead}: leave it out")
-
-
-def check_overwrites_no_more(source: Any, options: dict[str, Any], target: Given) -> None:
-    """rechunker replaces single arrays in a group. A job replaces all of its target."""
-    try:
-        there = {array.path for array in Job(target).info().arrays}
-    except Refused:
-        return
-    others = sorted(there - {array.path for array in Job(source, drop=options.get("drop")).info().arrays})
-    if others:
-        raise Refused(
-            f"`overwrite` deletes the whole target, which also holds {some(others)}: write elsewhere, or delete those"
-        )

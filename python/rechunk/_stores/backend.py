@@ -90,11 +90,11 @@ class Backend(ABC):
             found.append(key)
             if len(found) == PAGE:
                 break
-        # A source's folder has at least its metadata, so this store hides its keys. They would be taken for fill.
-        if not found and not cursor and not self.is_written(folder):
+        entries = [(key, *head) for key, head in zip(found, await each(self.listed_head, found)) if head]
+        # A source's folder has at least its metadata, so this store hides its keys.
+        if not entries and not cursor and not self.is_written(folder):
             return None
-        entries = zip(found, await each(self.listed_head, found))
-        return [(key, *head) for key, head in entries if head], listing if len(found) == PAGE else None
+        return entries, listing if len(found) == PAGE else None
 
     async def listed_head(self, key: str) -> tuple[int, str] | None:
         if self.knows_sizes or self.is_written(key) or keys.name(key) in keys.DOCUMENTS:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from .backend import Backend
-from .held import is_icechunk, is_zarr3_store
+from .held import icechunk_in, is_zarr3_store
 from .mapping import MappingBackend
 
 
@@ -16,4 +16,4 @@ def backend_for(store: Any) -> Backend:
     from .icechunk import IcechunkBackend
     from .zarr3 import ZarrBackend
 
-    return IcechunkBackend(store) if is_icechunk(store) else ZarrBackend(store)
+    return IcechunkBackend(store) if icechunk_in(store) else ZarrBackend(store)

@@ -13,7 +13,7 @@ from .loop import Loop
 def is_blank(held: Held, may_be_array: bool) -> bool:
     loop = Loop()
     try:
-        return loop.run(holds_nothing(held, may_be_array))
+        return loop.start(holds_nothing(held, may_be_array)).result()
     except Exception:
         # The job is about to meet the same trouble, and say so in its own way.
         return False
@@ -28,7 +28,9 @@ async def holds_nothing(held: Held, may_be_array: bool) -> bool:
         documents = {name: json.loads(text) for name, text in found.items() if text}
         v3 = documents.get("zarr.json", {})
         is_group = ".zgroup" in documents or v3.get("node_type") == "group"
-        if documents.get(".zattrs") or v3.get("attributes") or not (is_group or may_be_array and documents):
+        # A new member counts too, for a job that replaces its target also enters it in the consolidated metadata above.
+        may_be_blank = is_group or may_be_array if documents else held.folder
+        if documents.get(".zattrs") or v3.get("attributes") or not may_be_blank:
             return False
         children = await backend.children(held.folder)
         return children is not None and not children[0] and all(keys.name(key) in documents for key in children[1])

@@ -22,11 +22,19 @@ def is_zarr3_store(value: object) -> bool:
 
 
 def is_store(value: object) -> bool:
-    return is_zarr3_store(value) or isinstance(value, MutableMapping)
+    # An open HDF5 file is a mapping too.
+    return is_zarr3_store(value) or isinstance(value, MutableMapping) and class_name(value).split(".")[0] != "h5py"
 
 
 def is_icechunk(store: object) -> bool:
     return class_name(store) == "icechunk.IcechunkStore"
+
+
+def icechunk_in(store: Any) -> Any:
+    """The store of Icechunk that `store` is, or wraps. Otherwise None."""
+    while is_zarr3_store(store) and not is_icechunk(store):
+        store = getattr(store, "_store", None)
+    return store if is_icechunk(store) else None
 
 
 def identity(store: Any) -> Any:

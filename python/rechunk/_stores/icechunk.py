@@ -17,6 +17,7 @@ from typing import Any
 
 from . import keys
 from .backend import Children, children_among
+from .held import icechunk_in
 from .zarr3 import ZarrBackend, unconsolidated
 
 DOCUMENT = "zarr.json"
@@ -73,7 +74,9 @@ def chunk_at(key: str) -> tuple[str, list[int]] | None:
 class IcechunkBackend(ZarrBackend):
     def __init__(self, store: Any) -> None:
         super().__init__(store)
-        session = store.session
+        # A wrapper would read a chunk to tell its size.
+        self.icechunk, self.knows_sizes = icechunk_in(store), True
+        session = self.icechunk.session
         self.has_versions = session.read_only
         self.snapshot = session.snapshot_id if session.read_only else ""
         self.nodes: dict[str, Node | None] = {}
@@ -116,7 +119,7 @@ class IcechunkBackend(ZarrBackend):
             document = await self.document(keys.parent(key))
             return None if document is None else len(document)
         # No chunk is empty, and Icechunk gives that size to one that is absent.
-        return (await self.zarr.getsize(key) or None) if await self.may_hold(key) else None
+        return (await self.icechunk.getsize(key) or None) if await self.may_hold(key) else None
 
     async def listed_head(self, key: str) -> tuple[int, str] | None:
         return await self.head(key)
@@ -191,5 +194,11 @@ class IcechunkBackend(ZarrBackend):
         """Drops the stand-ins that hold nothing, as those of what `overwrite` has deleted."""
         hidden = [path for path, node in self.nodes.items() if node and not node.document and self.is_written(path)]
         for path in sorted(hidden, reverse=True) if self.has_changed else []:
-            if self.nodes[path] and not [key async for key in self.zarr.list_prefix(path)][1:]:
+            if self.nodes[path] and await self.is_hollow(path):
                 await self.drop(path)
+
+    async def is_hollow(self, path: str) -> bool:
+        async for key in self.zarr.list_prefix(path):
+            if key != keys.join(path, DOCUMENT):
+                return False
+        return True

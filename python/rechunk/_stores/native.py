@@ -74,6 +74,7 @@ IDLE = {
     *("default_block_size", "default_fill_cache", "default_cache_type", "max_concurrency", "max_pool_connections"),
     *("project", "bucket", "container_name", "allow_http"),
 }
+ON_BY_DEFAULT = ("use_ssl", "verify")
 NESTED = ("client_kwargs", "config_kwargs", "s3")
 FILE_SYSTEMS = {"s3fs.S3FileSystem": "s3", "gcsfs.GCSFileSystem": "gs", "adlfs.AzureBlobFileSystem": "az"}
 OBSTORES = {"obstore.S3Store": "s3", "obstore.GCSStore": "gs", "obstore.AzureStore": "az"}
@@ -139,7 +140,8 @@ def in_obstore(store: Any) -> Native | None:
 
 def flattened(settings: Mapping[str, Any]) -> dict[str, Any]:
     """Those that matter."""
-    flat = {name: value for name, value in settings.items() if value and name not in IDLE and name not in NESTED}
+    flat = {name: value for name, value in settings.items() if name not in IDLE and name not in NESTED}
+    flat = {name: value for name, value in flat.items() if value is not None and value != (name in ON_BY_DEFAULT)}
     for nested in filter(settings.get, NESTED):
         flat.update(flattened(settings[nested]))
     return flat
@@ -147,6 +149,8 @@ def flattened(settings: Mapping[str, Any]) -> dict[str, Any]:
 
 def in_bucket(scheme: str, path: str, settings: Mapping[str, Any]) -> Native | None:
     known = SETTINGS[scheme]
+    if str(settings.get("endpoint_url")).startswith("http://"):
+        settings = {name: value for name, value in settings.items() if name not in ON_BY_DEFAULT}
     if not all(name in known and isinstance(value, (str, bool)) for name, value in settings.items()):
         return None
     reach = {known[name]: value for name, value in settings.items() if known[name].islower()}

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from .held import Held, is_icechunk, is_same_store
+from .native import Native
 
 
 class Workspace:
@@ -19,7 +20,7 @@ class Workspace:
 
     def __init__(self) -> None:
         folder = Path(tempfile.mkdtemp(prefix="rechunk-record-"))
-        self.record, self.waiting = folder / "record", folder / "waiting"
+        self.record, self.waiting = Native(str(folder / "record"), is_path=True), folder / "waiting"
         weakref.finalize(self, delete, folder, os.getpid())
 
 

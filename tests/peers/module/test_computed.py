@@ -1,10 +1,12 @@
 """xarray datasets and Dask arrays as sources, judged by what `to_zarr` writes."""
 
+import datetime
 import subprocess
 import sys
 import threading
 import time
 
+import dask
 import dask.array as da
 import numcodecs
 import numpy as np
@@ -90,6 +92,8 @@ def test_a_data_array_a_tree_and_plain_arrays(weather):
     tree = xr.DataTree.from_dict({"/": weather[["time"]], "a/b": weather, "c": weather.chunk(time=5) * 2})
     Job(tree, "tree.zarr", chunks=SERIES).run()
     xr.testing.assert_identical(xr.open_datatree("tree.zarr", engine="zarr"), tree)
+    Job(tree["a"], "branch.zarr", chunks=SERIES).run()
+    assert sorted(zarr.open_group("branch.zarr")) == ["b", "time"]
     values = weather.air.values
     arrays = [values.T, values.astype(">f8"), da.from_array(values, ((1, 30, 17), 3, -1)), da.ones(3).sum()]
     for number, array in enumerate(arrays):
@@ -151,6 +155,12 @@ def test_python_is_asked_for_few_chunks_at_once(threads, rows, most):
     assert 1 < max(counts) <= most
 
 
+def test_results_that_do_not_fit_are_warned_of(caplog):
+    array = da.ones((40, 1000, 100), chunks=(1, 1000, 100)).map_blocks(np.sqrt)
+    Job(array.rechunk((40, 100, 100)), "out.zarr", chunks=(40, 100, 100), max_mem="60MB").run()
+    assert caplog.text.count("computed again and again") == 1
+
+
 def test_what_a_computation_raises_is_the_cause():
     with pytest.raises(Failed, match="ZeroDivisionError") as failure:
         Job(da.ones(9, chunks=3).map_blocks(lambda block: 1 / 0, meta=np.ones(0)), "out.zarr", chunks=2).run()
@@ -166,19 +176,43 @@ def test_what_zarr_cannot_hold_is_refused(weather):
         (da.ma.masked_equal(ones, 1), "filled"),
         (weather.stack(place=["lat", "lon"]), "reset_index"),
         (weather.assign_attrs(odd=object()), "attribute"),
+        (weather.air.assign_attrs(day=datetime.date.today()), "'day' of 'air'"),
         (weather.rename(air="a/b"), "without a slash"),
     ]:
         with pytest.raises(Refused, match=told):
             Job(source).plan()
 
 
-@pytest.mark.parametrize("chunks", [None, {}])
-def test_a_lazy_source_is_not_overwritten(maps, weather, chunks):
-    source = opened(maps, chunks=chunks).isel(time=slice(0, 9))
-    with pytest.raises(Refused, match="read lazily from the target"):
-        Job(source if chunks is None else source * 2, maps, chunks=SERIES, overwrite=True).run()
-    Job(source.load(), maps, chunks=SERIES, overwrite=True).run()
-    xr.testing.assert_identical(opened(maps), weather.isel(time=slice(0, 9)))
+def reading_a_global(maps):
+    names = {"group": zarr.open_group(maps)}
+    exec("def read(): return [group['air'][step] for step in range(2)][0]", names)
+    return da.from_delayed(dask.delayed(names["read"])(), (10, 14), "f4")
+
+
+@pytest.mark.parametrize(
+    "lazy",
+    [
+        lambda maps: opened(maps, chunks=None),
+        lambda maps: opened(maps) * 2,
+        lambda maps: opened(Watched(zarr.storage.LocalStore(maps))),
+        lambda maps: da.from_zarr(zarr.open_array(maps / "air")),
+        reading_a_global,
+    ],
+)
+def test_a_lazy_source_is_not_overwritten(maps, weather, lazy):
+    for target in (maps, Watched(zarr.storage.LocalStore(maps))):
+        with pytest.raises(Refused, match="lies inside the source's"):
+            Job(lazy(maps), target, chunks=5, overwrite=True).run()
+    xr.testing.assert_identical(opened(maps), weather)
+    Job(lazy(maps).compute(), maps, chunks=5, overwrite=True).run()
+
+
+def test_a_source_is_taken_as_it_is_when_the_job_runs(weather):
+    job = Job(weather, "out.zarr", chunks=SERIES, zarr_format="v2")
+    job.plan()
+    weather["air"] = weather.air + 1
+    job.run()
+    xr.testing.assert_identical(opened("out.zarr", zarr_format=2), weather)
 
 
 @pytest.mark.parametrize("is_dask", [True, False])

@@ -83,6 +83,7 @@ def test_arrays_that_are_not_named_are_left_out_with_a_warning(group, caplog):
         (True, {"time": 1000, "lon": -5}, (48, 10, 14)),
         (True, {"air": (2, 3, 4), "lat": {"lat": 5, "time": 2}}, (2, 3, 4)),
         (True, {"time": None}, (10, 10, 14)),
+        (True, {"time": None, "lat": 4}, (10, 4, 14)),
     ],
 )
 def test_the_forms_for_a_dataset(weather, is_dask, chunks, wanted):
@@ -103,8 +104,10 @@ def test_a_dask_array_goes_into_a_group_by_name():
     root = zarr.group("root.zarr", zarr_format=2)
     root.create_array("other", data=np.arange(3))
     source, options = da.ones((8, 8), chunks=(1, 8)), {"compressor": None, "order": "C", "filters": None}
+    like_rechunker(source, None, MEMORY, root, array_name="deep/ones").execute()
+    root = zarr.consolidate_metadata(root.store)
     result = like_rechunker(source, (8, 1), MEMORY, root, options, array_name="ones").execute()
-    assert sorted(root) == ["ones", "other"] and result.compressors == () and root["ones"][:].sum() == 64
+    assert sorted(root) == ["deep", "ones", "other"] and result.compressors == () and root["ones"][:].sum() == 64
 
 
 def test_overwriting(group):
@@ -113,9 +116,21 @@ def test_overwriting(group):
         like_rechunker(group, {"air": (1, 10, 14), "lat": None}, MEMORY, "out.zarr").execute()
     with pytest.raises(Refused, match="also holds lat"):
         like_rechunker(group, {"air": None}, MEMORY, "out.zarr", {"air": {"overwrite": True}})
+    with pytest.raises(Refused, match="also holds air, lat"):
+        like_rechunker(group["air"], None, MEMORY, "out.zarr", {"overwrite": True})
+    first, second = (
+        like_rechunker(group, {name: None}, MEMORY, "two.zarr", {name: {"overwrite": True}}) for name in ("air", "lat")
+    )
+    first.execute()
+    with pytest.raises(Refused, match="also holds air"):
+        second.execute()
     options = {name: {"overwrite": True} for name in ("air", "lat")}
     planned = like_rechunker(group, {"air": (1, 10, 14), "lat": None}, MEMORY, "out.zarr", options, None, options)
-    assert planned.execute()["air"].chunks == (1, 10, 14)
+    result = planned.execute()
+    assert result["air"].chunks == (1, 10, 14)
+    result.attrs["mine"] = 1
+    with pytest.raises(Refused, match="the attribute 'mine'"):
+        planned.execute()
 
 
 @pytest.mark.parametrize(
@@ -127,6 +142,9 @@ def test_overwriting(group):
         ({"target_options": {"dtype": "f8"}}, "cannot have 'dtype'"),
         ({"target_options": {"chunks": (1, 1, 1)}}, "target_chunks"),
         ({"temp_options": {"compressor": None}}, "not a Zarr store"),
+        ({"temp_options": [1]}, "a dict"),
+        ({"source": "maps.zarr"}, "rechunk.Job"),
+        ({"source": xr.DataArray([1, 2])}, "to_dataset"),
         ({"executor": "spark"}, "no executor"),
         ({"array_name": "a"}, "needs a `zarr.Group`"),
         ({"target_store": zarr.group()}, "needs an `array_name`"),
@@ -135,9 +153,14 @@ def test_overwriting(group):
     ],
 )
 def test_what_cannot_be_honoured_is_an_error(maps, arguments, told):
-    usual = {"target_chunks": COLUMNS, "max_mem": MEMORY, "target_store": "out.zarr"}
+    usual = {
+        "source": zarr.open_array(maps / "air"),
+        "target_chunks": COLUMNS,
+        "max_mem": MEMORY,
+        "target_store": "out.zarr",
+    }
     with pytest.raises(Refused, match=told):
-        like_rechunker(zarr.open_array(maps / "air"), **{**usual, **arguments})
+        like_rechunker(**{**usual, **arguments})
 
 
 def test_mistakes_with_a_group_are_errors(maps):

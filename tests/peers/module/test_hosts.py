@@ -81,6 +81,25 @@ def test_a_store_or_a_computation_that_hangs_does_not_hold_up_a_stop(maps):
     assert target.busy == 0
 
 
+def test_a_write_that_a_store_gave_to_a_thread_lands_before_the_job_stops(maps):
+    begun, landed = threading.Event(), []
+
+    class Threaded(Watched):
+        async def wait(self, key):
+            if "air/c/" in key:
+                await asyncio.to_thread(lambda: (begun.set(), time.sleep(0.5), landed.append(key)))
+
+    job = Job(maps, Threaded(), chunks=SERIES)
+    with ThreadPoolExecutor() as threads:
+        running = threads.submit(job.run)
+        assert begun.wait(60)
+        job.cancel()
+        assert isinstance(running.exception(60), Cancelled)
+    count = len(landed)
+    time.sleep(0.6)
+    assert len(landed) == count > 0
+
+
 def test_jobs_run_in_threads_while_python_goes_on(maps, weather):
     targets = ["a.zarr", "b.zarr", zarr.storage.MemoryStore(), zarr.storage.MemoryStore()]
     all_under_way = threading.Barrier(len(targets))
@@ -102,6 +121,8 @@ def test_under_a_running_loop(maps, weather):
         running = asyncio.create_task(Job(maps, target, chunks=SERIES, max_bandwidth=SLOWLY).run_async())
         while len(target.written) < 9:
             await asyncio.sleep(0.01)
+        running.cancel()
+        await asyncio.sleep(0)
         running.cancel()
         with pytest.raises(asyncio.CancelledError):
             await running

@@ -6,7 +6,7 @@ import pytest
 import xarray as xr
 import zarr
 from rechunk import Job, Refused
-from rigs.stores import SERIES, opened
+from rigs.stores import SERIES, Watched, opened
 
 
 @pytest.fixture
@@ -45,6 +45,14 @@ def test_a_round_trip(repository, weather, shards, same):
     assert committed(repository).air.encoding["chunks"] == (48, 2, 2)
     Job(repository.readonly_session("main"), "back.zarr", chunks={"time": 4, "lat": -1, "lon": -1}).run()
     same("maps.zarr", "back.zarr")
+
+
+def test_a_wrapper_around_a_session(repository, maps, weather):
+    session = repository.writable_session("main")
+    Job(maps, Watched(session.store), chunks=SERIES).run()
+    session.commit("wrapped")
+    Job(Watched(repository.readonly_session("main").store), "back.zarr", chunks=5).run()
+    xr.testing.assert_identical(opened("back.zarr"), weather)
 
 
 def test_zarr_v2_becomes_v3(repository, weather):
@@ -100,6 +108,23 @@ def test_appending_and_updating(repository, weather):
     report = write(repository, weather, chunks={"time": 8, "lat": 5}, state="record", update=True)
     assert report.objects_unchanged >= 3
     xr.testing.assert_identical(committed(repository), weather)
+
+
+@pytest.mark.parametrize("is_stopped", [True, False])
+@pytest.mark.parametrize("option", ["overwrite", "update"])
+def test_the_work_of_a_discarded_session_does_not_count(repository, maps, weather, option, is_stopped):
+    options = {"chunks": SERIES, "state": "record"}
+    write(repository, maps, **options)
+    zarr.open_array(maps / "air")[:] += 1
+    discarded = Job(maps, repository.writable_session("main"), max_bandwidth="40kB/s", **options, **{option: True})
+    if is_stopped:
+        stop_half_way(discarded)
+    else:
+        discarded.run()
+        with pytest.raises(Refused, match="rolled back"):
+            write(repository, maps, **options)
+    write(repository, maps, max_bandwidth="1GB/s", **options, **{option: True})
+    xr.testing.assert_equal(committed(repository), weather + 1)
 
 
 def test_icechunk_2(maps, other_python):

@@ -10,8 +10,10 @@ import pytest
 import s3fs
 import xarray as xr
 import zarr
+from fsspec.implementations.asyn_wrapper import AsyncFileSystemWrapper
 from rechunk import Failed, Job, Refused, Unavailable
 from rechunk._server import Server
+from rechunk._stores.native import native
 from rigs.stores import SERIES, Watched, is_chunk, opened
 from zarr.storage import FsspecStore, LocalStore, MemoryStore, ObjectStore, ZipStore
 
@@ -218,3 +220,48 @@ def test_a_rewrite_that_keeps_every_size_is_noticed():
         Job(source, "out.zarr", chunks=(10, 1)).run()
     assert Job(source, "out.zarr", chunks=(10, 1), update=True).run().objects_written == 1
     assert np.array_equal(zarr.open_array("out.zarr")[:], source[:])
+    source[5, 5] = -2
+    with pytest.raises(Refused, match="the source has changed"):
+        Job(source, "out.zarr", chunks=(10, 1)).run()
+
+
+def test_chunks_that_a_listing_hides_are_read(maps, weather):
+    (maps / "air/c/7").rename("elsewhere")
+    (maps / "air/c/7").symlink_to(Path("elsewhere").absolute())
+    Job(Watched(LocalStore(maps)), "linked.zarr", chunks=SERIES).run()
+    xr.testing.assert_identical(opened("linked.zarr"), weather)
+
+    store = FsspecStore(AsyncFileSystemWrapper(fsspec.filesystem("memory"), asynchronous=True), path="no-slash.zarr")
+    Job(zarr.create_array(store, data=np.arange(1, 10), chunks=(2,)), "out.zarr", chunks=9).run()
+    assert list(zarr.open_array("out.zarr")[:]) == list(range(1, 10))
+
+
+@pytest.mark.parametrize("zarr_format", [2, 3])
+def test_consolidated_metadata_above_the_target_follows_it(zarr_format):
+    values, root = np.arange(100).reshape(10, 10), zarr.group("root.zarr", zarr_format=zarr_format)
+    root.create_array("a", data=values, chunks=(2, 10))
+    root.create_array("blank", shape=(10, 10), dtype=values.dtype)
+    root = zarr.consolidate_metadata("root.zarr")
+    Job(values, root["a"], chunks=(10, 2), overwrite=True).run()
+    Job(values, root["blank"], chunks=3).run()
+    for name in ("a", "blank"):
+        assert np.array_equal(zarr.open_consolidated("root.zarr")[name][:], values)
+
+
+def test_tifffiles_store_which_lists_no_chunk(other_python):
+    script = """
+import numpy as np, rechunk, tifffile, zarr
+planes = np.arange(4 * 64 * 64, dtype="u2").reshape(4, 64, 64) + 1
+tifffile.imwrite("planes.tif", planes, tile=(32, 32), photometric="minisblack")
+rechunk.Job(tifffile.imread("planes.tif", aszarr=True), "out.zarr", chunks=(4, 8, 8)).run()
+assert np.array_equal(zarr.open_array("out.zarr")[:], planes)
+"""
+    other_python("NEWER_PYTHON", script)
+
+
+def test_a_setting_that_is_turned_off_counts():
+    def is_native(**options):
+        return native(FsspecStore.from_url("s3://bucket/a", {"anon": True, **options}), False) is not None
+
+    assert is_native(use_ssl=True, requester_pays=False) and is_native(use_ssl=False, endpoint_url="http://127.0.0.1:1")
+    assert not is_native(use_ssl=False) and not is_native(client_kwargs={"verify": False})
