@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import logging
 import threading
@@ -21,7 +22,8 @@ if TYPE_CHECKING:
 
 # Python handles a signal only between two waits.
 WAIT_SECONDS = 0.05
-STOP_SECONDS = 2
+# The library has ended its writes well before this. What it may still do is delete scratch, or wait for a hung disk.
+STOP_SECONDS = 1.85
 KINDS: dict[str, type[Error]] = {
     "refused": Refused,
     "failed": Failed,
@@ -85,7 +87,8 @@ class Call:
             self.cancel()
             self.display.make_way()
             self.display = Display()
-            insistently(self.wait)
+            with contextlib.suppress(Cancelled):
+                insistently(self.wait)
             raise
         finally:
             insistently(self.close)
@@ -121,3 +124,5 @@ class Call:
                 self.display.show(Progress({**fields, "report": report(self.figures).to_dict()}))
             if outcome:
                 return dict(json.loads(outcome))
+            if self.stopped_at and time.monotonic() > self.stopped_at + STOP_SECONDS:
+                raise Cancelled("stopped before the end; run the same job again to resume")

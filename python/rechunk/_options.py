@@ -6,7 +6,7 @@ import datetime
 import difflib
 import os
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal, Optional, TypedDict, Union
 
 from . import _codecs, _values
@@ -142,7 +142,9 @@ def given(options: Mapping[str, Any]) -> dict[str, Any]:
         nearest = [f"did you mean `{other}`?" for other in difflib.get_close_matches(name, KEYWORDS, 1)]
         hint = ELSEWHERE.get(name) or (nearest or ["`rechunk.Options` lists them"])[0]
         raise WrongKind(f"a job has no keyword `{name}`: {hint}")
-    return {name: value for name, value in options.items() if value is not None}
+    # Values are read anew for each call, and a generator gives its items once.
+    lasting = {name: list(value) if isinstance(value, Iterator) else value for name, value in options.items()}
+    return {name: value for name, value in lasting.items() if value is not None}
 
 
 def settings(options: Mapping[str, Any]) -> list[Setting]:

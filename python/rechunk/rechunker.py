@@ -75,7 +75,7 @@ def rechunk(
     Parameters
     ----------
     source
-        A `zarr.Array`, a `zarr.Group`, a Dask array or an xarray dataset.
+        A `zarr.Array`, a `zarr.Group`, a Dask array or an xarray dataset. A path or a store works too.
     target_chunks
         For an array: a tuple, a dict by dimension, or None to keep its chunks. For a group: a dict of those by array,
         and arrays that it does not name are left out. For a dataset: the same, and all variables are kept; or a dict

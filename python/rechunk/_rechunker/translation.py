@@ -29,18 +29,11 @@ def translate(source: Any, chunks: Any, options: Mapping[str, Any]) -> tuple[Any
         return *of_dataset(source, by_array("target_chunks", chunks), by_array("target_options", options)), False
     if _places.is_instance(source, "xarray", ("DataArray", "DataTree")):
         raise _values.wrong("source", source, "a dataset, as from `to_dataset()`, or use `rechunk.Job`")
-    if not (_places.is_node(source) or _places.is_lazy(source)):
-        raise _values.wrong("source", source, "a zarr array or group, a Dask array or a dataset, or use `rechunk.Job`")
     arrays = {array.path: array for array in Job(source).info().arrays}
     if "" not in arrays:
         return source, of_group(source, arrays, by_array("target_chunks", chunks), options), False
-    translated = {"chunks": lengths(chunks, arrays[""].dims, set(arrays[""].dims))}
-    return source, {**translated, **storage({"": options}, {"": node_of(source, "")})}, True
-
-
-def node_of(source: Any, path: str) -> Any:
-    """The zarr array at `path`, unless the source is computed."""
-    return None if _places.is_lazy(source) else source[path] if path else source
+    translated = {"chunks": lengths(chunks, arrays[""].chunks, arrays[""].dims, set(arrays[""].dims))}
+    return source, {**translated, **storage(source, {"": options})}, True
 
 
 def by_array(name: str, value: Any) -> Mapping[str, Any]:
@@ -58,15 +51,14 @@ def some(names: list[Any]) -> str:
     return ", ".join(map(str, names[:NAMES_SHOWN])) + (" and more" if len(names) > NAMES_SHOWN else "")
 
 
-def lengths(chunks: Any, dims: Any, all_dims: set[Any]) -> Any:
-    """One array's. The same dict may serve arrays that have only some of its dimensions."""
-    if isinstance(chunks, Mapping):
-        return (
-            {dim: length for dim, length in chunks.items() if dim in dims or dim not in all_dims}
-            or dict(chunks)
-            or "keep"
-        )
-    return "keep" if chunks is None else chunks
+def lengths(chunks: Any, kept: list[int], dims: Any, all_dims: set[Any]) -> Any:
+    """One array's, as a list or a dict, so that its name is not taken for a dimension's. The same dict may serve arrays
+    that have only some of its dimensions."""
+    if not isinstance(chunks, Mapping):
+        return kept if chunks is None else [chunks] if _values.is_number(chunks) else chunks
+    own = {dim: length for dim, length in chunks.items() if dim in dims or dim not in all_dims}
+    # If none is its own, the library says so.
+    return own or dict(chunks) or kept
 
 
 def of_group(source: Any, arrays: dict[str, ArrayInfo], chunks: Mapping[str, Any], options: Any) -> dict[str, Any]:
@@ -78,22 +70,8 @@ def of_group(source: Any, arrays: dict[str, ArrayInfo], chunks: Mapping[str, Any
     if left_out:
         log.warning("as in rechunker, arrays that `target_chunks` does not name are left out: %s", some(left_out))
     all_dims = {dim for array in arrays.values() for dim in array.dims}
-    own_chunks = {
-        name: explicit(lengths(own, arrays[name].dims, all_dims), arrays[name].chunks) for name, own in chunks.items()
-    }
-    nodes = {name: node_of(source, name) for name in options}
-    return {"chunks": own_chunks, "drop": left_out, **storage(options, nodes)}
-
-
-def explicit(chunks: Any, kept: Any) -> Any:
-    """As a list or a dict, which shows that the key above it is an array's and not a dimension's."""
-    return (
-        list(kept)
-        if isinstance(chunks, str) and chunks == "keep"
-        else [chunks]
-        if _values.is_number(chunks)
-        else chunks
-    )
+    own_chunks = {name: lengths(own, arrays[name].chunks, arrays[name].dims, all_dims) for name, own in chunks.items()}
+    return {"chunks": own_chunks, "drop": left_out, **storage(source, options)}
 
 
 def of_dataset(dataset: Any, chunks: Mapping[str, Any], options: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
@@ -110,14 +88,14 @@ def of_dataset(dataset: Any, chunks: Mapping[str, Any], options: Mapping[str, An
             wanted = [chunk if chunks.get(dim) is None else chunks[dim] for dim, chunk in zip(variable.dims, kept)]
             own_chunks[name] = list(map(clipped, wanted, variable.shape))
         elif name in chunks:
-            own_chunks[name] = explicit(lengths(chunks[name], variable.dims, set(dataset.dims)), kept)
+            own_chunks[name] = lengths(chunks[name], kept, variable.dims, set(dataset.dims))
     for name in options:
         own = by_array("target_options", options[name] or {})
         if own.keys() & {"units", "calendar"} and dataset.variables[name].dtype.kind not in "MmO":
             raise Refused(f"'{name}' holds no times, so its encoding has no units or calendar: set its attributes")
         dataset.variables[name].encoding.update({key: value for key, value in own.items() if key in ENCODING})
         others[name] = {key: value for key, value in own.items() if key not in ENCODING}
-    return dataset, {"chunks": own_chunks, **storage(others, dict.fromkeys(others))}
+    return dataset, {"chunks": own_chunks, **storage(dataset, others)}
 
 
 def is_length(value: Any) -> bool:
@@ -128,8 +106,8 @@ def clipped(chunk: Any, length: int) -> Any:
     return -1 if _values.is_number(chunk) and not 0 <= chunk <= length else chunk
 
 
-def storage(options: Mapping[str, Any], nodes: Mapping[str, Any]) -> dict[str, Any]:
-    """From the options of each array. `nodes` has the zarr array that it comes from, if any."""
+def storage(source: Any, options: Mapping[str, Any]) -> dict[str, Any]:
+    """From the options of each array."""
     compressors, overwrite = {}, set()
     for array, own in options.items():
         if not isinstance(own or {}, Mapping):
@@ -140,7 +118,7 @@ def storage(options: Mapping[str, Any], nodes: Mapping[str, Any]) -> dict[str, A
             elif name == "overwrite":
                 overwrite |= {array} if _values.switch(name, value) else set()
             else:
-                check_holds(name, value, nodes[array])
+                check_holds(name, value, source, array)
     return {"compressor": compressors.get("") or compressors or None, "overwrite": overwrite}
 
 
@@ -155,12 +133,15 @@ def compressor(name: str, value: Any) -> str:
     return _codecs.compressor(name, codecs[0] if codecs else None)
 
 
-def check_holds(name: str, value: Any, node: Any) -> None:
+def check_holds(name: str, value: Any, source: Any, array: str) -> None:
     """Refuses an option unless the target is going to be as it asks."""
     if name == "chunks":
         raise Refused("chunks go in `target_chunks`, and not in `target_options`")
     if name not in (*ALWAYS, "filters", "order"):
         raise Refused(f"`target_options` cannot have '{name}': it takes compressor, overwrite, filters and order")
+    if name not in ALWAYS and not (_places.is_node(source) or _places.is_lazy(source)):
+        raise Refused(f"`target_options` can have '{name}' only for a source that is opened with zarr: leave it out")
+    node = None if not _places.is_node(source) else source[array] if array else source
     if name == "filters":
         has = [_codecs.describe(codec) for codec in getattr(node, "filters", None) or ()]
         holds, instead = [_codecs.describe(codec) for codec in listed(value)] == has, "keeps the source's filters"

@@ -143,7 +143,7 @@ def test_overwriting(group):
         ({"target_options": {"chunks": (1, 1, 1)}}, "target_chunks"),
         ({"temp_options": {"compressor": None}}, "not a Zarr store"),
         ({"temp_options": [1]}, "a dict"),
-        ({"source": "maps.zarr"}, "rechunk.Job"),
+        ({"source": "nothing.zarr"}, "nothing.zarr"),
         ({"source": xr.DataArray([1, 2])}, "to_dataset"),
         ({"executor": "spark"}, "no executor"),
         ({"array_name": "a"}, "needs a `zarr.Group`"),

@@ -100,6 +100,11 @@ def test_names_with_punctuation_stay_names(weather):
     assert (array.chunks[1], array.keepbits) == (3, 7)
 
 
+def test_names_may_come_from_a_generator(maps):
+    job = Job(maps, drop=(name for name in ("lat", "lon")))
+    assert [array.path for array in job.plan().arrays] == ["air", "time"]
+
+
 def test_encodings_may_be_objects(maps):
     compressors = ["zstd:1", {"air": numcodecs.Blosc("zstd", 3, 2), "lat": zarr.codecs.GzipCodec(level=2), "lon": None}]
     plan = Job(maps, compressor=compressors, dtype=np.float16, retry_for=datetime.timedelta(minutes=1)).plan()
