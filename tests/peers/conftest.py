@@ -13,11 +13,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
+from rigs.corpus import CORPUS
 from rigs.same import difference
 
 ROOT = Path(__file__).resolve().parents[2]
 BINARY = Path(os.environ.get("RECHUNK", ROOT / "target/debug/rechunk")).resolve()
-CORPUS = Path(os.environ.get("RECHUNK_CORPUS", ROOT.parent / "shared/corpus")).resolve()
 RIGS = Path(__file__).parent / "rigs"
 FOREIGN_VARIABLES = ("AWS_", "AZURE_", "GOOGLE_", "SLURM_", "SBATCH_", "LSB_", "PBS_", "SGE_", "COILED_")
 

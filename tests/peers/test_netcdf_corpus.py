@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import xarray as xr
-from conftest import CORPUS
+from rigs.corpus import CORPUS
 from rigs.netcdf import assert_equals_h5py, assert_equals_netcdf4, assert_shows, joined, open_target
 
 FILES = [path for path in sorted(CORPUS.glob("netcdf/*/*")) if path.parent.name != "licences"]
